@@ -1,0 +1,1 @@
+"""Run other projects' test suites on arrayx: see ``python -m conformance --help``."""

@@ -1,0 +1,46 @@
+"""Tell the failures listed in known_failures.toml from unexpected ones."""
+
+import re
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from conformance.report import Report
+
+LIST = Path(__file__).with_suffix(".toml")
+
+
+@dataclass(frozen=True)
+class KnownFailure:
+    """Tests whose id matches `pattern` are known to fail with `message` in their message."""
+
+    pattern: re.Pattern[str]
+    message: str
+    reason: str
+
+
+def load(path: Path = LIST) -> list[KnownFailure]:
+    known = []
+    for entry in tomllib.loads(path.read_text(encoding="utf-8")).get("failure", []):
+        match entry:
+            case {"tests": [_, *_] as tests, "message": str(message), "reason": str(reason)} if (
+                message and reason
+            ):
+                ids = "|".join(re.escape(test).replace(r"\*", ".*") for test in tests)
+                known.append(KnownFailure(re.compile(rf"({ids})(\[.*\])?"), message, reason))
+            case _:
+                raise ValueError(f"{path}: an entry needs a list of tests, a message and a reason: {entry}")
+    return known
+
+
+def mark(report: Report, known: Sequence[KnownFailure]) -> None:
+    """Relabel the listed failures in `report`."""
+    for test in report.tests:
+        for entry in known:
+            if (
+                test.outcome == "failed"
+                and entry.pattern.fullmatch(test.id)
+                and entry.message in test.message
+            ):
+                test.outcome, test.reason = "known failure", entry.reason

@@ -1,0 +1,1 @@
+"""Pytest plugins, loaded into the process that runs a suite and never into the runner."""
