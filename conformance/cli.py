@@ -52,6 +52,9 @@ def _official(argv: list[str], extra: list[str]) -> int:
     )
     parser.add_argument("--examples", type=_at_least(1), default=20, help="examples per test (default: 20)")
     parser.add_argument("--seed", type=int, default=0, help="Hypothesis's seed (default: 0)")
+    parser.add_argument(
+        "--no-shrink", action="store_true", help="do not minimise failing examples: same verdict, much sooner"
+    )
     args = parser.parse_args(argv)
     if args.peer and args.device:
         parser.error("the official suite runs a peer on its default device; leave out --device")
@@ -62,6 +65,7 @@ def _official(argv: list[str], extra: list[str]) -> int:
         version=args.api_version,
         examples=args.examples,
         seed=args.seed,
+        shrink=not args.no_shrink,
         chapters=args.only,
     )
     return _run_and_report(suite, target, args, extra, known=[])

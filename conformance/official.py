@@ -23,7 +23,14 @@ Then pass its path, or set ARRAY_API_TESTS_DIR."""
 
 
 def official_suite(
-    path: str | None, target: Target, *, version: str, examples: int, seed: int, chapters: Sequence[str] = ()
+    path: str | None,
+    target: Target,
+    *,
+    version: str,
+    examples: int,
+    seed: int,
+    shrink: bool = True,
+    chapters: Sequence[str] = (),
 ) -> Suite:
     """The suite in the checkout at `path`: the given chapters, or all of it."""
     checkout = _find_checkout(path)
@@ -47,6 +54,7 @@ def official_suite(
         "--disable-deadline",
         f"--max-examples={examples}",
         f"--hypothesis-seed={seed}",
+        *([] if shrink else ["--conformance-no-shrink"]),
         # Otherwise the suite obeys any skips.txt or xfails.txt left in the checkout.
         f"--skips-file={os.devnull}",
         f"--xfails-file={os.devnull}",

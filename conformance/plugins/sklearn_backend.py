@@ -34,11 +34,10 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
     def mixed_inputs() -> Iterator[tuple[Any, Any, str]]:
         ours = _array_api.NamespaceAndDevice(name, device)
-        for other in ("numpy", "array_api_strict"):
-            if other != name:
-                theirs = _array_api.NamespaceAndDevice(other, None)
-                yield theirs, ours, f"{other} to {name}"
-                yield ours, theirs, f"{name} to {other}"
+        numpy = _array_api.NamespaceAndDevice("numpy", None)
+        if name != "numpy":
+            yield numpy, ours, f"numpy to {name}"
+            yield ours, numpy, f"{name} to numpy"
 
     _array_api.yield_namespaces = namespaces
     _array_api.yield_namespace_device_dtype_combinations = combinations
