@@ -120,3 +120,23 @@ def test_the_quick_subset_exists_in_the_installed_library(name):
     whole = library_suite(name, Target("arrayx")).arguments
     quick = library_suite(name, Target("arrayx"), modules=LIBRARIES[name].quick).arguments
     assert set(quick) < set(whole)
+
+
+def test_arrayx_runs_under_the_jax_defaults_that_scipy_changes(workspace, scipy):
+    workspace.write(
+        "scipy/conftest.py",
+        """
+        import jax, pytest
+        jax.config.update("jax_enable_x64", True)
+        xp_known_backends = set()
+
+        @pytest.fixture
+        def xp(request):
+            return request.param
+        """,
+    )
+    workspace.write(
+        "scipy/fft/tests/test_b.py", "import jax\ndef test_x(xp): assert not jax.config.jax_enable_x64"
+    )
+    status, report = workspace.run("scipy", "--only", "fft")
+    assert (status, report["totals"]) == (0, {"passed": 1})
