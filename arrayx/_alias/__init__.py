@@ -1,0 +1,1 @@
+"""Aliasing: views, writes, and indexing in terms of both."""

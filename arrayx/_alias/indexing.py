@@ -1,0 +1,214 @@
+"""NumPy's indexing and assignment: basic keys give views, and arrays or masks give copies."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from arrayx._alias import writes
+from arrayx._alias.views import extended, is_plain, link, view
+from arrayx._base import dtypes, keys
+from arrayx._base.devices import CPU
+from arrayx._base.errors import quiet
+from arrayx._base.keys import Key
+from arrayx._base.shapes import Shape, check_broadcasts_to
+from arrayx._core.array import Array, Step, alias_of, wrap
+from arrayx._core.dispatch import live
+from arrayx._core.payloads import from_host, raise_now, to_host
+from arrayx._prims import gathering, layout
+from arrayx._prims.casts import cast
+from arrayx._prims.logic import where
+from arrayx._prims.reductions import reduce_sum
+from arrayx._prims.slicing import select
+from arrayx._prims.sorting import flat_nonzero
+
+
+def true_positions(mask: Array, op: str) -> Array:
+    """The flat positions of a boolean array's true elements. This reads their number."""
+    if is_plain(mask):
+        return wrap(np.flatnonzero(mask._data), mask._committed)
+    total = reduce_sum(cast(mask, dtypes.int64), axes=tuple(range(mask.ndim)))
+    return flat_nonzero(mask, count=int(to_host(total._data, op)))
+
+
+def unravel(flat: Array, shape: Shape) -> tuple[Array, ...]:
+    """Flat positions as one index array for each axis."""
+    indices = []
+    for size in reversed(shape[1:]):
+        indices.append(flat % size)
+        flat = flat // size
+    return (flat, *reversed(indices))
+
+
+def _as_item(item: Any) -> Any:
+    """One entry of a key as an integer, a slice, None, `...`, or an Array of booleans or of int64."""
+    if item is None or item is Ellipsis or type(item) in (int, slice):
+        return item
+    if not isinstance(item, Array):
+        if isinstance(item, list | tuple) and any(isinstance(part, Array) for part in item):
+            item = [part.tolist() if isinstance(part, Array) else part for part in item]
+        elif not isinstance(item, bool | np.bool_ | np.ndarray) and hasattr(item, "__index__"):
+            if not getattr(item, "ndim", 0):
+                return operator.index(item)
+        host = np.array(item)
+        if not host.size and not isinstance(item, np.ndarray):
+            host = host.astype(np.int64)
+        if host.dtype.kind not in "biu":
+            raise IndexError(
+                f"index: {item!r} is not an index; use integers, slices, None, ... or integer or boolean arrays"
+            )
+        item = wrap(from_host(host if host.dtype.kind == "b" else host.astype(np.int64), CPU), False)
+    if item.dtype._inexact:
+        raise IndexError(f"index: an index array must hold integers or booleans, not {item.dtype.name}")
+    return item if item.dtype is dtypes.bool else cast(item, dtypes.int64)
+
+
+class _Advanced(NamedTuple):
+    """A key with arrays, taken apart: a basic view, and the arrays that index some of the view's axes."""
+
+    basic: Key
+    arrays: list[Array]
+    axes: list[int]  # of the view; a mask takes as many as it has dimensions, and a 0-d mask a new one
+    adjacent: bool  # whether no slice, None or `...` stands between the arrays and integers
+
+
+def _take_apart(items: list[Any], shape: Shape) -> _Advanced:
+    basic: list[Any] = []
+    arrays, marks = [], []
+    for item in items:
+        if isinstance(item, Array):
+            width = item.ndim if item.dtype is dtypes.bool else 1
+            arrays.append(item)
+            marks += range(len(basic), len(basic) + max(width, 1))
+            basic += [slice(None)] * width or [None]
+        else:
+            basic.append(item)
+    key = keys.parse(tuple(basic), shape)
+    assert key is not None
+    filled = len(key) - len(basic)  # how many more entries than one the `...` became
+    axes, axis = [], 0
+    for position, item in enumerate(basic):
+        if position in marks:
+            axes.append(axis)
+        axis += 1 + filled if item is Ellipsis else not isinstance(item, int)
+    places = [k for k, item in enumerate(items) if isinstance(item, Array | int)]
+    plan = _Advanced(key, arrays, axes, places[-1] - places[0] == len(places) - 1)
+
+    sizes = iter([keys.shape_of(key)[axis] for axis in axes])
+    for array in arrays:
+        is_mask = array.dtype is dtypes.bool
+        covered = tuple(next(sizes) for _ in range(max(array.ndim, 1) if is_mask else 1))
+        if is_mask and array.ndim and any(have not in (0, want) for have, want in zip(array.shape, covered)):
+            raise IndexError(f"index: a mask of shape {array.shape} does not match axes of sizes {covered}")
+    return plan
+
+
+def _arranged(x: Array, plan: _Advanced) -> tuple[Array, list[Array], int]:
+    """The view of `x` that has the indexed axes together, the integer indices, and their first axis."""
+    indices: list[Array] = []
+    for array in plan.arrays:
+        is_mask = array.dtype is dtypes.bool
+        indices += unravel(true_positions(array, "index"), array.shape) if is_mask else (array,)
+    if plan.basic != keys.whole(x.shape):
+        x = view(x, select, {"key": plan.basic})
+    if plan.adjacent:
+        return x, indices, plan.axes[0]
+    order = (*plan.axes, *(axis for axis in range(x.ndim) if axis not in plan.axes))
+    return view(x, layout.permute, {"axes": order}), indices, 0
+
+
+def _parse(key: Any, shape: Shape) -> Key | _Advanced:
+    items = key if isinstance(key, tuple) else (key,)
+    basic = keys.parse(items, shape)
+    if basic is None:
+        converted = list(map(_as_item, items))
+        basic = keys.parse(tuple(converted), shape)
+        if basic is None:
+            return _take_apart(converted, shape)
+    return basic
+
+
+def _is_plain_mask(key: Any, shape: Shape) -> bool:
+    return isinstance(key, Array) and is_plain(key) and key._data.dtype == bool and key._data.shape == shape
+
+
+def getitem(x: Array, key: Any, /) -> Array:
+    """Index as NumPy does. Integers, slices, None and `...` give a view; arrays and masks give a copy."""
+    data = x._data
+    plan = _parse(key, data.shape) if not _is_plain_mask(key, data.shape) or not is_plain(x) else None
+    if plan is None:
+        return wrap(data[key._data], x._committed or key._committed)
+    if isinstance(plan, _Advanced):
+        source, indices, axis = _arranged(x, plan)
+        return gathering.gather(source, *indices, axis=axis)
+    if is_plain(x):
+        return link(wrap(data[keys.for_numpy(plan)], x._committed), x, select, {"key": plan})
+    return view(x, select, {"key": plan})
+
+
+def _fitted(value: Array, shape: Shape) -> Array:
+    """The value without the leading axes of size 1 that its place does not have."""
+    extra = value.ndim - len(shape)
+    if extra > 0 and value.shape[:extra] == (1,) * extra:
+        value = layout.reshape(value, shape=value.shape[extra:])
+    check_broadcasts_to(value.shape, shape, "assignment")
+    return value
+
+
+def _is_view_at(value: Array, x: Array, key: Key) -> bool:
+    """Whether `value` is `x[key]` itself, as it is when `x[key] += y` stores its result."""
+    theirs, ours = value._alias, alias_of(x)
+    return (
+        theirs is not None
+        and theirs.base is (x if ours.base is None else ours.base)
+        and theirs.storage is ours.storage
+        and theirs.path == extended(ours.path, Step(select, {"key": key}))
+    )
+
+
+def store(x: Array, key: Any, value: Array) -> None:
+    """`x[key] = value`, for a value of the same dtype."""
+    x = live(x)
+    plan = _parse(key, x.shape)
+    if not isinstance(plan, _Advanced):
+        if _is_view_at(value, x, plan):
+            writes.check_writable(x, "assignment")
+            return
+        value = _fitted(value, keys.shape_of(plan))
+        memory = writes.direct_memory(x) if is_plain(value) else None
+        if memory is None or not memory.flags.writeable:
+            writes.assign(x, value, "assignment", plan)
+        else:
+            writes.begin_write(x)
+            quiet().run(memory.__setitem__, keys.for_numpy(plan), value._data)
+        return
+
+    writes.check_writable(x, "assignment")
+    plan = plan._replace(arrays=[writes.brought_to(x, array, "assignment") for array in plan.arrays])
+    if not _store_by_selection(x, plan, value):
+        target, indices, axis = _arranged(x, plan)
+        value = _fitted(value, gathering.gathered_shape(target.shape, indices, axis))
+        if target.device is not CPU and any(array.dtype is not dtypes.bool for array in plan.arrays):
+            sizes = target.shape[axis : axis + len(indices)]
+            raise_now(gathering.in_bounds(*indices, sizes=sizes, axis=axis)._data)
+        writes.update(
+            target, gathering.scatter, (value, *indices), {"axis": axis, "add": False}, "assignment"
+        )
+
+
+def _store_by_selection(x: Array, plan: _Advanced, value: Array) -> bool:
+    """Write through one mask without counting it, if every masked place gets the same value."""
+    mask = plan.arrays[0]
+    if len(plan.arrays) > 1 or mask.dtype is not dtypes.bool or not mask.size:
+        return False
+    shape = keys.shape_of(plan.basic)
+    after = shape[plan.axes[-1] + 1 :]
+    if value.size != 1 and value.ndim > len(after):
+        return False
+    value = writes.brought_to(x, _fitted(value, after), "assignment")
+    target = x if plan.basic == keys.whole(x.shape) else view(x, select, {"key": plan.basic})
+    mask = layout.reshape(mask, shape=(*mask.shape, *(1,) * len(after)))
+    writes.take_over(target, where(mask, value, target), "assignment")
+    return True

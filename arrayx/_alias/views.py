@@ -1,0 +1,148 @@
+"""Making arrays that share a storage, and finding their memory layout."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from arrayx._base.memory import NDArray
+from arrayx._base.primitive import Params
+from arrayx._base.shapes import Shape
+from arrayx._core.array import Alias, Array, Step, Steps, alias_of, wrap
+from arrayx._core.dispatch import Primitive, bind, live, without_derivatives
+from arrayx._core.modes import modes, switch
+from arrayx._core.tracers import edge_of
+from arrayx._prims import casts, layout
+
+
+def extended(steps: Steps, step: Step) -> Steps:
+    """A chain with one more step, merged into the last one where they make one."""
+    if steps and steps[-1].prim is step.prim:
+        merge = step.prim.view and step.prim.view.merge
+        params = merge(steps[-1].params, step.params) if merge else None
+        if params is not None:
+            return (*steps[:-1], Step(step.prim, params))
+    return (*steps, step)
+
+
+def is_plain(x: Array) -> bool:
+    """Whether NumPy may work on this array's payload directly: cpu data that nothing tracks or watches."""
+    alias = x._alias
+    return (
+        type(x._data) is np.ndarray
+        and x._edge is None
+        and switch.fast
+        and (alias is None or alias.epoch == alias.storage.epoch)
+    )
+
+
+def view(x: Array, prim: Primitive, params: Params) -> Array:
+    """Apply a view primitive, and keep the result linked to `x`."""
+    x = live(x)
+    out: Array = bind(prim, (x,), params)
+    link(out, x, prim, params)
+    if not modes.grad and edge_of(x) is not None:
+        alias = alias_of(out)
+        alias.base, alias.path, alias.frozen, alias.detached = None, (), True, True
+    return out
+
+
+def link(out: Array, x: Array, prim: Primitive, params: Params) -> Array:
+    """Record that `out` is a view of the up-to-date array `x`."""
+    parent = x._alias or alias_of(x)
+    step = _new_step(Step, (prim, params))
+    steps = extended(parent.steps, step) if parent.steps else (step,)
+    if parent.base is None:
+        out._alias = Alias(parent.storage, steps, x, (step,) if parent.steps else steps)
+    else:
+        path = steps if parent.path is parent.steps else extended(parent.path, step)
+        out._alias = Alias(parent.storage, steps, parent.base, path)
+    return out
+
+
+_new_step = tuple.__new__  # a named tuple's own constructor is written in Python
+
+
+def detached(x: Array) -> Array:
+    """An alias of `x` with no history."""
+    x = live(x)
+    parent = alias_of(x)
+    out = without_derivatives(x)
+    out._alias = Alias(parent.storage, parent.steps, None, ())
+    out._alias.detached = True
+    return out
+
+
+def unshared(x: Array) -> Array:
+    """The value and history of `x` in an array that nothing else aliases. Only cpu memory has to be copied."""
+    x = live(x)
+    if type(x._data) is np.ndarray:
+        return layout.copy(x)
+    out = wrap(x._data, x._committed)
+    out._edge = x._edge if modes.grad else None
+    return out
+
+
+class _Phantom(np.ndarray[Any, Any]):
+    """Shape and strides over memory that does not exist. Its elements must never be touched."""
+
+    def __repr__(self) -> str:
+        return f"<layout {self.shape} {self.strides}>"
+
+    __str__ = __repr__
+
+
+PHANTOM_ORIGIN = np.empty(16, np.uint8)
+
+
+def _phantom(x: Any) -> NDArray:
+    dtype = x.dtype if isinstance(x.dtype, np.dtype) else x.dtype._numpy
+    strides, stride = [], dtype.itemsize
+    for size in reversed(x.shape):
+        strides.append(stride)
+        stride *= max(size, 1)
+    bits = PHANTOM_ORIGIN[: dtype.itemsize].view(f"V{dtype.itemsize}")
+    return np.lib.stride_tricks.as_strided(bits, x.shape, strides[::-1]).view(dtype, _Phantom)
+
+
+def memory_layout(x: Array) -> NDArray:
+    """An ndarray laid out as `x` is, or as it would be on cpu. Use its shape, strides and flags only."""
+    if type(x._data) is np.ndarray:
+        return x._data
+    if x._alias is None:
+        return _phantom(x)
+    result = _phantom(x._alias.storage.data)
+    for prim, params in x._alias.steps:
+        # These two kernels copy where they cannot alias. A storage that came from NumPy in another
+        # order can lead there, and then counts as C-ordered from this step on.
+        if (prim is layout.reshape and not _reshapes(result, params["shape"])) or (
+            prim is casts.bitcast and not reinterprets(result, params["dtype"].itemsize)
+        ):
+            result = _phantom(result)
+        result = prim.numpy(result, **params)
+    return result
+
+
+def _reshapes(memory: NDArray, shape: Shape) -> bool:
+    try:
+        memory.reshape(shape, copy=False)
+    except ValueError:
+        return False
+    return True
+
+
+def reinterprets(memory: NDArray, itemsize: int) -> bool:
+    """Whether memory laid out like this can be read as elements of another size."""
+    if itemsize == memory.itemsize or not memory.ndim or memory.shape[-1] < 2:
+        return True
+    return memory.strides[-1] == memory.itemsize
+
+
+def can_view_as(x: Array, shape: Shape) -> bool:
+    """Whether `x` can take a shape of the same size without a copy. The answer is the same on every device."""
+    if type(x._data) is not np.ndarray:
+        steps = () if x._alias is None else x._alias.steps
+        if all(step.prim is layout.reshape for step in steps):
+            return True
+    return _reshapes(memory_layout(x), shape)

@@ -1,0 +1,393 @@
+"""Functions that create arrays from a shape or a rule."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, Literal, TypedDict, Unpack
+
+import numpy as np
+
+from arrayx._alias import writes
+from arrayx._api.conversion import placed
+from arrayx._api.operands import Operand, as_array, common_dtype, converted, either
+from arrayx._base import dtypes
+from arrayx._base.devices import CPU, Device, DeviceLike, as_device
+from arrayx._base.dtypes import DType, DTypeLike, as_dtype
+from arrayx._base.memory import PHYSICAL_MEMORY
+from arrayx._base.shapes import Shape, as_int, as_shape
+from arrayx._core.array import Array
+from arrayx._core.constants import scalar
+from arrayx._core.modes import current_device
+from arrayx._prims import layout
+from arrayx._prims.casts import cast
+from arrayx._prims.logic import choose
+from arrayx._prims.ranges import iota, positions
+
+ShapeLike = int | Sequence[int]
+
+
+class Options(TypedDict, total=False):
+    """PyTorch's arguments to creation functions."""
+
+    out: Array | None
+    requires_grad: bool
+
+
+class Request:
+    """The dtype, device and options that a creation function was called with."""
+
+    def __init__(
+        self,
+        op: str,
+        dtype: DTypeLike | None,
+        device: DeviceLike | None,
+        options: Options,
+        like: Array | None = None,
+    ) -> None:
+        for name in options.keys() - Options.__optional_keys__:
+            raise TypeError(f"{op}() got an unexpected keyword argument {name!r}")
+        self.op, self.options = op, options
+        out = options.get("out")
+        if out is not None and not isinstance(out, Array):
+            raise TypeError(f"{op}: out must be an Array, not {type(out).__name__}")
+        like = like if out is None else out
+        self.dtype: DType | None = (
+            as_dtype(dtype, op) if dtype is not None else None if like is None else like.dtype
+        )
+        self.device: Device = (
+            as_device(device, op) if device is not None else current_device() if like is None else like.device
+        )
+        self.committed = device is not None or (like is not None and like._committed)
+        if out is not None and (self.dtype is not out.dtype or self.device is not out.device):
+            raise TypeError(
+                f"{op}: out is {out.dtype.name} on {out.device}, which dtype or device contradicts"
+            )
+
+    def number(self, value: Any, dtype: DType) -> Array:
+        """A scalar on the requested device."""
+        return scalar(value, dtype, self.device, self.op)
+
+    def check_fits(self, shape: Shape, dtype: DType) -> None:
+        if math.prod(shape) * dtype.itemsize > PHYSICAL_MEMORY * 64 and (
+            self.device is CPU or self.device._host
+        ):
+            raise MemoryError(f"{self.op}: {dtype.name} of shape {shape} does not fit in memory")
+
+    def filled(self, shape: Shape, value: Any, default: DType) -> Array:
+        dtype = self.dtype or default
+        self.check_fits(shape, dtype)
+        if dtypes.scalar_dtype(value) is not None:
+            value = self.number(value, dtype)
+        else:
+            value = placed(converted(as_array(value, self.op), dtype, self.op), self.device)
+        return self.finish(layout.fill(value, shape=shape))
+
+    def finish(self, result: Array) -> Array:
+        """Hand over a fresh result that has the requested dtype and device."""
+        result._committed = self.committed
+        out = self.options.get("out")
+        if out is not None:
+            if out.shape == result.shape:
+                writes.assign(out, result, self.op)
+            elif out.size:
+                raise ValueError(
+                    f"{self.op}: out has shape {out.shape}, not {result.shape}; only an empty one grows"
+                )
+            else:
+                writes.rebind(out, result)
+            result = out
+        return result.requires_grad_() if self.options.get("requires_grad") else result
+
+
+def shape_from(shape: Any, more: tuple[int, ...], op: str) -> Shape:
+    """A shape given as one sequence or as separate integers."""
+    return as_shape((shape, *more) if more else shape, op)
+
+
+def zeros(
+    shape: ShapeLike,
+    *more: int,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    **options: Unpack[Options],
+) -> Array:
+    """An array of zeros, float64 by default. The shape is a tuple or separate integers."""
+    return Request("zeros", dtype, device, options).filled(
+        shape_from(shape, more, "zeros"), 0, dtypes.float64
+    )
+
+
+def ones(
+    shape: ShapeLike,
+    *more: int,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    **options: Unpack[Options],
+) -> Array:
+    """An array of ones, float64 by default. The shape is a tuple or separate integers."""
+    return Request("ones", dtype, device, options).filled(shape_from(shape, more, "ones"), 1, dtypes.float64)
+
+
+def empty(
+    shape: ShapeLike,
+    *more: int,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    **options: Unpack[Options],
+) -> Array:
+    """An array to be written to before it is read, float64 by default."""
+    return Request("empty", dtype, device, options).filled(
+        shape_from(shape, more, "empty"), 0, dtypes.float64
+    )
+
+
+def full(
+    shape: ShapeLike,
+    fill_value: Operand,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    **options: Unpack[Options],
+) -> Array:
+    """An array with `fill_value` everywhere. That may be an array, which passes on its device and history."""
+    request = Request("full", dtype, device, options, fill_value if isinstance(fill_value, Array) else None)
+    return request.filled(as_shape(shape, "full"), fill_value, common_dtype("full", [fill_value]))
+
+
+def _like(
+    op: str, x: Array, value: Any, dtype: DTypeLike | None, device: DeviceLike | None, options: Options
+) -> Array:
+    x = as_array(x, op)
+    return Request(op, dtype, device, options, x).filled(x.shape, value, x.dtype)
+
+
+def zeros_like(
+    x: Array,
+    /,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    **options: Unpack[Options],
+) -> Array:
+    """Zeros with the shape of `x` and, by default, its dtype and device."""
+    return _like("zeros_like", x, 0, dtype, device, options)
+
+
+def ones_like(
+    x: Array,
+    /,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    **options: Unpack[Options],
+) -> Array:
+    """Ones with the shape of `x` and, by default, its dtype and device."""
+    return _like("ones_like", x, 1, dtype, device, options)
+
+
+def empty_like(
+    x: Array,
+    /,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    **options: Unpack[Options],
+) -> Array:
+    """`empty` with the shape of `x` and, by default, its dtype and device."""
+    return _like("empty_like", x, 0, dtype, device, options)
+
+
+def full_like(
+    x: Array,
+    /,
+    fill_value: Operand,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    **options: Unpack[Options],
+) -> Array:
+    """`full` with the shape of `x` and, by default, its dtype and device."""
+    return _like("full_like", x, fill_value, dtype, device, options)
+
+
+def _first_array(*values: Any) -> Array | None:
+    return next((value for value in values if isinstance(value, Array)), None)
+
+
+def _real_number(value: Any) -> int | float:
+    number = value.item() if isinstance(value, Array | np.generic | np.ndarray) else value
+    if not isinstance(number, int | float):
+        raise TypeError(f"arange: start, stop and step must be real numbers, not {value!r}")
+    return number
+
+
+def arange(
+    start: Operand,
+    /,
+    stop: Operand | None = None,
+    step: Operand = 1,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    **options: Unpack[Options],
+) -> Array:
+    """The values from `start` up to but without `stop`, `step` apart. One argument alone is `stop`."""
+    request = Request("arange", dtype, device, options, _first_array(start, stop, step))
+    if stop is None:
+        start, stop = 0, start
+    first, last, stride = map(_real_number, (start, stop, step))
+    if stride == 0 or not all(map(math.isfinite, (first, last, stride))):
+        raise ValueError(f"arange: cannot count from {first} to {last} in steps of {stride}")
+    whole = all(isinstance(number, int) for number in (first, last, stride))
+    count = int(-((first - last) // stride)) if whole else math.ceil((last - first) / stride)
+    shape = as_shape(max(count, 0), "arange")
+    wanted = dtypes.int64 if whole else dtypes.float64
+    if dtype is not None or options.get("out") is not None:
+        wanted = request.dtype or wanted
+    request.check_fits(shape, wanted)
+
+    exact = whole and not wanted._inexact
+    if exact:
+        for end in (first, first + (count - 1) * stride) if count > 0 else ():
+            request.number(end, wanted)  # raises if it does not fit
+        # Arithmetic modulo 2**64 is right for every integer dtype, uint64 included.
+        first, stride = ((int(number) + 2**63) % 2**64 - 2**63 for number in (first, stride))
+    work = dtypes.int64 if exact else dtypes.float64
+    result = iota(shape[0], request.device, work)
+    if not exact:
+        stride = (first + stride) - first or stride  # the spacing that NumPy uses
+    for value, given, neutral, apply in ((stride, step, 1, operator.mul), (first, start, 0, operator.add)):
+        if isinstance(given, Array) and given.requires_grad:
+            result = apply(result, cast(given, work))
+        elif value != neutral:
+            result = apply(result, request.number(value, work))
+    return request.finish(cast(result, wanted))
+
+
+def _spaced(request: Request, start: Operand, stop: Operand, num: Any, endpoint: bool) -> Array:
+    """Evenly spaced values along a new first axis, in double precision."""
+    if num is None:
+        raise TypeError(f"{request.op}: the number of values, num, is missing")
+    (count,) = as_shape(as_int(num, request.op, "num"), request.op)
+    request.check_fits((count,), dtypes.float64)
+    work = dtypes.promote(common_dtype(request.op, [start, stop]), dtypes.float64)
+    first, last = (
+        request.number(end, work)
+        if dtypes.scalar_dtype(end)
+        else placed(cast(as_array(end, request.op), work), request.device)
+        for end in (start, stop)
+    )
+    index = positions(count, 0, 1 + max(first.ndim, last.ndim), first)
+    divisions = max(count - endpoint, 1)
+    span = last - first
+    # Where the span overflows, its halves do not.
+    halves = (index * ((last / 2 - first / 2) / divisions) + first / 2) * 2
+    result = choose(span.isinf(), halves, index * (span / divisions) + first)
+    result = choose(index == 0, first, result)
+    return choose(index == divisions, last, result) if endpoint and count > 1 else result
+
+
+def _finish_spaced(request: Request, result: Array, start: Operand, stop: Operand, explicit: bool) -> Array:
+    natural = common_dtype(request.op, [start, stop])
+    wanted = request.dtype if explicit and request.dtype else natural if natural._inexact else dtypes.float64
+    return request.finish(converted(result if wanted._inexact else result.floor(), wanted, request.op))
+
+
+def linspace(
+    start: Operand,
+    stop: Operand,
+    /,
+    num: int | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    endpoint: bool = True,
+    steps: int | None = None,
+    **options: Unpack[Options],
+) -> Array:
+    """`num` evenly spaced values from `start` to `stop`, which is the last of them if `endpoint`."""
+    request = Request("linspace", dtype, device, options, _first_array(start, stop))
+    result = _spaced(request, start, stop, either("linspace", num, steps, None, "num and steps"), endpoint)
+    return _finish_spaced(request, result, start, stop, dtype is not None or options.get("out") is not None)
+
+
+def logspace(
+    start: Operand,
+    stop: Operand,
+    /,
+    num: int | None = None,
+    base: float = 10.0,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    endpoint: bool = True,
+    steps: int | None = None,
+    **options: Unpack[Options],
+) -> Array:
+    """`base` to the power of each value of `linspace(start, stop, num)`."""
+    request = Request("logspace", dtype, device, options, _first_array(start, stop))
+    count = either("logspace", num, steps, None, "num and steps")
+    result = base ** _spaced(request, start, stop, 50 if count is None else count, endpoint)
+    return _finish_spaced(request, result, start, stop, dtype is not None or options.get("out") is not None)
+
+
+def eye(
+    n_rows: int,
+    n_cols: int | None = None,
+    /,
+    *,
+    k: int = 0,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    **options: Unpack[Options],
+) -> Array:
+    """A matrix with ones on diagonal `k` (above the main one if positive) and zeros elsewhere."""
+    request = Request("eye", dtype, device, options)
+    shape = as_shape((n_rows, n_rows if n_cols is None else n_cols), "eye")
+    wanted = request.dtype or dtypes.float64
+    request.check_fits(shape, wanted)
+    rows, columns = _rows_and_columns(shape, as_int(k, "eye", "k"), request.device)
+    return request.finish(cast(rows == columns, wanted))
+
+
+def _rows_and_columns(shape: Shape, k: int, device: Device) -> tuple[Array, Array]:
+    """Two arrays that broadcast to a matrix, and are equal on its diagonal `k`."""
+    k = max(-shape[-2] - 1, min(k, shape[-1] + 1))
+    return positions(shape[-2], 0, 2, device) + k, positions(shape[-1], 1, 2, device)
+
+
+def _triangle(op: str, x: Array, k: int, lower: bool) -> Array:
+    x = as_array(x, op)
+    if x.ndim < 2:
+        raise ValueError(f"{op}: expected matrices, but the array has shape {x.shape}")
+    rows, columns = _rows_and_columns(x.shape, as_int(k, op, "k"), x.device)
+    return choose(columns <= rows if lower else columns >= rows, x, 0)
+
+
+def tril(x: Array, /, k: int = 0, *, diagonal: int | None = None) -> Array:
+    """Each matrix with zeros above diagonal `k`."""
+    return _triangle("tril", x, either("tril", k, diagonal, 0, "k and diagonal"), lower=True)
+
+
+def triu(x: Array, /, k: int = 0, *, diagonal: int | None = None) -> Array:
+    """Each matrix with zeros below diagonal `k`."""
+    return _triangle("triu", x, either("triu", k, diagonal, 0, "k and diagonal"), lower=False)
+
+
+def meshgrid(*arrays: Array, indexing: Literal["xy", "ij"] = "xy") -> tuple[Array, ...]:
+    """The coordinates of a grid, one array for each vector. With "xy" the first two axes are swapped."""
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"meshgrid: indexing must be 'xy' or 'ij', not {indexing!r}")
+    vectors = [as_array(x, "meshgrid") for x in arrays]
+    axes = list(range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = axes[:2][::-1]
+    shape = tuple(vectors[axis].size for axis in axes)
+    return tuple(
+        layout.fill(
+            layout.reshape(x, shape=tuple(n if k == axis else 1 for k, n in enumerate(shape))), shape=shape
+        )
+        for x, axis in zip(vectors, axes)
+    )

@@ -1,0 +1,51 @@
+"""Arrays as text."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from arrayx._api.export import values
+from arrayx._base import dtypes
+from arrayx._base.errors import quiet
+from arrayx._core.array import Array
+from arrayx._core.dispatch import live
+from arrayx._core.tracers import Tracer
+from arrayx._lazy.graph import Node
+
+
+def _has_values(x: Array) -> bool:
+    data = x._data
+    while isinstance(data, Tracer) and data.level.differentiates and data.level.alive:
+        data = data.inner._data
+    return type(data) in (np.ndarray, Node)
+
+
+def describe(x: Array, /) -> str:
+    x = live(x) if not isinstance(x._data, Tracer) or x._data.level.alive else x
+    prefix = f"{type(x).__name__}("
+    details = [f"dtype={x.dtype.name}", f"device='{x.device}'"]
+    if _has_values(x):
+        host = values(x, "repr")
+        host = host.astype(np.float32) if x.dtype is dtypes.bfloat16 else host
+        body = quiet().run(np.array2string, host, separator=", ", prefix=prefix)
+        if "..." in body or (not host.size and host.ndim != 1):
+            details.insert(0, f"shape={x.shape}")
+    else:
+        body = "..."
+        details.insert(0, f"shape={x.shape}")
+    if isinstance(x._data, Tracer):
+        details.append(f"inside={x._data.level.name}")
+    elif x.grad_fn is not None:
+        details.append(f"grad_fn={x.grad_fn!r}")
+    elif x.requires_grad:
+        details.append("requires_grad=True")
+    return f"{prefix}{body}, {', '.join(details)})"
+
+
+def formatted(x: Array, spec: str, /) -> str:
+    """A 0-d array formats as its number does, and any other as its `repr`."""
+    if not x.shape and (spec or _has_values(live(x))):
+        return format(x.item(), spec)
+    if spec:
+        raise TypeError(f"format: {spec!r} applies to one number, and this array has shape {x.shape}")
+    return describe(x)

@@ -1,0 +1,389 @@
+"""The finished `Array`: the state from `_core`, with operators and methods from the layers above it.
+
+This closes the package's one cycle. A method that is just a function is that function, not a wrapper.
+"""
+
+from __future__ import annotations
+
+import builtins
+import math
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from arrayx._alias import indexing
+from arrayx._api import (
+    creation,
+    data_types,
+    elementwise,
+    export,
+    in_place as writing,
+    logic,
+    manipulation,
+    methods,
+    printing,
+    products,
+    searching,
+    sorting,
+    statistics,
+    taking,
+    utility,
+)
+from arrayx._api.in_place import augmented, in_place, operator
+from arrayx._api.inspection import API_VERSIONS
+from arrayx._api.operands import Operand
+from arrayx._core.array import ArrayState, construct_as
+from arrayx._core.tape import TapeNode
+from arrayx._prims import arithmetic
+from arrayx.autograd import _backward, _state
+
+# NumPy's operators reach an Array on their right through these ufuncs.
+_OPERATOR_UFUNCS: dict[np.ufunc, Callable[[Any, Any], Array]] = {
+    np.add: elementwise.add,
+    np.subtract: elementwise.subtract,
+    np.multiply: elementwise.multiply,
+    np.divide: elementwise.divide,
+    np.floor_divide: elementwise.floor_divide,
+    np.remainder: elementwise.remainder,
+    np.power: elementwise.pow,
+    np.matmul: products.matmul,
+    np.equal: logic.equal,
+    np.not_equal: logic.not_equal,
+    np.less: logic.less,
+    np.less_equal: logic.less_equal,
+    np.greater: logic.greater,
+    np.greater_equal: logic.greater_equal,
+    np.bitwise_and: logic.bitwise_and,
+    np.bitwise_or: logic.bitwise_or,
+    np.bitwise_xor: logic.bitwise_xor,
+    np.bitwise_left_shift: logic.bitwise_left_shift,
+    np.bitwise_right_shift: logic.bitwise_right_shift,
+}
+
+
+class Array(ArrayState):
+    """An n-dimensional array on a device, with views, in-place writes and gradients.
+
+    Make one with `asarray`, `tensor` or a creation function such as `zeros`.
+    """
+
+    __slots__ = ()
+    __module__ = "arrayx"
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise TypeError("Array: make arrays with asarray(), tensor() or a creation function such as zeros()")
+
+    @property
+    def size(self) -> builtins.int:
+        """The number of elements."""
+        return math.prod(self._data.shape)
+
+    @property
+    def T(self) -> Array:
+        """A view with the axes in reverse order: for a matrix, its transpose."""
+        return methods.reversed_axes(self)
+
+    @property
+    def mT(self) -> Array:
+        """A view with the last two axes swapped."""
+        return products.matrix_transpose(self)
+
+    @property
+    def real(self) -> Array:
+        """The real part, as a view."""
+        return elementwise.real(self)
+
+    @property
+    def imag(self) -> Array:
+        """The imaginary part, as a view."""
+        return elementwise.imag(self)
+
+    # Protocols.
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version is not None and api_version not in API_VERSIONS:
+            raise ValueError(
+                f"api_version {api_version!r} is not supported; use one of {', '.join(API_VERSIONS)}"
+            )
+        return sys.modules["arrayx"]
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if method == "__call__" and not kwargs and ufunc in _OPERATOR_UFUNCS:
+            if isinstance(inputs[0], np.ndarray | np.generic):
+                return _OPERATOR_UFUNCS[ufunc](*inputs)
+        return export.call_numpy(getattr(ufunc, method), inputs, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        return export.call_numpy(function, args, kwargs)
+
+    def __hash__(self) -> builtins.int:
+        return id(self)  # by identity, as in PyTorch, so that parameters can be keys
+
+    def __contains__(self, value: Operand) -> builtins.bool:
+        return builtins.bool(utility.any(logic.equal(self, value)))
+
+    __array__ = export.to_ndarray
+    __dlpack__ = export.dlpack
+    __dlpack_device__ = export.dlpack_device
+    __reduce__ = export.reduce
+    __bool__ = export.to_bool
+    __int__ = export.to_int
+    __float__ = export.to_float
+    __complex__ = export.to_complex
+    __index__ = export.to_index
+    __repr__ = printing.describe
+    __format__ = printing.formatted
+    __len__ = methods.length
+    __iter__ = methods.rows
+    __getitem__ = indexing.getitem
+    __setitem__ = writing.setitem
+
+    # Operators.
+
+    __pos__ = elementwise.positive
+    __neg__ = elementwise.negative
+    __abs__ = elementwise.abs
+    __invert__ = logic.bitwise_invert
+    __eq__ = operator(logic.equal)  # type: ignore[assignment]
+    __ne__ = operator(logic.not_equal)  # type: ignore[assignment]
+    __lt__ = operator(logic.less)
+    __le__ = operator(logic.less_equal)
+    __gt__ = operator(logic.greater)
+    __ge__ = operator(logic.greater_equal)
+    __add__ = operator(arithmetic.add)
+    __radd__ = operator(arithmetic.add, reflected=True)
+    __iadd__ = augmented(elementwise.add, arithmetic.add)
+    __sub__ = operator(arithmetic.subtract)
+    __rsub__ = operator(arithmetic.subtract, reflected=True)
+    __isub__ = augmented(elementwise.subtract, arithmetic.subtract)
+    __mul__ = operator(arithmetic.multiply)
+    __rmul__ = operator(arithmetic.multiply, reflected=True)
+    __imul__ = augmented(elementwise.multiply, arithmetic.multiply)
+    __truediv__ = operator(arithmetic.divide)
+    __rtruediv__ = operator(arithmetic.divide, reflected=True)
+    __itruediv__ = augmented(elementwise.divide, arithmetic.divide)
+    __floordiv__ = operator(arithmetic.floor_divide)
+    __rfloordiv__ = operator(arithmetic.floor_divide, reflected=True)
+    __ifloordiv__ = augmented(elementwise.floor_divide, arithmetic.floor_divide)
+    __mod__ = operator(arithmetic.remainder)
+    __rmod__ = operator(arithmetic.remainder, reflected=True)
+    __imod__ = augmented(elementwise.remainder, arithmetic.remainder)
+    __pow__ = operator(elementwise.pow)
+    __rpow__ = operator(elementwise.pow, reflected=True)
+    __ipow__ = augmented(elementwise.pow)
+    __matmul__ = operator(products.matmul)
+    __rmatmul__ = operator(products.matmul, reflected=True)
+    __imatmul__ = augmented(products.matmul)
+    __and__ = operator(logic.bitwise_and)
+    __rand__ = operator(logic.bitwise_and, reflected=True)
+    __iand__ = augmented(logic.bitwise_and)
+    __or__ = operator(logic.bitwise_or)
+    __ror__ = operator(logic.bitwise_or, reflected=True)
+    __ior__ = augmented(logic.bitwise_or)
+    __xor__ = operator(logic.bitwise_xor)
+    __rxor__ = operator(logic.bitwise_xor, reflected=True)
+    __ixor__ = augmented(logic.bitwise_xor)
+    __lshift__ = operator(logic.bitwise_left_shift)
+    __rlshift__ = operator(logic.bitwise_left_shift, reflected=True)
+    __ilshift__ = augmented(logic.bitwise_left_shift)
+    __rshift__ = operator(logic.bitwise_right_shift)
+    __rrshift__ = operator(logic.bitwise_right_shift, reflected=True)
+    __irshift__ = augmented(logic.bitwise_right_shift)
+
+    # Gradients.
+
+    @property
+    def requires_grad(self) -> builtins.bool:
+        """Whether gradients flow to this array."""
+        return _state.requires_grad(self)
+
+    @requires_grad.setter
+    def requires_grad(self, value: builtins.bool) -> None:
+        _state.requires_grad_(self, value)
+
+    @property
+    def grad(self) -> Array | None:
+        """The gradient that `backward` has added up for this array, or None."""
+        return _state.grad(self)
+
+    @grad.setter
+    def grad(self, value: Array | None) -> None:
+        _state.set_grad(self, value)
+
+    @property
+    def data(self) -> Array:
+        """What `detach()` returns. Assigning to it points this array at other data."""
+        return _state.detach(self)
+
+    @data.setter
+    def data(self, value: Array) -> None:
+        _state.set_data(self, value)
+
+    @property
+    def grad_fn(self) -> TapeNode | None:
+        """The step of the backward pass for the operation that made this array; None for a leaf."""
+        return _state.grad_fn(self)
+
+    @property
+    def is_leaf(self) -> builtins.bool:
+        """Whether this array has no recorded operation behind it."""
+        return _state.grad_fn(self) is None
+
+    @property
+    def _version(self) -> builtins.int:
+        """How many times this array, or any alias of it, has been written to."""
+        return _state.version(self)
+
+    @property
+    def _base(self) -> Array | None:
+        """The array that this is a view of, or None."""
+        return _state.base(self)
+
+    backward = _backward.array_backward
+    requires_grad_ = _state.requires_grad_
+    retain_grad = _state.retain_grad
+    register_hook = _state.register_hook
+    detach = _state.detach
+    detach_ = _state.detach_
+
+    # Devices, dtypes and values.
+
+    to = methods.to
+    to_device = methods.to_device
+    cpu = methods.cpu
+    cuda = methods.cuda
+    astype = data_types.astype
+    clone = copy = methods.clone
+    numpy = export.numpy
+    item = export.item
+    tolist = export.tolist
+    data_ptr = export.data_ptr
+
+    # Shapes and layout.
+
+    reshape = methods.reshape
+    view = methods.view
+    permute = methods.permute
+    transpose = methods.transpose
+    squeeze = methods.squeeze
+    expand = methods.expand
+    repeat = methods.repeat
+    flatten = methods.flatten
+    contiguous = methods.contiguous
+    is_contiguous = methods.is_contiguous
+    stride = methods.stride
+    t = methods.reversed_axes
+    unsqueeze = manipulation.expand_dims
+    swapaxes = manipulation.swapaxes
+    flip = manipulation.flip
+    roll = manipulation.roll
+    broadcast_to = manipulation.broadcast_to
+    tril = creation.tril
+    triu = creation.triu
+    take = taking.take
+
+    # Reductions, sorting and products.
+
+    sum = statistics.sum
+    prod = statistics.prod
+    mean = statistics.mean
+    var = statistics.var
+    std = statistics.std
+    max = statistics.max
+    min = statistics.min
+    all = utility.all
+    any = utility.any
+    argmax = searching.argmax
+    argmin = searching.argmin
+    count_nonzero = searching.count_nonzero
+    sort = sorting.sort
+    argsort = sorting.argsort
+    matmul = products.matmul
+    cumsum = statistics.cumulative_sum
+    cumprod = statistics.cumulative_prod
+
+    # Element by element.
+
+    isnan = logic.isnan
+    isinf = logic.isinf
+    isfinite = logic.isfinite
+    conj = elementwise.conj
+    add = elementwise.add
+    add_ = in_place(elementwise.add)
+    sub = elementwise.subtract
+    sub_ = in_place(elementwise.subtract)
+    mul = elementwise.multiply
+    mul_ = in_place(elementwise.multiply)
+    div = elementwise.divide
+    div_ = in_place(elementwise.divide)
+    neg = elementwise.negative
+    neg_ = in_place(elementwise.negative)
+    clip = elementwise.clip
+    clip_ = in_place(elementwise.clip)
+    clamp = elementwise.clip
+    clamp_ = in_place(elementwise.clip)
+    pow = elementwise.pow
+    pow_ = in_place(elementwise.pow)
+    abs = elementwise.abs
+    abs_ = in_place(elementwise.abs)
+    sign = elementwise.sign
+    sign_ = in_place(elementwise.sign)
+    square = elementwise.square
+    square_ = in_place(elementwise.square)
+    sqrt = elementwise.sqrt
+    sqrt_ = in_place(elementwise.sqrt)
+    reciprocal = elementwise.reciprocal
+    reciprocal_ = in_place(elementwise.reciprocal)
+    floor = elementwise.floor
+    floor_ = in_place(elementwise.floor)
+    ceil = elementwise.ceil
+    ceil_ = in_place(elementwise.ceil)
+    trunc = elementwise.trunc
+    trunc_ = in_place(elementwise.trunc)
+    round = elementwise.round
+    round_ = in_place(elementwise.round)
+    exp = elementwise.exp
+    exp_ = in_place(elementwise.exp)
+    expm1 = elementwise.expm1
+    expm1_ = in_place(elementwise.expm1)
+    log = elementwise.log
+    log_ = in_place(elementwise.log)
+    log1p = elementwise.log1p
+    log1p_ = in_place(elementwise.log1p)
+    log2 = elementwise.log2
+    log2_ = in_place(elementwise.log2)
+    log10 = elementwise.log10
+    log10_ = in_place(elementwise.log10)
+    sin = elementwise.sin
+    sin_ = in_place(elementwise.sin)
+    cos = elementwise.cos
+    cos_ = in_place(elementwise.cos)
+    tan = elementwise.tan
+    tan_ = in_place(elementwise.tan)
+    asin = elementwise.asin
+    asin_ = in_place(elementwise.asin)
+    acos = elementwise.acos
+    acos_ = in_place(elementwise.acos)
+    atan = elementwise.atan
+    atan_ = in_place(elementwise.atan)
+    sinh = elementwise.sinh
+    sinh_ = in_place(elementwise.sinh)
+    cosh = elementwise.cosh
+    cosh_ = in_place(elementwise.cosh)
+    tanh = elementwise.tanh
+    tanh_ = in_place(elementwise.tanh)
+    asinh = elementwise.asinh
+    asinh_ = in_place(elementwise.asinh)
+    acosh = elementwise.acosh
+    acosh_ = in_place(elementwise.acosh)
+    atanh = elementwise.atanh
+    atanh_ = in_place(elementwise.atanh)
+    copy_ = writing.copy_
+    fill_ = writing.fill_
+    zero_ = writing.zero_
+
+
+construct_as(Array)

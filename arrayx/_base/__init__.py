@@ -1,0 +1,1 @@
+"""Vocabulary that every layer shares: dtypes, devices, shapes, index keys and the primitive record."""

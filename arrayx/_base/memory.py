@@ -1,0 +1,99 @@
+"""Host memory: aligned allocation, ownership, and the limit on one allocation."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from arrayx._base.shapes import Shape
+
+NDArray: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+# From this size on, where an array lies in memory and whether its pages are fresh matter to its speed.
+LARGE = 1 << 17
+# XLA on the host reads an ndarray in place only if it starts on this boundary.
+_ALIGNMENT = 64
+
+
+def _physical_memory() -> int:
+    try:
+        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    except (AttributeError, ValueError, OSError):
+        return sys.maxsize
+
+
+PHYSICAL_MEMORY = _physical_memory()
+
+
+def aligned_empty(shape: Shape, dtype: np.dtype[Any]) -> NDArray:
+    nbytes = math.prod(shape) * dtype.itemsize
+    if nbytes < LARGE:
+        return np.empty(shape, dtype)
+    raw = np.empty(nbytes + _ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % _ALIGNMENT)
+
+
+def aligned_copy(source: NDArray) -> NDArray:
+    """A C-ordered copy that XLA can read without copying it again."""
+    if source.nbytes < LARGE:
+        return source.copy()
+    target = aligned_empty(source.shape, source.dtype)
+    np.copyto(target, source)
+    return target
+
+
+def is_aligned(array: NDArray) -> bool:
+    return array.flags.c_contiguous and array.ctypes.data % _ALIGNMENT == 0
+
+
+def owner_of(array: NDArray) -> object:
+    """The object at the root of an ndarray's memory."""
+    owner: Any = array
+    while True:
+        base = owner.obj if type(owner) is memoryview else getattr(owner, "base", None)
+        if base is None:
+            return owner
+        owner = base
+
+
+class _Holder:
+    __slots__ = ("value",)
+
+    value: Any
+
+
+def _references(holder: Any) -> int:
+    return sys.getrefcount(holder.value)
+
+
+def _base_references(array: NDArray) -> int:
+    return sys.getrefcount(array.base)
+
+
+def _calibrate() -> tuple[int, int]:
+    # What the interpreter itself adds to a count differs between versions, so it is measured.
+    holder = _Holder()
+    holder.value = np.empty(2)[1:]
+    return _references(holder), _base_references(holder.value)
+
+
+_SOLE, _SOLE_BASE = _calibrate()
+
+
+def holds_alone(holder: Any) -> bool:
+    """Whether `holder.value` is a writable C-ordered ndarray whose memory nothing else can reach."""
+    if _references(holder) != _SOLE:
+        return False
+    array = holder.value
+    flags = array.flags
+    if not (flags.writeable and flags.c_contiguous):
+        return False
+    if array.base is None:
+        return bool(flags.owndata)
+    return (
+        type(array.base) is np.ndarray and array.base.flags.owndata and _base_references(array) == _SOLE_BASE
+    )

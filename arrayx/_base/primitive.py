@@ -1,0 +1,136 @@
+"""The record that says everything about one primitive operation."""
+
+from __future__ import annotations
+
+import enum
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+from arrayx._base.shapes import Shape
+
+Function: TypeAlias = Callable[..., Any]
+Params: TypeAlias = dict[str, Any]
+
+
+class Forward(enum.Enum):
+    """How a primitive's forward-mode rule follows from the rest of its record."""
+
+    LINEAR = enum.auto()  # the primitive itself, applied to the tangents
+    MULTILINEAR = enum.auto()  # the sum of that over operands, one at a time
+    POINTWISE = enum.auto()  # the Jacobian is diagonal, so the reverse rule pushes forward too
+    TRANSPOSE = enum.auto()  # the reverse rule, which is linear in `g`, differentiated with respect to `g`
+
+
+class Rule:
+    """A derivative rule. The names of its parameters say what it needs, and so what the tape saves.
+
+    `g` is the cotangent; an operand's name is that operand; `out` is the result; `i` is the position of the
+    operand being differentiated and `operand_shape` its shape; `shapes` are those of all operands. Any other
+    name is a static parameter of the primitive.
+    """
+
+    __slots__ = ("function", "sources", "saved_operands", "saves_out")
+
+    def __init__(self, function: Function, operands: Sequence[str]) -> None:
+        places: dict[str, int | slice] = {
+            name.lstrip("*"): slice(i, None) if name[0] == "*" else i for i, name in enumerate(operands)
+        }
+        self.function = function
+        self.sources = tuple(places.get(name, name) for name in inspect.signature(function).parameters)
+        self.saved_operands = tuple(source for source in self.sources if not isinstance(source, str))
+        self.saves_out = "out" in self.sources
+
+    def __call__(
+        self, g: Any, i: int, operands: Sequence[Any], out: Any, shapes: Sequence[Shape], params: Params
+    ) -> Any:
+        values = []
+        for source in self.sources:
+            if not isinstance(source, str):
+                values.append(operands[source])
+            elif source == "g":
+                values.append(g)
+            elif source == "out":
+                values.append(out)
+            elif source == "operand_shape":
+                values.append(shapes[i])
+            elif source == "shapes":
+                values.append(shapes)
+            else:
+                values.append(i if source == "i" else params[source])
+        return self.function(*values)
+
+
+class View(NamedTuple):
+    """What makes a primitive a view step."""
+
+    # (old source, new view, **params) -> new source. None if the view cannot be written to.
+    write_back: Function | None
+    # (params of this step, params of the same primitive applied next) -> params of one step, or None.
+    merge: Callable[[Params, Params], Params | None] | None = None
+    # Whether the view holds every element of its source exactly once.
+    bijective: bool = False
+
+
+@dataclass(eq=False, repr=False)
+class Record:
+    """One primitive. Operands are arrays; parameters are static, hashable, and never floats.
+
+    docs/architecture.md explains each field.
+    """
+
+    name: str
+    _: KW_ONLY
+    operands: Sequence[str] = ("x",)  # a last name that starts with * takes the rest
+    results: int = 1
+
+    # (*operand specs, **params) -> Spec, or a tuple of them. Raises for operands that do not fit.
+    spec: Function
+    # (*ndarrays, **params) -> fresh memory, unless the primitive is a view.
+    numpy: Function
+    # (Lowering, *jax arrays, **params). None where XLA cannot express it.
+    xla: Function | None
+    # Like `numpy`, but leaves the result in the first operand's memory.
+    in_place: Function | None = None
+    # (*operand specs, **params) -> (static params, ints that reach the lowering at run time as `starts`).
+    runtime: Function | None = None
+    # (*payloads, **params) -> payloads, for primitives that move or relabel data and so record no node.
+    relabel: Function | None = None
+    view: View | None = None
+    # Whether the NumPy kernel takes `out=` and `order=` as a ufunc does, and reads each element once.
+    ufunc: bool = False
+
+    # One rule for each operand (the last serves a starred one), None where there is no derivative. With
+    # `joint`, a single rule returns every operand's cotangent.
+    vjp: Sequence[Function | None] = ()
+    joint: bool = False
+    forward: Forward = Forward.TRANSPOSE
+    # Rules that map the mask of a cotangent to those of the operands. Without any, the mask stops here.
+    mask: Sequence[Function | None] = ()
+    selects: bool = False  # whether it leaves operand elements unused, and so starts a mask
+    singular: bool = False  # whether a rule can turn a zero cotangent into NaN
+    # (operands, which of them have a leading batch axis, **params) -> results with a leading batch axis.
+    batch: Function
+
+    cost: float = 0.4  # nanoseconds that NumPy takes for four bytes of the largest operand or result
+    # Whether NumPy beats XLA on the host even inside a fused graph; or (*operand specs, **params) -> that.
+    prefers_numpy: bool | Function = False
+
+    vjp_rules: tuple[Rule | None, ...] = field(init=False)
+    mask_rules: tuple[Rule | None, ...] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.vjp_rules = tuple(rule and Rule(rule, self.operands) for rule in self.vjp)
+        self.mask_rules = tuple(rule and Rule(rule, self.operands) for rule in self.mask)
+
+    def vjp_rule(self, i: int) -> Rule | None:
+        rules = self.vjp_rules
+        return rules[i] if i < len(rules) else rules[-1] if rules else None
+
+    def mask_rule(self, i: int) -> Rule | None:
+        rules = self.mask_rules
+        return rules[i] if i < len(rules) else rules[-1] if rules else None
+
+    def __repr__(self) -> str:
+        return f"<primitive {self.name}>"

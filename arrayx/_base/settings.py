@@ -1,0 +1,33 @@
+"""Settings that come from the environment."""
+
+from __future__ import annotations
+
+import os
+
+# `os.environ[...]` costs 0.5 µs in encoding and decoding, and ARRAYX_COMPILE is read for every graph that
+# runs. Where the mapping exposes its table, the raw entry tells at a tenth of that whether it changed.
+_table = getattr(os.environ, "_data", os.environ)
+_encode = getattr(os.environ, "encodekey", str)
+
+
+class Variable:
+    """An environment variable whose current value is cheap to read."""
+
+    def __init__(self, name: str, default: str, choices: tuple[str, ...] = ()) -> None:
+        self._name, self._key, self._default, self._choices = name, _encode(name), default, choices
+        self._last: tuple[object, str] = (None, default)
+
+    def get(self) -> str:
+        raw = _table.get(self._key)
+        seen, value = self._last
+        if raw is not seen:
+            value = os.environ.get(self._name) or self._default
+            if self._choices and value not in self._choices:
+                raise ValueError(f"{self._name} is {value!r}; it must be one of {', '.join(self._choices)}")
+            self._last = raw, value
+        return value
+
+
+DEVICE = Variable("ARRAYX_DEVICE", "cpu")
+COMPILE = Variable("ARRAYX_COMPILE", "auto", ("auto", "always", "never"))
+FAST_PATHS = Variable("ARRAYX_FAST_PATHS", "1", ("0", "1"))

@@ -1,0 +1,128 @@
+"""Shapes and axes: reading them from arguments, and broadcasting."""
+
+from __future__ import annotations
+
+import math
+import operator
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from numpy.exceptions import AxisError
+
+from arrayx._base.dtypes import DType
+
+Shape: TypeAlias = tuple[int, ...]
+Axes: TypeAlias = int | Sequence[int] | None
+
+MAX_DIMS = 64
+
+
+class Spec(NamedTuple):
+    """All that is known of a value before it is computed."""
+
+    shape: Shape
+    dtype: DType
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+def as_int(value: Any, op: str, what: str) -> int:
+    """Read an integer argument."""
+    try:
+        return operator.index(value)
+    except TypeError:
+        if hasattr(value, "__array_namespace__") and hasattr(value, "grad_fn"):
+            raise  # an Array's own refusal says more
+        raise TypeError(f"{op}: {what} must be an integer, not {value!r}") from None
+
+
+def as_ints(values: Any, op: str, what: str) -> tuple[int, ...]:
+    """Read an argument that is one integer or a sequence of them."""
+    if type(values) is int:
+        return (values,)
+    if isinstance(values, tuple | list) or (isinstance(values, Iterable) and getattr(values, "ndim", 1)):
+        return tuple([v if type(v) is int else as_int(v, op, what) for v in values])
+    return (as_int(values, op, what),)
+
+
+def check_rank(ndim: int, op: str) -> None:
+    if ndim > MAX_DIMS:
+        raise ValueError(f"{op}: {ndim} dimensions are more than the maximum of {MAX_DIMS}")
+
+
+def as_shape(shape: Any, op: str) -> Shape:
+    """Read a shape argument."""
+    sizes = as_ints(shape, op, "each size in the shape")
+    check_rank(len(sizes), op)
+    if sizes and min(sizes) < 0:
+        raise ValueError(f"{op}: shape {sizes} has a negative size")
+    if math.prod(filter(None, sizes)) > sys.maxsize:
+        raise ValueError(f"{op}: shape {sizes} has more elements than can be indexed")
+    return sizes
+
+
+def as_axis(axis: Any, ndim: int, op: str) -> int:
+    """Read one axis, counting negative ones from the end."""
+    if type(axis) is not int:
+        axis = as_int(axis, op, "axis")
+    if not -ndim <= axis < ndim:
+        raise AxisError(axis, ndim, op)
+    return axis + ndim if axis < 0 else axis  # type: ignore[no-any-return]
+
+
+def as_axes(axes: Any, ndim: int, op: str) -> tuple[int, ...]:
+    """Read distinct axes, in the order given. None means all."""
+    if axes is None:
+        return tuple(range(ndim))
+    if type(axes) is int:
+        return (as_axis(axes, ndim, op),)
+    result = tuple([as_axis(axis, ndim, op) for axis in as_ints(axes, op, "axis")])
+    if len(set(result)) != len(result):
+        raise ValueError(f"{op}: axes {axes} name one axis twice")
+    return result
+
+
+def broadcast(op: str, *shapes: Shape) -> Shape:
+    """The shape that all of `shapes` broadcast to."""
+    result: Shape = ()
+    for shape in shapes:
+        if shape == result or not shape:
+            continue
+        if len(shape) > len(result):
+            shape, result = result, shape
+        merged = list(result)
+        for axis, size in enumerate(shape, len(result) - len(shape)):
+            if merged[axis] == 1:
+                merged[axis] = size
+            elif size not in (1, merged[axis]):
+                raise ValueError(f"{op}: shapes {' and '.join(map(str, shapes))} do not broadcast together")
+        result = tuple(merged)
+    return result
+
+
+def check_broadcasts_to(shape: Shape, target: Shape, op: str) -> None:
+    if shape and shape != target:
+        pairs = zip(reversed(shape), reversed(target))
+        if len(shape) > len(target) or any(size not in (1, wanted) for size, wanted in pairs):
+            raise ValueError(f"{op}: shape {shape} does not broadcast to {target}")
+
+
+def without(shape: Shape, axes: Sequence[int]) -> Shape:
+    """`shape` with `axes` removed."""
+    return tuple([size for axis, size in enumerate(shape) if axis not in axes])
+
+
+def with_ones(shape: Shape, axes: Sequence[int]) -> Shape:
+    """`shape` with `axes` shrunk to size 1."""
+    return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
+
+
+def with_size(shape: Shape, axis: int, size: int) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])

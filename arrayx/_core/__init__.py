@@ -1,0 +1,1 @@
+"""The heart of the engine: array state, modes, the tape and dispatch."""

@@ -1,0 +1,123 @@
+"""The state of an array, and the storage that aliases share."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from numpy import ndarray
+
+from arrayx._base.devices import CPU, Device
+from arrayx._base.dtypes import BY_NUMPY, DType
+from arrayx._base.primitive import Params
+from arrayx._base.shapes import Shape
+
+if TYPE_CHECKING:
+    from arrayx._core.dispatch import Primitive
+    from arrayx._core.tape import Edge
+
+__all__ = ["Alias", "Array", "ArrayState", "Step", "Steps", "Storage", "alias_of", "construct_as", "wrap"]
+
+
+class Step(NamedTuple):
+    """One view primitive in the chain from a storage to an array."""
+
+    prim: Primitive
+    params: Params
+
+
+Steps: TypeAlias = tuple[Step, ...]
+
+
+class Storage:
+    """The value that aliases share. A write changes `data`, or on cpu the memory inside it."""
+
+    __slots__ = ("data", "epoch", "writes", "replaced")
+
+    def __init__(self, data: Any) -> None:
+        self.data = data
+        self.epoch = 0  # moves whenever aliases have to look again, at the value or at its history
+        self.writes = 0
+        self.replaced = False  # whether `data` was ever swapped for another payload
+
+
+class Alias:
+    """How an array relates to a storage, and to the base array whose history it follows."""
+
+    __slots__ = ("storage", "steps", "base", "path", "epoch", "detached", "frozen")
+
+    def __init__(self, storage: Storage, steps: Steps, base: Array | None, path: Steps) -> None:
+        self.storage = storage
+        self.steps = steps  # from the storage
+        self.base = base  # None for an array with a history of its own
+        self.path = path  # from the base
+        self.epoch = storage.epoch  # the array's payload and edge are current while this matches
+        self.detached = False  # cut off from the derivatives of the storage's payload
+        self.frozen = False  # taken under no_grad from an array that requires grad
+
+
+class ArrayState:
+    """The fields of `arrayx.Array`, which adds the methods once the layers above exist."""
+
+    __slots__ = ("_data", "_edge", "_alias", "_committed", "_grad", "__weakref__")
+
+    _data: Any  # the payload: an ndarray on cpu, else a lazy node, a tracer or a bare shape
+    _edge: Edge | None  # where the tape takes this array's cotangent
+    _alias: Alias | None  # None until the array has a view or is written to
+    _committed: bool
+    _grad: Array | None  # unset until first assigned
+
+    @property
+    def shape(self) -> Shape:
+        """The size of each axis."""
+        return self._data.shape  # type: ignore[no-any-return]
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._data.shape)
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements."""
+        data = self._data
+        return BY_NUMPY[data.dtype] if type(data) is ndarray else data.dtype  # type: ignore[no-any-return]
+
+    @property
+    def device(self) -> Device:
+        """Where the data lives."""
+        data = self._data
+        return CPU if type(data) is ndarray else data.device
+
+
+# The package's one cycle. The layers below `arrayx._array` are typed against the finished class, test
+# against its base, and construct it through `wrap`.
+if TYPE_CHECKING:
+    from arrayx._array import Array
+else:
+    Array = ArrayState
+
+_new = object.__new__
+_class: Any = ArrayState
+
+
+def construct_as(finished: type[ArrayState]) -> None:
+    global _class
+    _class = finished
+
+
+def wrap(data: Any, committed: bool) -> Array:
+    """A new untracked array around a payload."""
+    array: Array = _new(_class)
+    array._data = data
+    array._edge = array._alias = None
+    array._committed = committed
+    return array
+
+
+def alias_of(x: Array) -> Alias:
+    """The array's alias record, made on first need."""
+    alias = x._alias
+    if alias is None:
+        made = Alias(Storage(x._data), (), None, ())
+        alias = x._alias = x._alias or made  # another thread may have been first
+    return alias

@@ -1,0 +1,228 @@
+"""The path of one primitive call: transforms, then the tape, the user's hooks, and the device."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from arrayx._base.devices import CPU, META, Device
+from arrayx._base.errors import quiet
+from arrayx._base.primitive import Forward, Params, Record
+from arrayx._base.shapes import Spec
+from arrayx._core.array import Array, Steps, alias_of, wrap
+from arrayx._core.modes import modes, setting, switch
+from arrayx._core.payloads import moved, spec_of
+from arrayx._core.tape import move_edge, record
+from arrayx._core.tracers import Level, Tracer
+from arrayx._core.tracing import escaped
+from arrayx._lazy import recording
+from arrayx._lazy.graph import Abstract, Node, Symbol, abstract
+
+
+class Primitive(Record):
+    """A primitive that can be called on arrays. It does no promotion and takes parameters by keyword."""
+
+    def __call__(self, *args: Array, **params: Any) -> Array:
+        return bind(self, args, params)  # type: ignore[no-any-return]
+
+    def results_of(self, *args: Array, **params: Any) -> tuple[Array, ...]:
+        """Call a primitive that has several results."""
+        return bind(self, args, params)  # type: ignore[no-any-return]
+
+
+def bind(prim: Primitive, args: Sequence[Array], params: Params) -> Any:
+    """Apply a primitive. Returns an array, or a tuple of them if it has several results."""
+    plain = switch.fast
+    if not plain:
+        args = [live(arg) for arg in args]
+    tracked = committed = False
+    eager = lazy = 0
+    payloads = []
+    for arg in args:
+        alias = arg._alias
+        if alias is not None and alias.epoch != alias.storage.epoch:
+            refresh(arg)
+        data = arg._data
+        payloads.append(data)
+        if type(data) is ndarray:
+            eager += 1
+        elif type(data) is Node and (not lazy or data.device is payloads[0].device):
+            lazy += 1
+        if arg._edge is not None:
+            tracked = True
+        if arg._committed:
+            committed = True
+
+    if plain and eager == len(args) and prim.relabel is None:
+        result = _on_cpu(prim, payloads, params)
+    elif plain and lazy == len(args) and prim.relabel is None:
+        result = recording.record(prim, payloads, params, payloads[0].device)
+    else:
+        device = common_device(prim.name, args)
+        args = [
+            arg if arg.device is device else transfer(arg, device=device, source=arg.device) for arg in args
+        ]
+        level = _top_level(args, prim.name)
+        if level is not None:
+            return level.process(prim, args, params)
+        if modes.hooks:
+            result = _through_hook(prim, args, params)
+        else:
+            result = _on_device(prim, [arg._data for arg in args], params, device)
+
+    out: Any
+    if type(result) is list:
+        out = tuple([wrap(data, committed) for data in result])
+    else:
+        out = wrap(result, committed)
+    if tracked and modes.grad:
+        _put_on_tape(prim, args, params, out)
+    return out
+
+
+def _put_on_tape(prim: Primitive, args: Sequence[Array], params: Params, out: Any) -> None:
+    node = record(prim, params, [arg._edge for arg in args], args, out)
+    if node is not None:
+        for index, result in enumerate(out if type(out) is tuple else (out,)):
+            if result.dtype._inexact:
+                result._edge = node, index
+
+
+def common_device(op: str, args: Sequence[Array]) -> Device:
+    """The device of the committed operands; without any, the least ordinary device among the others."""
+    chosen, fixed = args[0].device, args[0]._committed
+    for arg in args[1:]:
+        device = arg.device
+        if arg._committed:
+            if fixed and device is not chosen:
+                raise mixed_devices(op, chosen, device)
+            chosen, fixed = device, True
+        elif not fixed and (chosen is CPU or device is META):
+            chosen = device
+    return chosen
+
+
+def mixed_devices(op: str, first: Device, second: Device) -> ValueError:
+    return ValueError(f"{op}: operands are on different devices, {first} and {second}; move one with .to()")
+
+
+def _top_level(args: Sequence[Array], op: str) -> Level | None:
+    top = None
+    for arg in args:
+        if isinstance(arg._data, Tracer):
+            level = arg._data.level
+            level.check_alive(op)
+            if top is None or level.rank > top.rank:
+                top = level
+    return top
+
+
+def _on_cpu(prim: Record, values: list[Any], params: Params) -> Any:
+    try:
+        if prim.ufunc:
+            result = quiet().run(prim.numpy, *values, order="C", **params)
+        else:
+            result = quiet().run(prim.numpy, *values, **params)
+    except (ValueError, TypeError, IndexError) as error:
+        # NumPy has done the checking. The shape rule only words the error as other devices do.
+        try:
+            recording.op_for(prim, list(map(spec_of, values)), params)
+        except (ValueError, TypeError, IndexError) as worded:
+            raise worded from None
+        raise error
+    if prim.results > 1:
+        return [np.asarray(part, order="C") for part in result]
+    if type(result) is ndarray and (prim.ufunc or prim.view is not None):
+        return result
+    return np.asarray(result, order="C")
+
+
+def _on_device(prim: Record, payloads: list[Any], params: Params, device: Device) -> Any:
+    kinds = set(map(type, payloads))
+    if Symbol in kinds and modes.trace is None:
+        raise escaped(prim.name)
+    if prim.relabel is not None:
+        return prim.relabel(*payloads, **params)
+    if Abstract in kinds:
+        spec = recording.op_for(prim, list(map(spec_of, payloads)), params)[0].spec
+        return abstract(spec, device) if type(spec) is Spec else [abstract(part, device) for part in spec]
+    if Symbol in kinds:
+        result = recording.make_node(prim, payloads, params, device, Symbol)
+        for symbol in result if type(result) is list else (result,):
+            symbol.trace = modes.trace
+        return result
+    if device is CPU:
+        return _on_cpu(prim, payloads, params)
+    return recording.record(prim, payloads, params, device)
+
+
+def _through_hook(prim: Primitive, args: Sequence[Array], params: Params) -> Any:
+    *outer, hook = modes.hooks
+    with setting("hooks", tuple(outer)):
+        return hook(prim, [wrap(arg._data, arg._committed) for arg in args], params)
+
+
+transfer = Primitive(
+    "transfer",
+    spec=lambda x, device, source: x,
+    numpy=lambda x, device, source: x.copy(),
+    xla=lambda j, x, device, source: x,
+    relabel=lambda data, device, source: moved(transfer, data, device),
+    vjp=(lambda g, device, source: transfer(g, device=source, source=device),),
+    forward=Forward.LINEAR,
+    mask=(lambda g, device, source: transfer(g, device=source, source=device),),
+    batch=lambda args, batched, **params: transfer(*args, **params),
+    cost=0.0,
+)
+
+
+def live(x: Array) -> Array:
+    """`x` brought up to date with writes to its storage. Inside `compile`, its stand-in."""
+    if not switch.fast and modes.trace is not None:
+        x = modes.trace.stand_in(x)
+    alias = x._alias
+    if alias is not None and alias.epoch != alias.storage.epoch:
+        refresh(x)
+    return x
+
+
+def refresh(x: Array) -> None:
+    """Derive an alias again from its storage, and its history from its base."""
+    alias = x._alias
+    assert alias is not None
+    storage, base = alias.storage, alias.base
+    epoch = storage.epoch
+    if base is not None and alias_of(base).storage is not storage:  # the base was pointed at other data
+        base = alias.base = None
+        alias.path, alias.detached = (), True
+    if base is not None and (live(base)._edge is not None or storage.replaced):
+        with setting("grad", True), setting("hooks", ()), setting("observers", ()):
+            fresh = follow(base, alias.path)
+        x._data = fresh._data
+        move_edge(x, fresh._edge)
+    elif base is not None:
+        x._edge = None
+    elif storage.replaced:
+        root = wrap(storage.data, x._committed)
+        with setting("grad", True), setting("hooks", ()), setting("observers", ()):
+            x._data = follow(without_derivatives(root) if alias.detached else root, alias.steps)._data
+    alias.epoch = epoch
+
+
+def follow(x: Array, steps: Steps) -> Array:
+    """The value of a chain of views of `x`, not linked to its storage."""
+    for prim, params in steps:
+        x = bind(prim, (x,), params)
+    return x
+
+
+def without_derivatives(x: Array) -> Array:
+    """The payload of an up-to-date array, off every tape and without tangents, not linked to its storage."""
+    data = x._data
+    if isinstance(data, Tracer):
+        data.level.check_alive("detach")
+        data = data.around(without_derivatives(data.inner))
+    return wrap(data, x._committed)

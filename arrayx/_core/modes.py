@@ -1,0 +1,75 @@
+"""Per-thread state that changes what an operation does."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from arrayx._base.devices import Device, as_device
+from arrayx._base.settings import DEVICE, FAST_PATHS
+
+if TYPE_CHECKING:
+    from arrayx._core.tape import PrimitiveNode
+    from arrayx._core.tracing import Trace
+
+
+class Modes(threading.local):
+    grad = True
+    device: Device | None = None
+    trace: Trace | None = None  # the recording of the innermost `compile`
+    hooks: tuple[Callable[..., Any], ...] = ()  # users' dispatch hooks, innermost last
+    # Told of each new tape node, with its operands and its result.
+    observers: tuple[Callable[[PrimitiveNode, Any, Any], None], ...] = ()
+    transforms = 0  # how many of grad, jvp and vmap are running
+    anomaly = False
+
+
+class Switch:
+    """Whether operations may bypass `bind`. One flag for all threads, since a thread-local costs more."""
+
+    __slots__ = ("fast", "_diversions", "_lock")
+
+    def __init__(self) -> None:
+        self._diversions = 0 if FAST_PATHS.get() == "1" else 1
+        self._lock = threading.Lock()
+        self.fast = not self._diversions
+
+    @contextmanager
+    def diverted(self) -> Iterator[None]:
+        self._count(1)
+        try:
+            yield
+        finally:
+            self._count(-1)
+
+    def _count(self, change: int) -> None:
+        with self._lock:
+            self._diversions += change
+            self.fast = not self._diversions
+
+
+modes = Modes()
+switch = Switch()
+
+
+class setting:
+    """Changes one of this thread's modes for the length of a `with` block."""
+
+    __slots__ = ("_name", "_value", "_before")
+
+    def __init__(self, name: str, value: object) -> None:
+        self._name, self._value = name, value
+
+    def __enter__(self) -> None:
+        self._before = getattr(modes, self._name)
+        setattr(modes, self._name, self._value)
+
+    def __exit__(self, *exception: object) -> None:
+        setattr(modes, self._name, self._before)
+
+
+def current_device() -> Device:
+    """Where arrays go that are created without `device=`."""
+    return modes.device or as_device(DEVICE.get(), "ARRAYX_DEVICE")

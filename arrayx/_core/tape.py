@@ -1,0 +1,161 @@
+"""The nodes of the backward graph, and how an operation records one."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from arrayx._base.primitive import Params, Record
+from arrayx._base.shapes import Shape
+from arrayx._core.array import Array
+from arrayx._core.modes import modes
+from arrayx._core.snapshots import snapshot
+
+# A node, and which of its results.
+Edge: TypeAlias = "tuple[TapeNode, int]"
+
+# A node is numbered after all that it depends on, so descending numbers are an order for the backward pass.
+next_number = itertools.count().__next__
+
+
+class Listeners:
+    """What users have attached to one result of a node."""
+
+    __slots__ = ("hooks", "retained")
+
+    def __init__(self) -> None:
+        self.hooks: dict[int, Callable[[Array], Array | None]] = {}
+        self.retained: weakref.ref[Array] | None = None
+
+
+class TapeNode:
+    """A step of the backward pass: what `Array.grad_fn` returns."""
+
+    __slots__ = ("_edges", "_number", "_listeners", "_wants_mask", "__weakref__")
+
+    _edges: Sequence[Edge | None]
+    _number: int
+    _listeners: dict[int, Listeners] | None
+    _wants_mask: bool  # whether a rule here or further down could turn a zero cotangent into NaN
+
+    def name(self) -> str:
+        """The name of the step, such as `MultiplyBackward`."""
+        raise NotImplementedError
+
+    @property
+    def next_functions(self) -> tuple[tuple[TapeNode | None, int], ...]:
+        """For each operand, the node that takes its gradient and which of that node's results it was."""
+        return tuple(edge or (None, 0) for edge in self._edges)
+
+    def __repr__(self) -> str:
+        return f"<{self.name()}>"
+
+
+class Leaf(TapeNode):
+    """Where the gradient of a leaf array ends."""
+
+    __slots__ = ("_array",)
+
+    def __init__(self, array: Array | None) -> None:
+        self._array = None if array is None else weakref.ref(array)  # strong, it would close a cycle
+        self._edges, self._number, self._listeners, self._wants_mask = (), next_number(), None, False
+
+    @property
+    def variable(self) -> Array | None:
+        """The leaf, while it is alive."""
+        return self._array and self._array()
+
+    def name(self) -> str:
+        return "AccumulateGrad"
+
+
+class PrimitiveNode(TapeNode):
+    """One primitive on the tape, with the values that its rules name."""
+
+    __slots__ = (
+        "_prim",
+        "_params",
+        "_shapes",
+        "_operands",
+        "_out",
+        "_level",
+        "_origin",
+        "_made_nan",
+        "_restore",
+    )
+
+    _prim: Record
+    _params: Params
+    _shapes: list[Shape]
+    _operands: list[Array | None] | None  # None where no rule needs it; the whole is None once freed
+    _out: Any
+    _level: Any  # the transform that this tape belongs to; None for the imperative tape
+    _origin: str | None  # the user's line, under detect_anomaly
+    _made_nan: bool  # under detect_anomaly, whether the result had a NaN that no operand had
+    _restore: Callable[[], None] | None  # refills saved values that were dropped to save memory
+
+    def name(self) -> str:
+        label = self._params.get("label") or self._prim.name.title().replace("_", "")
+        return f"{label}Backward"
+
+
+def record(
+    prim: Record,
+    params: Params,
+    edges: Sequence[Edge | None],
+    operands: Sequence[Array],
+    out: Any,
+    level: Any = None,
+    keep: Callable[[Array], Array] = snapshot,
+) -> PrimitiveNode | None:
+    """The node for an operation that has just run, or None if no tracked operand has a derivative."""
+    saved: list[Array | None] = [None] * len(operands)
+    differentiable = saves_out = False
+    wants_mask = prim.singular
+    for i, edge in enumerate(edges):
+        if edge is None:
+            continue
+        rule = prim.vjp_rule(i)
+        if rule is None:
+            edges = [*edges[:i], None, *edges[i + 1 :]]
+            continue
+        differentiable = True
+        saves_out = saves_out or rule.saves_out
+        wants_mask = wants_mask or edge[0]._wants_mask
+        for source in rule.saved_operands:
+            for k in (source,) if isinstance(source, int) else range(len(operands))[source]:
+                if saved[k] is None:
+                    saved[k] = keep(operands[k])
+    if not differentiable:
+        return None
+    node = PrimitiveNode()
+    node._prim, node._params, node._edges, node._operands, node._level = prim, params, edges, saved, level
+    node._shapes = [operand._data.shape for operand in operands]
+    node._out = None if not saves_out else tuple(map(keep, out)) if type(out) is tuple else keep(out)
+    node._number = next_number()
+    node._listeners = node._restore = None
+    node._wants_mask = wants_mask and bool(prim.mask)
+    node._origin = None
+    for observer in modes.observers:
+        observer(node, operands, out)
+    return node
+
+
+def listeners_of(edge: Edge) -> Listeners:
+    node, index = edge
+    if node._listeners is None:
+        node._listeners = {}
+    return node._listeners.setdefault(index, Listeners())
+
+
+def move_edge(x: Array, edge: Edge | None) -> None:
+    """Give an array a new history. `retain_grad` follows the array; hooks stay with the value they were put on."""
+    old, x._edge = x._edge, edge
+    if old is not None and old[0]._listeners and old != edge:
+        listeners = old[0]._listeners.get(old[1])
+        if listeners is not None and listeners.retained is not None and listeners.retained() is x:
+            retained, listeners.retained = listeners.retained, None
+            if edge is not None:
+                listeners_of(edge).retained = retained

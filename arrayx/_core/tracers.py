@@ -1,0 +1,96 @@
+"""What dispatch knows of transforms: levels, and the payloads that they tag."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from numpy import ndarray
+
+from arrayx._base.primitive import Params
+from arrayx._core.array import Array
+from arrayx._core.modes import modes
+from arrayx._core.snapshots import watch
+from arrayx._core.tape import Edge
+from arrayx._lazy.graph import Abstract
+
+if TYPE_CHECKING:
+    from arrayx._core.dispatch import Primitive
+
+_next_rank = itertools.count(1).__next__
+
+
+class Level:
+    """One running transform. A later one ranks higher, and its tracers wrap those of earlier ones."""
+
+    differentiates = False
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.rank = _next_rank()
+        self.alive = True
+
+    def __enter__(self) -> None:
+        modes.transforms += 1
+
+    def __exit__(self, *exception: object) -> None:
+        modes.transforms -= 1
+        self.alive = False
+
+    def process(self, prim: Primitive, args: Sequence[Array], params: Params) -> Any:
+        """Apply a primitive to operands of which at least one is this level's."""
+        raise NotImplementedError
+
+    def owns(self, x: Array) -> bool:
+        return isinstance(x._data, Tracer) and x._data.level is self
+
+    def check_alive(self, op: str) -> None:
+        if not self.alive:
+            raise RuntimeError(
+                f"{op}: this array was made or written inside {self.name}, which has finished; return it "
+                "from the transformed function (with has_aux=True, if it is not to be differentiated)"
+            )
+
+
+def protected(inner: Array) -> Array:
+    """An array for a tracer to hold. If it is a view on cpu, it may share memory that users can write to."""
+    if type(inner._data) is ndarray and inner._data.base is not None:
+        watch(inner)
+    return inner
+
+
+class Tracer(Abstract):
+    """The payload of an array inside a transform. `inner` is the array one level down, and never changes."""
+
+    __slots__ = ("level", "inner", "edge")
+
+    level: Level
+    inner: Array
+    edge: Edge | None  # on the level's own tape, if it has one
+
+    def __init__(self, level: Level, inner: Array) -> None:
+        self.level, self.inner, self.edge = level, protected(inner), None
+        self.shape, self.dtype, self.device = inner.shape, inner.dtype, inner.device
+
+    def around(self, inner: Array) -> Any:
+        """The payload for `inner` at this level, with this level's derivatives dropped."""
+        return inner._data
+
+
+def edge_of(x: Array) -> Edge | None:
+    """An up-to-date array's place on the innermost tape that follows it."""
+    while isinstance(x._data, Tracer):
+        if x._data.edge is not None:
+            return x._data.edge
+        x = x._data.inner
+    return x._edge
+
+
+def carries_derivative(x: Array) -> bool:
+    """Whether any tape or tangent follows an up-to-date array."""
+    while isinstance(x._data, Tracer):
+        if x._data.level.differentiates:
+            return True
+        x = x._data.inner
+    return x._edge is not None

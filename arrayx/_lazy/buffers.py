@@ -1,0 +1,127 @@
+"""Data on XLA devices: moving it, and recycling large host buffers."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from arrayx._base.devices import Device
+from arrayx._base.memory import LARGE, PHYSICAL_MEMORY, NDArray, aligned_copy, aligned_empty, is_aligned
+from arrayx._base.runtime import load_jax
+from arrayx._base.shapes import Spec
+from arrayx._lazy.counters import counters
+from arrayx._lazy.graph import Node
+
+# Writing into fresh pages can take several times as long as the computation, so outputs go into the
+# buffers of dead arrays. The pool keeps the newest of those.
+POOL_BYTES = min(1 << 29, PHYSICAL_MEMORY // 16)
+POOL_ENTRIES = 64
+
+_pool: deque[tuple[Spec, Device, Any]] = deque(maxlen=POOL_ENTRIES)
+
+
+class Buffer:
+    """A JAX array that one node owns."""
+
+    __slots__ = ("array", "exported")
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+        self.exported = False  # whether another library has been given its memory
+
+
+class Recyclable(Buffer):
+    """A large host buffer, which joins the pool when its node dies.
+
+    A NumPy view of it may outlive the node. That is safe: XLA does not write into a donated host buffer
+    while such a view exists, and allocates instead.
+    """
+
+    __slots__ = ("spec", "device")
+
+    def __init__(self, array: Any, spec: Spec, device: Device) -> None:
+        super().__init__(array)
+        self.spec, self.device = spec, device
+
+    def __del__(self, pool: Any = _pool, limit: int = POOL_BYTES) -> None:
+        # This runs on any thread and at any point, so it takes no lock and uses only atomic operations.
+        if self.array is None or self.exported or self.spec.nbytes > limit:
+            return
+        pool.append((self.spec, self.device, self.array))
+        try:
+            while sum(entry[0].nbytes for entry in pool.copy()) > limit:
+                pool.popleft()
+        except IndexError:
+            pass
+
+
+def adopt(node: Node, array: Any) -> None:
+    """Give a program's output to its node."""
+    if node.device._host and node.spec.nbytes >= LARGE:
+        node.buffer = Recyclable(array, node.spec, node.device)
+    else:
+        node.buffer = Buffer(array)
+
+
+def scratch(spec: Spec, device: Device) -> Any:
+    """Memory to donate for an output: from the pool if it has any that fits."""
+    try:
+        for _ in range(len(_pool)):
+            entry = _pool.pop()
+            if entry[0] == spec and entry[1] is device:
+                return entry[2]
+            _pool.appendleft(entry)
+    except IndexError:
+        pass
+    return aligned_empty(spec.shape, spec.dtype._numpy)
+
+
+def empty_pool() -> None:
+    _pool.clear()
+
+
+def host_value(node: Node) -> NDArray:
+    """The data of a finished node, as an ndarray that must not be written to."""
+    if node.value is not None:
+        return node.value  # type: ignore[no-any-return]
+    if node.error is not None:
+        raise fresh(node.error)
+    value = np.asarray(node.buffer.array)
+    if node.device._host or not node.shape:
+        node.value = value
+    if not node.device._host:
+        counters["transfers"] += 1
+    return value
+
+
+def argument(node: Node) -> Any:
+    """The data of a finished node, as a compiled program takes it."""
+    if node.buffer is not None:
+        return node.buffer.array
+    if not node.device._host:
+        return device_value(node)
+    value = node.value
+    if value.nbytes >= LARGE and not is_aligned(value):
+        value = aligned_copy(value)
+        if 0 not in node.value.strides:  # a broadcast is better kept small
+            node.value = value
+    return value
+
+
+def device_value(node: Node) -> Any:
+    """The data of a finished node, as a JAX array."""
+    if node.buffer is None:
+        jax = load_jax()
+        with jax.enable_x64(True):
+            node.buffer = Buffer(jax.device_put(host_value(node), node.device._target))
+        if node.shape and not node.device._host:
+            node.value = None
+    return node.buffer.array
+
+
+def fresh(error: BaseException) -> BaseException:
+    """A copy of a stored error to raise, so that tracebacks and their frames do not pile up on it."""
+    kind = MemoryError if isinstance(error, MemoryError) else type(error)
+    return kind(str(error))

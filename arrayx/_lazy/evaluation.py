@@ -1,0 +1,145 @@
+"""Running the pending graph that a value needs."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Sequence
+
+from arrayx._base.devices import Device
+from arrayx._base.errors import quiet
+from arrayx._base.memory import PHYSICAL_MEMORY, NDArray
+from arrayx._base.runtime import forked_after_start, load_jax
+from arrayx._base.settings import COMPILE
+from arrayx._lazy import placement
+from arrayx._lazy.buffers import fresh, host_value
+from arrayx._lazy.counters import counters
+from arrayx._lazy.graph import Node, topological
+from arrayx._lazy.interpreter import interpret, run_node
+from arrayx._lazy.structure import Graph
+
+# Guards the finishing of nodes, and the caches. Recording needs no lock: it only adds references.
+lock = threading.RLock()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit
+    )  # type: ignore[attr-defined]
+
+
+def mode_for(device: Device) -> str:
+    """`auto`, `always` or `never`: when graphs on this device are compiled."""
+    return COMPILE.get() if device._host else "always"
+
+
+def compute(targets: Sequence[Node]) -> None:
+    """Finish `targets`, which are on one device. Errors that depend on values are stored, not raised."""
+    if forked_after_start():
+        load_jax()
+    device = targets[0].device
+    mode = mode_for(device)
+    with lock:
+        order = topological(targets)
+        if not order:
+            return
+        work, mixed = 0.0, len(order) > placement.MAX_PROGRAM_NODES
+        for op in [node.op for node in order]:
+            assert op is not None
+            work += op.cost
+            mixed = mixed or op.prim.xla is None or (mode == "auto" and (op.prefers_numpy or op.is_view))
+        if mode == "never" or (mode == "auto" and work < placement.CALL):
+            _interpret(order)
+            return
+        wanted = set(map(id, targets))
+        if not mixed:
+            _run(order, wanted, device, mode)
+            return
+        if mode == "auto":
+            wanted = _sources(targets)
+        parts = placement.stages(order, mode == "auto")[::-1]
+        order.clear()
+        while parts:
+            on_numpy = parts[-1][0]
+            # Earlier parts leave views pending, and this takes up those that are needed now.
+            order = topological(parts.pop()[1])
+            if on_numpy:
+                counters["host_fallbacks"] += sum(node.op.prim.xla is None for node in order if node.op)
+                _interpret(order)
+            elif order:
+                _run(order, wanted, device, mode)
+        if order := topological(targets):
+            _interpret(order)
+
+
+def _sources(targets: Sequence[Node]) -> set[int]:
+    """The ids of what `targets` are views of. NumPy takes a view for free, where a program would copy."""
+    sources = set()
+    for node in targets:
+        while node.op is not None and node.op.is_view:
+            node = node.args[0]
+        sources.add(id(node))
+    return sources
+
+
+def _interpret(order: list[Node]) -> None:
+    counters["interpreted_runs"] += 1
+    quiet().run(interpret, order)
+
+
+def _run(order: list[Node], wanted: set[int], device: Device, mode: str) -> None:
+    """Run nodes that XLA can express: as one program, if that pays."""
+    graph = Graph(order)
+    if any(node.error is not None for node in graph.inputs):
+        del graph
+        _pass_errors_on(order)
+        if order:
+            _run(order, wanted, device, mode)
+        return
+    outputs = graph.visible(wanted)
+    if not outputs:
+        return
+    structure = graph.structure(outputs, _donatable(graph))
+    if device._host:
+        _check_fits(graph, outputs)
+    program = placement.program_for(structure, device, mode == "always")
+    if program is None:
+        del graph
+        _interpret(order)
+    else:
+        program.run(graph.inputs, graph.starts, [order[position] for position in outputs])
+        order.clear()
+
+
+def _donatable(graph: Graph) -> tuple[int, ...]:
+    dead = graph.dead_inputs()
+    return tuple([k for k in dead if not getattr(graph.inputs[k].buffer, "exported", False)])
+
+
+def _check_fits(graph: Graph, outputs: tuple[int, ...]) -> None:
+    for position in outputs:
+        op = graph.instructions[position][0]
+        if op.nbytes > PHYSICAL_MEMORY:
+            raise MemoryError(f"{op.prim.name}: a result of shape {op.spec.shape} does not fit in memory")
+
+
+def _pass_errors_on(order: list[Node]) -> None:
+    """Finish the nodes that depend on a failed one, and take them out of `order`."""
+    for node in order:
+        if any(arg.error is not None for arg in node.args):
+            run_node(node)
+    order[:] = [node for node in order if node.op is not None]
+
+
+def settle(node: Node) -> None:
+    """Finish a node, and raise its error if it has one."""
+    if node.op is not None:
+        compute((node,))
+    if node.error is not None:
+        raise fresh(node.error)
+
+
+def read(node: Node) -> NDArray:
+    """The value of a node, as an ndarray that must not be written to."""
+    if node.op is not None:
+        compute((node,))
+    return host_value(node)

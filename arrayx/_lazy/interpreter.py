@@ -1,0 +1,82 @@
+"""Running a pending graph node by node on the NumPy kernels."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from arrayx._base.memory import LARGE, aligned_empty, holds_alone
+from arrayx._base.shapes import Spec
+from arrayx._lazy.buffers import fresh, host_value
+from arrayx._lazy.graph import Node, Op
+
+# Errors that come from the values, so that trying again would raise them again.
+_OF_THE_VALUES = (IndexError, ValueError, ArithmeticError)
+
+
+def _references(args: tuple[Any, ...], k: int) -> int:
+    return sys.getrefcount(args[k])
+
+
+_ONE_USE = _references((object(),), 0)
+
+
+def _reusable(node: Node, k: int) -> bool:
+    """Whether operand `k` dies with this operation and its memory fits the result."""
+    return (
+        _references(node.args, k) == _ONE_USE
+        and node.args[k].spec == node.spec
+        and node.args[k].buffer is None
+        and holds_alone(node.args[k])
+    )
+
+
+def _overwrite(node: Node, k: int, kernel: Any, *values: Any, **params: Any) -> None:
+    # If the kernel is interrupted, the operand is neither old nor new, and must not be read as either.
+    source = node.args[k]
+    source.value, source.error = None, RuntimeError("xla: the computation of this array was interrupted")
+    kernel(*values, **params)
+
+
+def _evaluate(node: Node, op: Op) -> Any:
+    prim = op.prim
+    if op.nbytes >= LARGE:
+        if prim.ufunc:
+            k = next((k for k in range(len(node.args)) if _reusable(node, k)), None)
+            values = [host_value(arg) for arg in node.args]
+            if k is None:
+                return prim.numpy(*values, out=aligned_empty(node.shape, node.dtype._numpy), **node.params)
+            _overwrite(node, k, prim.numpy, *values, out=values[k], **node.params)
+            return values[k]
+        if prim.in_place is not None and _reusable(node, 0):
+            values = [host_value(arg) for arg in node.args]
+            _overwrite(node, 0, prim.in_place, *values, **node.params)
+            return values[0]
+    return prim.numpy(*[host_value(arg) for arg in node.args], **node.params)
+
+
+def run_node(node: Node) -> None:
+    """Finish one node whose operands are finished. Call it inside `quiet()`."""
+    op = node.op
+    assert op is not None
+    for arg in node.args:
+        if arg.error is not None:
+            node.error = arg.error
+            break
+    else:
+        try:
+            value = _evaluate(node, op)
+        except _OF_THE_VALUES as error:
+            node.error = fresh(error)
+        else:
+            node.value = np.asarray(value) if type(op.spec) is Spec else value
+    node.op, node.args, node.load = None, (), 0
+
+
+def interpret(order: list[Node]) -> None:
+    """Finish all of `order` and empty it, so that each intermediate is freed after its last use."""
+    order.reverse()
+    while order:
+        run_node(order.pop())

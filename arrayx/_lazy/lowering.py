@@ -1,0 +1,137 @@
+"""Turning a graph's structure into a function that JAX can compile."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from arrayx._base.errors import quiet
+from arrayx._base.runtime import load_jax
+from arrayx._base.shapes import Spec
+from arrayx._lazy.counters import counters
+from arrayx._lazy.graph import Op
+from arrayx._lazy.structure import Structure
+
+
+class Check(NamedTuple):
+    """An error that instruction `position` raises for some values."""
+
+    position: int
+    error: type[Exception]
+    message: str  # `{}` stands for the offending value
+
+
+class Lowering:
+    """What a primitive's `xla` rule is given as `j`: JAX's namespaces, and services of the program."""
+
+    def __init__(self, platform: str, zero: Any) -> None:
+        self.jax = load_jax()
+        self.lax, self.np, self.scipy = self.jax.lax, self.jax.numpy, self.jax.scipy
+        self.platform = platform
+        self.host = platform == "cpu"
+        self.checks: list[Check] = []
+        self.reports: list[Any] = []
+        self.position = 0
+        self._zero = zero
+
+    def rounded(self, product: Any) -> Any:
+        """A real floating product that the compiler cannot contract into the addition that uses it.
+
+        A run-time -0.0 takes the fused multiply-add instead, and changes no value.
+        """
+        if not self.np.issubdtype(product.dtype, self.np.floating):
+            return product
+        return product + self._zero.astype(product.dtype)
+
+    def check(self, bad: Any, error: type[Exception], message: str, values: Any = None) -> None:
+        """Make everything that depends on this result raise `error` if any of `bad` is true.
+
+        `values`, integers of the same shape, supply the first offender for `{}` in the message.
+        """
+        if bad.size:
+            offender = 0 if values is None else values.ravel()[self.np.argmax(bad.ravel())]
+            self.checks.append(Check(self.position, error, message))
+            self.reports.append(self.np.stack([self.np.any(bad), self.np.asarray(offender)], dtype=np.int64))
+
+    def apply(self, op: Op, operands: Sequence[Any], starts: Sequence[Any]) -> Any:
+        if op.prim.xla is None:
+            return self._call_back(op, operands)
+        extra = {} if op.prim.runtime is None else {"starts": starts}
+        result = op.prim.xla(self, *operands, **op.params, **extra)
+        if result is NotImplemented:
+            return self._call_back(op, operands)
+        if isinstance(op.spec, Spec):
+            return _conforming(result, op.spec, op)
+        return tuple(_conforming(part, spec, op) for part, spec in zip(result, op.spec, strict=True))
+
+    def _call_back(self, op: Op, operands: Sequence[Any]) -> Any:
+        types = abstract_value(op.spec) if isinstance(op.spec, Spec) else tuple(map(abstract_value, op.spec))
+        return self.jax.pure_callback(partial(_on_host, op), types, *operands)
+
+
+def _on_host(op: Op, *operands: Any) -> Any:
+    counters["host_fallbacks"] += 1
+    result = quiet().run(op.prim.numpy, *map(np.asarray, operands), **op.params)
+    return result if isinstance(op.spec, Spec) else tuple(result)
+
+
+def _conforming(result: Any, spec: Spec, op: Op) -> Any:
+    if result.shape != spec.shape or result.dtype != spec.dtype._numpy:
+        raise RuntimeError(
+            f"{op.prim.name}: lowered to {result.dtype}{result.shape}, but its rule says {spec}"
+        )
+    return result
+
+
+def abstract_value(spec: Spec, sharding: Any = None) -> Any:
+    return load_jax().ShapeDtypeStruct(spec.shape, spec.dtype._numpy, sharding=sharding)
+
+
+class Signature:
+    """How a structure's inputs are passed: arrays one by one, then the packs of scalars.
+
+    Every argument costs microseconds, so scalars go together. The first pack holds the run-time integers,
+    after a zero from which `Lowering.rounded` makes its -0.0.
+    """
+
+    def __init__(self, structure: Structure) -> None:
+        self.structure = structure
+        scalars = set(structure.scalars)
+        self.arrays = [k for k in range(len(structure.inputs)) if k not in scalars]
+        self.packs: dict[np.dtype[Any], list[int]] = {}
+        for k in structure.scalars:
+            self.packs.setdefault(structure.inputs[k].dtype._numpy, []).append(k)
+        self.checks: list[Check] = []
+
+    def abstract_arguments(self, sharding: Any = None) -> list[Any]:
+        make = partial(load_jax().ShapeDtypeStruct, sharding=sharding)
+        integers = 1 + sum(count for _, count in self.structure.starts)
+        return [
+            *(abstract_value(self.structure.inputs[k], sharding) for k in self.arrays),
+            make((integers,), np.int64),
+            *(make((len(members),), dtype) for dtype, members in self.packs.items()),
+        ]
+
+    def evaluate(self, platform: str, *arguments: Any) -> list[Any]:
+        """The outputs, and after them one array that reports on the checks, if there are any."""
+        structure = self.structure
+        integers, *packs = arguments[len(self.arrays) :]
+        inputs = dict(zip(self.arrays, arguments))
+        for pack, members in zip(packs, self.packs.values()):
+            inputs.update((k, pack[slot]) for slot, k in enumerate(members))
+        starts, cursor = {}, 1
+        for position, count in structure.starts:
+            starts[position] = [integers[cursor + k] for k in range(count)]
+            cursor += count
+
+        j = Lowering(platform, -integers[0].astype(np.float32))
+        values: list[Any] = []
+        for j.position, (op, numbers) in enumerate(structure.instructions):
+            operands = [values[n] if n >= 0 else inputs[~n] for n in numbers]
+            values.append(j.apply(op, operands, starts.get(j.position, ())))
+        self.checks = j.checks
+        outputs = [values[n] if n >= 0 else inputs[~n] for n in structure.outputs]
+        return [*outputs, j.np.stack(j.reports)] if j.checks else outputs

@@ -1,0 +1,131 @@
+"""A compiled XLA program."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from arrayx._base.devices import Device
+from arrayx._base.memory import LARGE
+from arrayx._base.runtime import load_jax
+from arrayx._base.shapes import Spec
+from arrayx._lazy import buffers
+from arrayx._lazy.counters import counters
+from arrayx._lazy.graph import Node
+from arrayx._lazy.lowering import Signature, abstract_value
+from arrayx._lazy.structure import Structure
+
+COMPILER_OPTIONS = {
+    # The algebraic simplifier rewrites (x + 1) - 1, log(exp(x)) and sqrt(x * x), which changes results.
+    "xla_disable_hlo_passes": "algsimp",
+    # Half-precision intermediates round as they do one operation at a time.
+    "xla_allow_excess_precision": False,
+}
+
+
+# An output of the last program that each device was given. Programs run asynchronously, in order.
+_latest: dict[Device, weakref.ref[Any]] = {}
+
+
+def wait_for_programs() -> None:
+    for reference in list(_latest.values()):
+        if (array := reference()) is not None and not array.is_deleted():
+            array.block_until_ready()
+
+
+class Program:
+    """One structure, compiled for one device."""
+
+    def __init__(self, structure: Structure, device: Device) -> None:
+        jax = load_jax()
+        self.structure, self.device = structure, device
+        self.signature = Signature(structure)
+        self.output_specs: list[Spec] = [
+            structure.instructions[n][0].spec if n >= 0 else structure.inputs[~n] for n in structure.outputs
+        ]
+        self.donated, self.scratch = self._plan_memory()
+        sharding = jax.sharding.SingleDeviceSharding(device._target)
+        arguments = self.signature.abstract_arguments(sharding)
+        count = len(arguments)
+        arguments += [abstract_value(spec, sharding) for spec in self.scratch]
+        donate = [*map(self.signature.arrays.index, self.donated), *range(count, len(arguments))]
+
+        def fused(*values: Any) -> list[Any]:
+            return self.signature.evaluate(device._target.platform, *values[:count])
+
+        # The user's own JAX settings for promotion must not reach the lowerings.
+        with jax.enable_x64(True), jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+            lowered = jax.jit(fused, donate_argnums=donate, keep_unused=True).lower(*arguments)
+            self._executable = lowered.compile(COMPILER_OPTIONS)
+        counters["compiles"] += 1
+
+    def _plan_memory(self) -> tuple[list[int], list[Spec]]:
+        """Which inputs give their memory to an output, and which outputs take theirs from the pool."""
+        spare = list(self.structure.dead)
+        donated, scratch = [], []
+        for spec in self.output_specs:
+            match = next((k for k in spare if self.structure.inputs[k] == spec), None)
+            if match is not None:
+                spare.remove(match)
+                donated.append(match)
+            elif self.device._host and LARGE * 8 <= spec.nbytes <= buffers.POOL_BYTES:
+                scratch.append(spec)
+        return donated, scratch
+
+    def run(self, inputs: Sequence[Node], starts: Sequence[int], outputs: Sequence[Node]) -> None:
+        """Compute from finished `inputs`, and finish `outputs` with their data or their error."""
+        jax = load_jax()
+        signature = self.signature
+        arguments = [buffers.argument(inputs[k]) for k in signature.arrays]
+        arguments.append(np.array([0, *starts], np.int64))
+        for dtype, members in signature.packs.items():
+            arguments.append(np.array([buffers.host_value(inputs[k]) for k in members], dtype))
+        for spec in self.scratch:
+            arguments.append(buffers.scratch(spec, self.device))
+        for k in self.donated:
+            if inputs[k].buffer is not None:
+                inputs[k].value = None  # our own view of the buffer would block its donation
+        try:
+            with jax.enable_x64(True):
+                results = self._executable(*arguments)
+            self._finish(results, outputs)
+            _latest[self.device] = weakref.ref(results[0])
+        finally:
+            for k in self.donated:
+                _retire(inputs[k])
+        counters["compiled_runs"] += 1
+
+    def _finish(self, results: list[Any], outputs: Sequence[Node]) -> None:
+        errors = self._errors(np.asarray(results[-1])) if self.signature.checks else {}
+        for node, number, result in zip(outputs, self.structure.outputs, results):
+            if number in errors:
+                node.error = errors[number]
+            else:
+                buffers.adopt(node, result)
+            node.op, node.args, node.load = None, (), 0
+
+    def _errors(self, reports: Any) -> dict[int, Exception]:
+        """The error of each instruction that failed a check or depends on one that did."""
+        errors: dict[int, Exception] = {}
+        for check, (failed, offender) in zip(self.signature.checks, reports):
+            if failed:
+                errors.setdefault(check.position, check.error(check.message.format(offender)))
+        if errors:
+            for position, (_, operands) in enumerate(self.structure.instructions):
+                cause = next((errors[n] for n in operands if n in errors), None)
+                if cause is not None:
+                    errors[position] = cause
+        return errors
+
+
+def _retire(node: Node) -> None:
+    """Mark an input whose memory went to a program. Only an interrupted run leaves anything that needs it."""
+    if node.buffer is not None and node.buffer.array.is_deleted():
+        node.buffer.array = None
+        node.buffer = node.value = None
+        node.error = RuntimeError(
+            "xla: this array's memory was being reused when its computation was interrupted"
+        )

@@ -1,0 +1,104 @@
+"""Adding operations to the pending graph, and keeping that graph bounded."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+from arrayx._base.devices import Device
+from arrayx._base.primitive import Params, Record
+from arrayx._base.shapes import Spec
+from arrayx._lazy.evaluation import compute, lock
+from arrayx._lazy.graph import PICK, Node, Op, intern_op, topological
+from arrayx._lazy.placement import MAX_PROGRAM_NODES
+
+# A node's `load` is the heaviest path below it, where a step weighs the bytes of the other operands that it
+# keeps alive, and at least `_STEP`. One number so caps both the depth and the bytes held, and it does not
+# depend on which arrays are still alive, which the cycle collector decides.
+MAX_BYTES_HELD = 1 << 29
+_STEP = MAX_BYTES_HELD // (MAX_PROGRAM_NODES // 2)
+
+_recorded: list[weakref.ref[Node]] = []
+_prune_at = 1024
+
+
+def op_for(prim: Record, specs: Sequence[Spec], params: Params) -> tuple[Op, tuple[int, ...]]:
+    """The interned operation, and its run-time integers. Raises if the operands do not fit."""
+    if prim.runtime is None:
+        return intern_op(prim, tuple(params.items()) if params else (), *specs), ()
+    static, starts = prim.runtime(*specs, **params)
+    return intern_op(prim, tuple(static.items()), *specs), starts
+
+
+def make_node(prim: Record, args: Sequence[Node], params: Params, device: Device, kind: type[Node]) -> Any:
+    """The pending node of one operation; a list of them for a primitive with several results."""
+    node = kind()
+    op, node.starts = op_for(prim, [arg.spec for arg in args], params)
+    node.op, node.params, node.args, node.device = op, params, tuple(args), device
+    node.value = node.buffer = node.error = None
+    node.spec = spec = op.spec
+    node.load = 0
+    if type(spec) is Spec:
+        node.shape, node.dtype = spec
+        return node
+    picks = [make_node(PICK, (node,), {"index": k}, device, kind) for k in range(len(spec))]
+    node.picks = list(map(weakref.ref, picks))
+    return picks
+
+
+def record(prim: Record, args: Sequence[Node], params: Params, device: Device) -> Any:
+    """Add one operation to the pending graph."""
+    result = make_node(prim, args, params, device, Node)
+    heaviest = args[0]
+    load = heaviest.load + _STEP
+    if len(args) > 1:
+        for arg in args:
+            if arg.load > heaviest.load:
+                heaviest = arg
+        load = heaviest.load + max(_STEP, sum([_bytes_held(arg) for arg in args if arg is not heaviest]))
+    nodes = result if type(result) is list else (result,)
+    for node in nodes:
+        node.load = load
+        _recorded.append(weakref.ref(node))
+    if load > MAX_BYTES_HELD:
+        _relieve(nodes)
+    if len(_recorded) > _prune_at:
+        _prune()
+    return result
+
+
+def _bytes_held(node: Node) -> int:
+    op = node.op
+    return node.spec.nbytes if op is None else op.operand_specs[0].nbytes if op.is_view else op.nbytes
+
+
+def _relieve(nodes: Sequence[Node]) -> None:
+    """Run a graph that the estimate says is too large, if a count agrees."""
+    with lock:
+        order = topological(nodes)
+        inputs = {id(arg): arg.spec.nbytes for node in order for arg in node.args if arg.op is None}
+        count = len(order)
+        del order
+    # A few inputs are never too many, however large: running early would only cost the fusion.
+    limit = max(MAX_BYTES_HELD, 8 * max(inputs.values(), default=0))
+    if count >= MAX_PROGRAM_NODES // 4 or sum(inputs.values()) > limit:
+        compute(nodes)
+    else:
+        for node in nodes:
+            node.load = count * _STEP
+
+
+def _prune() -> None:
+    global _prune_at
+    with lock:
+        count = len(_recorded)  # other threads may append meanwhile
+        _recorded[:count] = [ref for ref in _recorded[:count] if (node := ref()) and node.op is not None]
+        _prune_at = 2 * len(_recorded) + 1024
+
+
+def live_nodes() -> list[Node]:
+    """Every live node that is pending, oldest first."""
+    with lock:
+        _prune()
+        return [node for ref in _recorded if (node := ref()) is not None]

@@ -1,0 +1,35 @@
+"""Running everything that is pending."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from arrayx._base.devices import Device
+from arrayx._lazy.evaluation import compute, lock
+from arrayx._lazy.graph import Node, holders
+from arrayx._lazy.program import wait_for_programs
+from arrayx._lazy.recording import live_nodes
+
+
+def _held_from_outside() -> list[Node]:
+    """The pending nodes that an array or the tape holds, as opposed to those that only feed other nodes."""
+    nodes = live_nodes()
+    uses = Counter([id(arg) for node in nodes for arg in node.args])
+    return [nodes[k] for k, count in enumerate(holders(nodes)) if count > uses[id(nodes[k])]]
+
+
+def sync(nodes: list[Node] | None, wait: bool) -> None:
+    """Compute `nodes`, or every live pending node, with one graph for each device."""
+    with lock:
+        if nodes is None:
+            nodes = _held_from_outside()
+        by_device: dict[Device, list[Node]] = {}
+        for node in nodes:
+            by_device.setdefault(node.device, []).append(node)
+        for group in by_device.values():
+            compute(group)
+    if wait:
+        for node in nodes:
+            if node.buffer is not None:
+                node.buffer.array.block_until_ready()
+        wait_for_programs()

@@ -1,0 +1,136 @@
+"""Constructors for primitives that work element by element."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from arrayx._base import dtypes, shapes
+from arrayx._base.dtypes import DType
+from arrayx._base.memory import NDArray
+from arrayx._base.primitive import Forward, Function
+from arrayx._base.shapes import Spec
+from arrayx._core.array import Array
+from arrayx._core.dispatch import Primitive
+from arrayx._prims.layout import batch_by_broadcasting, uniform
+
+# Domains: the dtype in which operands of each promoted dtype are computed. Others are refused.
+Domain = dict[DType, DType]
+
+
+def _domain(kinds: str, convert: Callable[[DType], DType] = lambda dtype: dtype) -> Domain:
+    return {dtype: convert(dtype) for dtype in dtypes.ALL if dtype._kind in kinds}
+
+
+def _bool_as_int8(dtype: DType) -> DType:
+    return dtypes.int8 if dtype is dtypes.bool else dtype
+
+
+ANY = _domain("biufc")
+REAL = _domain("biuf")
+SIGNED = _domain("iufc")
+NUMERIC = _domain("biufc", _bool_as_int8)
+REAL_NUMERIC = _domain("biuf", _bool_as_int8)
+BITS = _domain("biu")
+INTEGRAL = _domain("biu", _bool_as_int8)
+FLOATING = _domain("biufc", dtypes.floating_of)
+REAL_FLOATING = _domain("biuf", dtypes.floating_of)
+QUOTIENT = _domain("biufc", lambda dtype: dtype if dtype._inexact else dtypes.float64)
+LOGICAL = _domain("biufc", lambda dtype: dtypes.bool)
+
+
+class Pointwise(Primitive):
+    """A primitive whose operands have one dtype and broadcast together."""
+
+    domain: Domain
+    # The NumPy dtypes that need no conversion, and for which callers may run the kernel directly.
+    direct: frozenset[np.dtype[Any]]
+
+
+def as_ufunc(function: Function) -> Function:
+    """Give a plain NumPy function the `out=` and `order=` of a ufunc."""
+
+    def kernel(*operands: Any, out: NDArray | None = None, order: str = "C", **params: Any) -> Any:
+        result = function(*operands, **params)
+        if out is None:
+            return np.asarray(result, order="C")
+        out[...] = result
+        return out
+
+    return kernel
+
+
+def flat(g: Array) -> Array:
+    """The derivative of a function that is constant wherever it is continuous."""
+    return uniform(0, g.shape, g.dtype, g)
+
+
+def _as_vjp(derivative: Function) -> Function:
+    """The reverse rule for a derivative, given as a factor or, if it takes `g`, as that factor times `g`."""
+    signature = inspect.signature(derivative)
+    linear = "g" in signature.parameters
+
+    def vjp(g: Array, *values: Any) -> Any:
+        # With PyTorch's convention for complex numbers, the cotangent takes the conjugate derivative.
+        if not linear:
+            return g * derivative(*values).conj() if g.dtype.is_complex else g * derivative(*values)
+        return derivative(g.conj(), *values).conj() if g.dtype.is_complex else derivative(g, *values)
+
+    names = ["g", *(name for name in signature.parameters if name != "g")]
+    parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
+    vjp.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return derivative if len(names) == 1 and linear else vjp
+
+
+def pointwise(
+    name: str,
+    operands: Sequence[str],
+    *,
+    numpy: Function,
+    derivatives: Sequence[Function | None] = (),
+    domain: Domain = FLOATING,
+    result: Callable[[DType], DType] = lambda dtype: dtype,
+    **fields: Any,
+) -> Pointwise:
+    """A pointwise primitive. Unless it is holomorphic, it gives `vjp` in place of `derivatives`."""
+
+    def spec(*specs: Spec, **params: Any) -> Spec:
+        return Spec(shapes.broadcast(name, *[operand.shape for operand in specs]), result(specs[-1].dtype))
+
+    if derivatives:
+        fields = {
+            "vjp": [rule and _as_vjp(rule) for rule in derivatives],
+            "forward": Forward.POINTWISE,
+            **fields,
+        }
+    if flat in derivatives:
+        fields = {"mask": [(lambda g: g) if rule is not flat else flat for rule in derivatives], **fields}
+        fields = {"selects": True, "singular": any(rule is not flat for rule in derivatives), **fields}
+    if "vjp" in fields:
+        fields = {"mask": (lambda g: g,), "singular": True, **fields}
+    prim: Pointwise = Pointwise(
+        name,
+        operands=operands,
+        spec=spec,
+        numpy=numpy,
+        batch=batch_by_broadcasting(lambda: prim),
+        **{"ufunc": True, **fields},
+    )
+    prim.domain = domain
+    prim.direct = frozenset(
+        dtype._numpy for dtype in dtypes.STANDARD if prim.ufunc and domain.get(dtype) is dtype
+    )
+    return prim
+
+
+def unary(name: str, *, derivative: Function | None = None, **fields: Any) -> Pointwise:
+    """A pointwise primitive of `x`."""
+    return pointwise(name, ("x",), derivatives=(derivative,) if derivative else (), **fields)
+
+
+def binary(name: str, **fields: Any) -> Pointwise:
+    """A pointwise primitive of `x` and `y`."""
+    return pointwise(name, ("x", "y"), **fields)

@@ -1,0 +1,248 @@
+"""Reductions over axes, and running sums and products."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from arrayx._base import dtypes
+from arrayx._base.dtypes import DType
+from arrayx._base.memory import NDArray
+from arrayx._base.primitive import Forward, Function
+from arrayx._base.shapes import Shape, Spec, with_ones, with_size, without
+from arrayx._core.array import Array
+from arrayx._core.dispatch import Primitive
+from arrayx._prims.arithmetic import as_weights
+from arrayx._prims.layout import batch_by_shifting, broadcast, concat, inverse, permute, reshape, uniform
+from arrayx._prims.logic import choose, isnan
+from arrayx._prims.slicing import reverse, select, slice_along
+
+Axes = tuple[int, ...]
+
+
+def reduction(
+    name: str, *, result: Callable[[DType], DType] = lambda dtype: dtype, identity: bool = True, **fields: Any
+) -> Primitive:
+    """A primitive that removes `axes`, which are sorted. Without an `identity` they cannot be empty."""
+
+    def spec(x: Spec, axes: Axes) -> Spec:
+        if not identity and any(x.shape[axis] == 0 for axis in axes):
+            raise ValueError(f"{name}: shape {x.shape} has no elements along axes {axes}")
+        return Spec(without(x.shape, axes), result(x.dtype))
+
+    prim: Primitive = Primitive(name, spec=spec, batch=batch_by_shifting(lambda: prim), **fields)
+    return prim
+
+
+def kept(reduced: Array, shape: Shape, axes: Axes) -> Array:
+    """A reduction's result with its axes back at size 1."""
+    return reshape(reduced, shape=with_ones(shape, axes))
+
+
+def _spread(g: Array, operand_shape: Shape, axes: Axes) -> Array:
+    return broadcast(kept(g, operand_shape, axes), shape=operand_shape)
+
+
+reduce_sum = reduction(
+    "sum",
+    numpy=lambda x, axes: np.add.reduce(x, axes, x.dtype),
+    xla=lambda j, x, axes: j.np.sum(x, axes, dtype=x.dtype),
+    vjp=(_spread,),
+    forward=Forward.LINEAR,
+    mask=(_spread,),
+)
+
+reduce_any = reduction(
+    "any", numpy=lambda x, axes: np.logical_or.reduce(x, axes), xla=lambda j, x, axes: j.np.any(x, axes)
+)
+
+reduce_all = reduction(
+    "all", numpy=lambda x, axes: np.logical_and.reduce(x, axes), xla=lambda j, x, axes: j.np.all(x, axes)
+)
+
+
+def sum_to(g: Array, shape: Shape) -> Array:
+    """Undo broadcasting: add up a cotangent, or join a mask, until it has `shape`."""
+    have = g.shape
+    if have == shape:
+        return g
+    extra = len(have) - len(shape)
+    axes = (*range(extra), *[extra + k for k, size in enumerate(shape) if size != have[extra + k]])
+    if g.dtype in dtypes.HALVES:
+        total = reduce_sum(g.to(dtypes.float32), axes=axes).to(g.dtype)
+    else:
+        total = (reduce_any if g.dtype is dtypes.bool else reduce_sum)(g, axes=axes)
+    return total if total.shape == shape else reshape(total, shape=shape)
+
+
+def _attains(x: Array, out: Array, axes: Axes) -> Array:
+    return (x == kept(out, x.shape, axes)) | isnan(x)
+
+
+def _extreme_vjp(g: Array, x: Array, out: Array, axes: Axes) -> Array:
+    attains = _attains(x, out, axes)
+    return choose(attains, kept(g / reduce_sum(as_weights(attains, g), axes=axes), x.shape, axes), 0)
+
+
+def _extreme(name: str, ufunc: np.ufunc) -> Primitive:
+    return reduction(
+        name,
+        identity=False,
+        numpy=lambda x, axes: ufunc.reduce(x, axes),
+        xla=lambda j, x, axes: getattr(j.np, name)(x, axes),
+        vjp=(_extreme_vjp,),
+        mask=(lambda g, x, out, axes: kept(g, x.shape, axes) & _attains(x, out, axes),),
+        selects=True,
+    )
+
+
+reduce_max = _extreme("max", np.maximum)
+reduce_min = _extreme("min", np.minimum)
+
+
+def _position(name: str) -> Primitive:
+    """The position of an extreme along the one axis in `axes`."""
+    return reduction(
+        name,
+        result=lambda dtype: dtypes.int64,
+        identity=False,
+        numpy=lambda x, axes: getattr(x, name)(axes[0]),
+        xla=lambda j, x, axes: getattr(j.np, name)(x, axes[0]),
+    )
+
+
+argmax = _position("argmax")
+argmin = _position("argmin")
+
+
+def _squared_deviations(x: NDArray, axes: Axes) -> Any:
+    count = math.prod(x.shape[axis] for axis in axes)
+    centred = np.asarray(x - np.add.reduce(x, axes, keepdims=True) / count)
+    return np.add.reduce(np.square(centred, out=centred), axes)
+
+
+def _lower_squared_deviations(j: Any, x: Any, axes: Axes) -> Any:
+    count = math.prod(x.shape[axis] for axis in axes)
+    centred = x - j.np.sum(x, axes, keepdims=True) / count
+    return j.np.sum(centred * centred, axes)
+
+
+def _squared_deviations_vjp(g: Array, x: Array, axes: Axes) -> Array:
+    if not x.size:
+        return x
+    # Measured from one of the elements, constant data is exactly zero even where its mean is not exact.
+    first = select(x, key=tuple(range(1 if axis in axes else size) for axis, size in enumerate(x.shape)))
+    shifted = x - first
+    mean = reduce_sum(shifted, axes=axes) / (x.size // g.size)
+    return kept(g + g, x.shape, axes) * (shifted - kept(mean, x.shape, axes))
+
+
+# The sum of squared distances from the mean, of real numbers.
+squared_deviations = reduction(
+    "squared_deviations",
+    numpy=_squared_deviations,
+    xla=_lower_squared_deviations,
+    vjp=(_squared_deviations_vjp,),
+    mask=(_spread,),
+    singular=True,
+    cost=1.5,
+)
+
+
+def _shifted(x: Array, axis: int, by: int, filler: int) -> Array:
+    """`x` moved `by` places toward the end of an axis, or toward its start if negative."""
+    pad = uniform(filler, with_size(x.shape, axis, min(abs(by), x.shape[axis])), x.dtype, x)
+    if by > 0:
+        return concat(pad, slice_along(x, axis, slice(None, -by)), axis=axis)
+    return concat(slice_along(x, axis, slice(-by, None)), pad, axis=axis)
+
+
+def _product_before(x: Array, axis: int) -> Array:
+    return cumulative_prod(_shifted(x, axis, 1, 1), axis=axis)
+
+
+def _prod_vjp(g: Array, x: Array, axes: Axes) -> Array:
+    # The product of the other factors, found without dividing, so that zeros are no special case.
+    order = (*without(tuple(range(x.ndim)), axes), *axes)
+    moved = permute(x, axes=order)
+    rows = reshape(moved, shape=(*g.shape, math.prod(moved.shape[g.ndim :])))
+    others = _product_before(rows, g.ndim) * reverse(_product_before(reverse(rows, g.ndim), g.ndim), g.ndim)
+    return kept(g, x.shape, axes) * permute(reshape(others, shape=moved.shape), axes=inverse(order)).conj()
+
+
+reduce_prod = reduction(
+    "prod",
+    numpy=lambda x, axes: np.multiply.reduce(x, axes, x.dtype),
+    xla=lambda j, x, axes: j.np.prod(x, axes, dtype=x.dtype),
+    vjp=(_prod_vjp,),
+    mask=(_spread,),
+    singular=True,
+    cost=1.0,
+)
+
+
+def _running(name: str, ufunc: np.ufunc, lower: Function, **fields: Any) -> Primitive:
+    def kernel(x: NDArray, axis: int) -> Any:
+        if math.prod(x.shape[axis + 1 :]) < 256 or not x.size:
+            return ufunc.accumulate(x, axis, x.dtype)
+        # NumPy walks down the axis for one column at a time. Whole rows give the same bits, several times faster.
+        out = np.empty(x.shape, x.dtype)
+        rows, totals = np.moveaxis(x, axis, 0), np.moveaxis(out, axis, 0)
+        totals[0] = rows[0]
+        for k in range(1, len(rows)):
+            ufunc(totals[k - 1], rows[k], out=totals[k])
+        return out
+
+    prim: Primitive = Primitive(
+        name,
+        spec=lambda x, axis: x,
+        numpy=kernel,
+        xla=lower,
+        batch=batch_by_shifting(lambda: prim),
+        cost=2.0,
+        prefers_numpy=True,
+        **fields,
+    )
+    return prim
+
+
+def _sum_from_the_end(g: Array, axis: int) -> Array:
+    return reverse(cumulative_sum(reverse(g, axis), axis=axis), axis)
+
+
+def _any_from_the_end(g: Array, axis: int) -> Array:
+    return _sum_from_the_end(g.to(dtypes.int64), axis) > 0
+
+
+cumulative_sum: Primitive = _running(
+    "cumulative_sum",
+    np.add,
+    lambda j, x, axis: j.np.cumsum(x, axis, dtype=x.dtype),
+    vjp=(_sum_from_the_end,),
+    forward=Forward.LINEAR,
+    mask=(_any_from_the_end,),
+)
+
+
+def _cumulative_prod_vjp(g: Array, x: Array, axis: int) -> Array:
+    # Solves total[i] = g[i] + x[i + 1] * total[i + 1] by doubling. Nothing is divided, so zeros are fine.
+    x = x.conj()
+    total, factor, reach = g, _shifted(x, axis, -1, 0), 1
+    while reach < x.shape[axis]:
+        total = total + factor * _shifted(total, axis, -reach, 0)
+        factor = factor * _shifted(factor, axis, -reach, 0)
+        reach *= 2
+    return _product_before(x, axis) * total
+
+
+cumulative_prod: Primitive = _running(
+    "cumulative_prod",
+    np.multiply,
+    lambda j, x, axis: j.np.cumprod(x, axis, dtype=x.dtype),
+    vjp=(_cumulative_prod_vjp,),
+    mask=(_any_from_the_end,),
+    singular=True,
+)

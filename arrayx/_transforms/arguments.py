@@ -1,0 +1,87 @@
+"""Arrays on their way into a transform and out of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from arrayx._alias.views import unshared
+from arrayx._api.conversion import placed
+from arrayx._api.operands import OPERAND_TYPES, as_array, converted
+from arrayx._base import trees
+from arrayx._core.array import Array, wrap
+from arrayx._core.dispatch import live
+from arrayx._core.snapshots import tracked_snapshot
+from arrayx._core.tracers import Level, Tracer
+
+Argnums = int | Sequence[int]
+
+
+def entering(value: Any, op: str) -> Array:
+    """An argument as an array that no later write changes."""
+    if not isinstance(value, OPERAND_TYPES):
+        raise TypeError(
+            f"{op}: expected arrays or numbers, in tuples, lists or dicts, not {type(value).__name__}"
+        )
+    x = live(as_array(value, op))
+    if isinstance(x._data, Tracer):
+        x._data.level.check_alive(op)
+    return tracked_snapshot(x)
+
+
+def differentiable(value: Any, op: str) -> Array:
+    x = entering(value, op)
+    if not x.dtype._inexact:
+        raise TypeError(
+            f"{op}: cannot differentiate with respect to {x.dtype.name}; convert it to a floating dtype"
+        )
+    return x
+
+
+def boxed(tracer: Tracer) -> Array:
+    return wrap(tracer, tracer.inner._committed)
+
+
+def lowered(level: Level, x: Array) -> Array:
+    """An up-to-date array as the levels below `level` see it."""
+    return x._data.inner if level.owns(x) else x
+
+
+def leaving(level: Level, tree: Any) -> Any:
+    """A tree of side results, with its arrays taken out of a level that is still running."""
+    return trees.mapped(lambda x: unshared(lowered(level, live(x))) if isinstance(x, Array) else x, tree)
+
+
+def like(value: Any, x: Array, op: str, what: str) -> Array:
+    """A tangent or cotangent for `x`, in its dtype and on its device."""
+    given = entering(value, op)
+    if given.shape != x.shape:
+        raise ValueError(f"{op}: a {what} has shape {given.shape}, and its array {x.shape}")
+    return placed(converted(given, x.dtype, op), x.device)
+
+
+def split_aux(result: Any, has_aux: bool, op: str) -> tuple[Any, Any]:
+    if not has_aux:
+        return result, None
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise TypeError(f"{op}: with has_aux=True the function must return a pair, (output, aux)")
+    return result[0], result[1]
+
+
+def of_some(
+    function: Callable[..., Any], argnums: Argnums, args: Sequence[Any], kwargs: dict[str, Any], op: str
+) -> tuple[Callable[..., Any], list[Any]]:
+    """The function of only the arguments at `argnums`, and those arguments."""
+    places = [argnums] if isinstance(argnums, int) else list(argnums)
+    if not all(-len(args) <= place < len(args) for place in places):
+        raise TypeError(f"{op}: argnums is {argnums}, but {len(args)} positional arguments were given")
+    if len({place % len(args) for place in places}) != len(places):
+        raise ValueError(f"{op}: argnums {argnums} names one argument twice")
+
+    def partial(*chosen: Any) -> Any:
+        merged = list(args)
+        for place, value in zip(places, chosen):
+            merged[place] = value
+        return function(*merged, **kwargs)
+
+    return partial, [args[place] for place in places]

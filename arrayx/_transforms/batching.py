@@ -1,0 +1,94 @@
+"""`vmap`: running a function on all rows at once, through each primitive's batching rule."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from arrayx._alias.views import unshared
+from arrayx._base import trees
+from arrayx._base.primitive import Params
+from arrayx._base.shapes import as_axis
+from arrayx._core.array import Array
+from arrayx._core.dispatch import Primitive
+from arrayx._core.payloads import spec_of
+from arrayx._core.tracers import Level, Tracer
+from arrayx._lazy.recording import op_for
+from arrayx._prims.layout import fill, move_axis
+from arrayx._transforms import arguments
+
+
+class _Batched(Tracer):
+    """One row of `inner`, whose first axis is the batch."""
+
+    __slots__ = ()
+
+    def __init__(self, level: Level, inner: Array) -> None:
+        super().__init__(level, inner)
+        self.shape = self.shape[1:]
+
+    def around(self, inner: Array) -> Any:
+        return _Batched(self.level, inner)
+
+
+class _Batching(Level):
+    def batched(self, inner: Array) -> Array:
+        return arguments.boxed(_Batched(self, inner))
+
+    def process(self, prim: Primitive, args: Sequence[Array], params: Params) -> Any:
+        if prim.relabel is None:
+            op_for(prim, [spec_of(x._data) for x in args], params)  # errors speak of one row's shapes
+        out = prim.batch([arguments.lowered(self, x) for x in args], list(map(self.owns, args)), **params)
+        return tuple(map(self.batched, out)) if type(out) is tuple else self.batched(out)
+
+
+def _unbatched(level: _Batching, leaf: Any, axis: int | None, size: int) -> Any:
+    if axis is None and not isinstance(leaf, Array):
+        return leaf
+    y = arguments.entering(leaf, "vmap")
+    if axis is None:
+        if level.owns(y):
+            raise ValueError("vmap: out_axes is None for a result that differs from row to row")
+        return unshared(y)
+    rows = y._data.inner if level.owns(y) else fill(y, shape=(size, *y.shape))
+    return unshared(move_axis(rows, 0, as_axis(axis, rows.ndim, "vmap: out_axes")))
+
+
+def vmap(
+    fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, *, axis_size: int | None = None
+) -> Callable[..., Any]:
+    """A function that applies `fun` to each row of its arguments, and stacks the results.
+
+    `in_axes` says which axis holds the rows: one integer for all arguments, or a tuple or tree of integers,
+    with None for what every row shares. Keyword arguments use axis 0. `out_axes` does the same for the
+    results. A write to a mapped argument stays inside.
+    """
+
+    @functools.wraps(fun, updated=())
+    def transformed(*args: Any, **kwargs: Any) -> Any:
+        leaves, structure = trees.flatten((args, kwargs))
+        axes = trees.matching(trees.flatten(args)[1], in_axes, "vmap: in_axes", prefix=True)
+        axes += [0] * (len(leaves) - len(axes))
+        rows = {}
+        for k, (leaf, axis) in enumerate(zip(leaves, axes)):
+            if axis is not None:
+                x = arguments.entering(leaf, "vmap")
+                rows[k] = move_axis(x, as_axis(axis, x.ndim, "vmap: in_axes"), 0)
+        sizes = {x.shape[0] for x in rows.values()} | ({axis_size} if axis_size is not None else set())
+        if len(sizes) != 1:
+            found = f"their sizes are {sorted(sizes)}" if sizes else "no argument is mapped"
+            raise ValueError(f"vmap: the mapped axes must have one size, but {found}")
+        (size,) = sizes
+
+        level = _Batching("vmap")
+        with level:
+            inputs = [level.batched(rows[k]) if k in rows else leaf for k, leaf in enumerate(leaves)]
+            args, kwargs = trees.unflatten(structure, inputs)
+            leaves, structure = trees.flatten(fun(*args, **kwargs))
+            axes = trees.matching(structure, out_axes, "vmap: out_axes", prefix=True)
+            return trees.unflatten(
+                structure, [_unbatched(level, leaf, axis, size) for leaf, axis in zip(leaves, axes)]
+            )
+
+    return transformed

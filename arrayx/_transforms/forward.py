@@ -1,0 +1,117 @@
+"""Forward mode. Every rule is derived from the primitive's record, as its `forward` field says."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from arrayx._alias.views import unshared
+from arrayx._api.creation import zeros_like
+from arrayx._base import trees
+from arrayx._base.primitive import Forward, Params
+from arrayx._core.array import Array
+from arrayx._core.dispatch import Primitive, bind
+from arrayx._core.tracers import Level, Tracer, protected
+from arrayx._prims.layout import broadcast, uniform
+from arrayx._transforms import arguments
+from arrayx._transforms.reverse import Linearization
+from arrayx.autograd._engine import apply_rules
+from arrayx.autograd._totals import densified
+
+
+class _Dual(Tracer):
+    __slots__ = ("tangent",)
+
+    tangent: Array
+
+
+def _zeros(x: Array) -> Array:
+    return uniform(0, x.shape, x.dtype, x)
+
+
+def _push(
+    prim: Primitive, primals: list[Array], tangents: dict[int, Array], out: Any, params: Params
+) -> list[Array]:
+    """The tangent of each floating result."""
+    context = primals, out, [x.shape for x in primals], params
+    if prim.forward is Forward.LINEAR:
+        operands = [
+            tangents[i] if i in tangents else _zeros(x) if prim.vjp_rule(i) else x
+            for i, x in enumerate(primals)
+        ]
+        return [bind(prim, operands, params)]
+    if prim.forward is Forward.TRANSPOSE:
+        return _transposed(prim, tangents, context)
+    terms = []
+    for i, t in tangents.items():
+        if prim.forward is Forward.MULTILINEAR:
+            terms.append(bind(prim, [*primals[:i], t, *primals[i + 1 :]], params))
+        else:
+            (term,) = apply_rules(prim, prim.vjp_rules, t.conj() if t.dtype.is_complex else t, [i], *context)
+            terms.append(term.conj() if t.dtype.is_complex else term)
+    total = sum(terms[1:], terms[0])
+    return [total if total.shape == out.shape else broadcast(total, shape=out.shape)]
+
+
+def _transposed(prim: Primitive, tangents: dict[int, Array], context: Any) -> list[Array]:
+    primals, out = context[:2]
+    results = out if type(out) is tuple else (out,)
+
+    def reverse_rule(*cotangents: Array) -> list[Array]:
+        remaining = iter(cotangents)
+        g: Any = tuple(next(remaining) if y.dtype._inexact else None for y in results)
+        g = g if type(out) is tuple else g[0]
+        terms = apply_rules(prim, prim.vjp_rules, g, list(tangents), *context)
+        return [
+            _zeros(primals[i]) if term is None else densified(term, g, primals[i].shape)
+            for i, term in zip(tangents, terms)
+        ]
+
+    linear = Linearization(reverse_rule, [_zeros(y) for y in results if y.dtype._inexact], False, "jvp")
+    return linear.pull_back(dict(enumerate(tangents.values())), retain=False)
+
+
+class _Pushing(Level):
+    differentiates = True
+
+    def dual(self, primal: Array, tangent: Array) -> Array:
+        tracer = _Dual(self, primal)
+        tracer.tangent = protected(tangent)
+        return arguments.boxed(tracer)
+
+    def process(self, prim: Primitive, args: Sequence[Array], params: Params) -> Any:
+        primals = [arguments.lowered(self, x) for x in args]
+        out = bind(prim, primals, params)
+        results = out if type(out) is tuple else (out,)
+        tangents = {i: x._data.tangent for i, x in enumerate(args) if self.owns(x) and prim.vjp_rule(i)}
+        if not tangents or not any(y.dtype._inexact for y in results):
+            return out
+        pushed = iter(_push(prim, primals, tangents, out, params))
+        duals = tuple(self.dual(y, next(pushed)) if y.dtype._inexact else y for y in results)
+        return duals if type(out) is tuple else duals[0]
+
+
+def jvp(
+    fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+) -> tuple[Any, ...]:
+    """`fun(*primals)`, and its derivative in the direction `tangents`.
+
+    With `has_aux`, `fun` returns `(output, aux)`, and `aux` comes third.
+    """
+    if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
+        raise TypeError("jvp: primals and tangents must be tuples, with one entry for each argument")
+    leaves, structure = trees.flatten(tuple(primals))
+    inputs = [arguments.differentiable(leaf, "jvp") for leaf in leaves]
+    given = trees.matching(structure, tangents, "jvp: the tangents")
+    level = _Pushing("jvp")
+    with level:
+        duals = [level.dual(x, arguments.like(t, x, "jvp", "tangent")) for x, t in zip(inputs, given)]
+        result, aux = arguments.split_aux(fun(*trees.unflatten(structure, duals)), has_aux, "jvp")
+        leaves, structure = trees.flatten(result)
+        outputs = [arguments.entering(leaf, "jvp") for leaf in leaves]
+        aux = arguments.leaving(level, aux)
+    values = trees.unflatten(structure, [unshared(arguments.lowered(level, y)) for y in outputs])
+    pushed = trees.unflatten(
+        structure, [unshared(y._data.tangent) if level.owns(y) else zeros_like(y) for y in outputs]
+    )
+    return (values, pushed, aux) if has_aux else (values, pushed)

@@ -1,0 +1,156 @@
+"""Reverse mode as a transform. Each call has a tape of its own, so nested calls cannot be confused."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from arrayx._alias.views import unshared
+from arrayx._api.creation import zeros_like
+from arrayx._base import trees
+from arrayx._base.primitive import Params
+from arrayx._core.array import Array
+from arrayx._core.dispatch import Primitive, bind
+from arrayx._core.modes import modes, setting
+from arrayx._core.snapshots import tracked_snapshot
+from arrayx._core.tape import Edge, Leaf, record
+from arrayx._core.tracers import Level, Tracer
+from arrayx._prims.layout import uniform
+from arrayx._transforms import arguments
+from arrayx._transforms.arguments import Argnums
+from arrayx.autograd._backward import handed_out
+from arrayx.autograd._engine import Pass, Seed
+
+
+class _Taping(Level):
+    differentiates = True
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._outer_grad = modes.grad  # a no_grad around the transform holds for the levels below only
+
+    def taped(self, inner: Array, edge: Edge) -> Array:
+        tracer = Tracer(self, inner)
+        tracer.edge = edge
+        return arguments.boxed(tracer)
+
+    def process(self, prim: Primitive, args: Sequence[Array], params: Params) -> Any:
+        inner = [arguments.lowered(self, x) for x in args]
+        with setting("grad", modes.grad and self._outer_grad):
+            out = bind(prim, inner, params)
+        if not modes.grad:
+            return out
+        edges = [x._data.edge if self.owns(x) else None for x in args]
+        node = record(prim, params, edges, inner, out, self, tracked_snapshot)
+        if node is None:
+            return out
+        if type(out) is not tuple:
+            return self.taped(out, (node, 0)) if out.dtype._inexact else out
+        return tuple(self.taped(y, (node, k)) if y.dtype._inexact else y for k, y in enumerate(out))
+
+
+class Linearization:
+    """A function that has run on a tape, and can pull cotangents back through it."""
+
+    def __init__(self, function: Callable[..., Any], primals: Sequence[Any], has_aux: bool, op: str) -> None:
+        leaves, self.in_structure = trees.flatten(tuple(primals))
+        self.inputs = [arguments.differentiable(leaf, op) for leaf in leaves]
+        self._input_edges: list[Edge] = [(Leaf(None), 0) for _ in leaves]
+        level = _Taping(op)
+        with level:
+            with setting("grad", True):
+                taped = map(level.taped, self.inputs, self._input_edges)
+                result, aux = arguments.split_aux(
+                    function(*trees.unflatten(self.in_structure, taped)), has_aux, op
+                )
+            leaves, self.out_structure = trees.flatten(result)
+            outputs = [arguments.entering(leaf, op) for leaf in leaves]
+            self.aux = arguments.leaving(level, aux)
+        self._output_edges = [y._data.edge if level.owns(y) else None for y in outputs]
+        self.outputs = [arguments.lowered(level, y) for y in outputs]
+
+    def value(self) -> Any:
+        return trees.unflatten(self.out_structure, map(unshared, self.outputs))
+
+    def pull_back(
+        self, cotangents: dict[int, Array], retain: bool, masks: dict[int, Array] | None = None
+    ) -> list[Array]:
+        """The gradient for each input leaf, from cotangents for some of the output leaves."""
+        seeds = [
+            Seed(edge, g, masks[k] if masks else None)
+            for k, g in cotangents.items()
+            if (edge := self._output_edges[k]) is not None
+        ]
+        results = Pass(None, retain).run(seeds)
+        return [
+            handed_out(results[edge], x) if edge in results else zeros_like(x)
+            for x, edge in zip(self.inputs, self._input_edges)
+        ]
+
+
+def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """`fun(*primals)`, and a function from a cotangent of that to the cotangents of `primals`.
+
+    With `has_aux`, `fun` returns `(output, aux)`, and `aux` comes third.
+    """
+    linear = Linearization(fun, primals, has_aux, "vjp")
+
+    def pull_back(cotangent: Any) -> Any:
+        given = trees.matching(linear.out_structure, cotangent, "vjp: the cotangents")
+        seeds = {
+            k: arguments.like(g, y, "vjp", "cotangent")
+            for k, (g, y) in enumerate(zip(given, linear.outputs))
+            if y.dtype._inexact
+        }
+        return trees.unflatten(linear.in_structure, linear.pull_back(seeds, retain=True))
+
+    return (linear.value(), pull_back, linear.aux) if has_aux else (linear.value(), pull_back)
+
+
+def _differentiated(
+    fun: Callable[..., Any], argnums: Argnums, has_aux: bool, op: str, args: Any, kwargs: Any
+) -> tuple[Linearization, Any]:
+    linear = Linearization(*arguments.of_some(fun, argnums, args, kwargs, op), has_aux, op)
+    if linear.out_structure is not ...:
+        raise TypeError(
+            f"{op}: the function must return one real scalar; for more results, pass has_aux=True"
+        )
+    (y,) = linear.outputs
+    if y.shape or not y.dtype.is_floating_point:
+        raise TypeError(
+            f"{op}: the function must return a real scalar, not {y.dtype.name} of shape {y.shape}; "
+            "reduce it, or use jacobian or vjp"
+        )
+    gradients = trees.unflatten(
+        linear.in_structure, linear.pull_back({0: uniform(1, (), y.dtype, y)}, retain=False)
+    )
+    return linear, gradients[0] if isinstance(argnums, int) else gradients
+
+
+def value_and_grad(
+    fun: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """A function that returns what `fun` does, and then its gradient as `grad` gives it."""
+
+    @functools.wraps(fun, updated=())
+    def transformed(*args: Any, **kwargs: Any) -> Any:
+        linear, gradients = _differentiated(fun, argnums, has_aux, "value_and_grad", args, kwargs)
+        return (linear.value(), linear.aux) if has_aux else linear.value(), gradients
+
+    return transformed
+
+
+def grad(fun: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
+    """The gradient of a function that returns a real scalar, with respect to the arguments at `argnums`.
+
+    Those may be nested tuples, lists and dicts of arrays. `fun` may branch on values and write in place; a
+    write to an argument stays inside. With `has_aux`, it returns `(scalar, aux)`, and this `(gradient, aux)`.
+    """
+
+    @functools.wraps(fun, updated=())
+    def transformed(*args: Any, **kwargs: Any) -> Any:
+        linear, gradients = _differentiated(fun, argnums, has_aux, "grad", args, kwargs)
+        return (gradients, linear.aux) if has_aux else gradients
+
+    return transformed

@@ -1,0 +1,181 @@
+"""`backward` and `grad`: starting a pass over the imperative tape, and delivering its results."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from arrayx._alias.views import unshared
+from arrayx._api.conversion import placed
+from arrayx._api.creation import zeros_like
+from arrayx._api.operands import as_array, converted
+from arrayx._core.array import Array, wrap
+from arrayx._core.dispatch import live
+from arrayx._core.modes import setting
+from arrayx._core.tape import Edge, Leaf, listeners_of
+from arrayx._core.tracers import Tracer
+from arrayx._prims.layout import uniform
+from arrayx.autograd._engine import Gradient, Pass, Seed
+
+Arrays = Array | Sequence[Array]
+Cotangents = Array | Sequence[Array | None] | None
+
+_accumulating = threading.RLock()
+
+
+def _edge(x: object, op: str, role: str) -> Edge:
+    if not isinstance(x, Array):
+        raise TypeError(f"{op}: {role} must be an Array, not {type(x).__name__}")
+    x = live(x)
+    if isinstance(x._data, Tracer):
+        x._data.level.check_alive(op)
+        raise RuntimeError(
+            f"{op}: it cannot run inside {x._data.level.name}; use arrayx.grad or arrayx.vjp there"
+        )
+    if x._edge is None:
+        raise RuntimeError(
+            f"{op}: {role} does not require grad; it must come from an array with requires_grad=True, "
+            "outside no_grad()"
+        )
+    return x._edge
+
+
+def _listed(arrays: Arrays) -> list[Array]:
+    return [arrays] if isinstance(arrays, Array) else list(arrays)
+
+
+def _seeds(outputs: Arrays, cotangents: Cotangents, op: str) -> list[Seed]:
+    results = _listed(outputs)
+    given = (
+        [None] * len(results)
+        if cotangents is None
+        else cotangents
+        if isinstance(cotangents, Sequence)
+        else [cotangents]
+    )
+    if len(given) != len(results):
+        raise ValueError(f"{op}: there are {len(results)} outputs, but {len(given)} gradients for them")
+    seeds = []
+    for y, cotangent in zip(results, given):
+        edge = _edge(y, op, "the output")
+        if cotangent is not None:
+            g = placed(converted(as_array(cotangent, op), y.dtype, op), y.device)
+            if g.shape != y.shape:
+                raise RuntimeError(f"{op}: the gradient has shape {g.shape}, and its output {y.shape}")
+        elif y.size == 1 and not y.dtype.is_complex:
+            g = uniform(1, y.shape, y.dtype, y)
+        else:
+            raise RuntimeError(
+                f"{op}: the output is {y.dtype.name} of shape {y.shape}, not a real scalar; reduce it, "
+                "with .sum() for instance, or pass a gradient of its shape"
+            )
+        seeds.append(Seed(edge, live(g)))
+    return seeds
+
+
+def handed_out(gradient: Gradient, like: Array) -> Array:
+    """A gradient as an array of its own, in C order."""
+    value = gradient.value
+    if gradient.owned and type(value._data) is np.ndarray and value._data.flags.c_contiguous:
+        out = wrap(value._data, False)
+        out._edge = value._edge
+    else:
+        out = unshared(value)
+    out._committed = like._committed
+    return out
+
+
+def backward(
+    tensors: Arrays,
+    grad_tensors: Cotangents = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Arrays | None = None,
+) -> None:
+    """Add the gradient of `tensors` to the `.grad` of each leaf that they depend on, or only of `inputs`.
+
+    `grad_tensors` weighs each output, and may be left out for a real scalar. The saved values are freed
+    unless `retain_graph`. With `create_graph`, the gradients can be differentiated in turn.
+    """
+    chosen = None if inputs is None else {_edge(x, "backward", "an input"): x for x in _listed(inputs)}
+    with setting("grad", create_graph):
+        seeds = _seeds(tensors, grad_tensors, "backward")
+        results = Pass(chosen, create_graph if retain_graph is None else retain_graph).run(seeds)
+        while results:
+            edge, gradient = results.popitem()
+            x = _receiver(edge) if chosen is None else chosen[edge]
+            if x is not None:
+                _accumulate(x, gradient, create_graph)
+
+
+def _receiver(edge: Edge) -> Array | None:
+    node = edge[0]
+    if isinstance(node, Leaf):
+        x = node.variable
+        return x if x is not None and x._edge is not None and x._edge[0] is node else None
+    retained = listeners_of(edge).retained
+    return None if retained is None else retained()
+
+
+def _accumulate(x: Array, gradient: Gradient, create_graph: bool) -> None:
+    with _accumulating:
+        before = x.grad
+        if before is None:
+            x.grad = handed_out(gradient, x)
+        elif create_graph or before.requires_grad:
+            x.grad = before + gradient.value
+        else:
+            before += gradient.value
+
+
+def grad(
+    outputs: Arrays,
+    inputs: Arrays,
+    grad_outputs: Cotangents = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    allow_unused: bool = False,
+    materialize_grads: bool = False,
+) -> tuple[Array, ...]:
+    """The gradient of `outputs` with respect to each of `inputs`, without touching any `.grad`.
+
+    An input that the outputs do not depend on is an error; it gives None with `allow_unused`, and zeros
+    with `materialize_grads`. The other arguments are those of `backward`.
+    """
+    wrt = _listed(inputs)
+    edges = [_edge(x, "grad", "an input") for x in wrt]
+    with setting("grad", create_graph):
+        seeds = _seeds(outputs, grad_outputs, "grad")
+        results = Pass(set(edges), create_graph if retain_graph is None else retain_graph).run(seeds)
+        gradients: list[Any] = []
+        for position, (x, edge) in enumerate(zip(wrt, edges)):
+            if edge in results:
+                gradients.append(handed_out(results[edge], x))
+                results[edge] = results[edge]._replace(owned=False)
+            elif materialize_grads or allow_unused:
+                gradients.append(zeros_like(x) if materialize_grads else None)
+            else:
+                raise RuntimeError(
+                    f"grad: the outputs do not depend on input {position}; pass allow_unused=True"
+                )
+    return tuple(gradients)
+
+
+def array_backward(
+    x: Array,
+    /,
+    gradient: Array | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Arrays | None = None,
+) -> None:
+    """Add this array's gradient to the `.grad` of every leaf that it depends on.
+
+    An array that is not a real scalar needs `gradient`, the weight of each of its elements. The saved values
+    are freed unless `retain_graph`. With `create_graph`, the gradients can be differentiated in turn.
+    """
+    backward(x, [gradient], retain_graph, create_graph, inputs)

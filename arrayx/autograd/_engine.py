@@ -1,0 +1,260 @@
+"""The backward pass.
+
+It visits nodes from the newest to the oldest, without recursion. Beside a cotangent there may travel a mask of
+the elements that contribute at all; an element outside it gets zero even where its own derivative is NaN.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from arrayx._base import dtypes
+from arrayx._base.primitive import Params, Record, Rule
+from arrayx._base.shapes import Shape
+from arrayx._core.array import Array, Step, wrap
+from arrayx._core.cotangents import ClearFrom
+from arrayx._core.modes import modes
+from arrayx._core.tape import Edge, Leaf, Listeners, PrimitiveNode, TapeNode
+from arrayx._prims.layout import broadcast, copy, uniform
+from arrayx._prims.logic import choose
+from arrayx.autograd._anomaly import check_for_nan
+from arrayx.autograd._totals import Total, cleared
+
+
+class Seed(NamedTuple):
+    """A cotangent that starts the pass."""
+
+    edge: Edge
+    cotangent: Array
+    mask: Array | None = None
+
+
+class Gradient(NamedTuple):
+    """A cotangent that the pass hands out, and whether nothing else can reach its memory."""
+
+    value: Array
+    owned: bool
+
+
+class _Slot:
+    """What has reached one result of a node. Without a mask, every element contributes."""
+
+    __slots__ = ("total", "mask")
+
+    def __init__(self, shape: Shape, masked: bool) -> None:
+        self.total = Total(shape)
+        self.mask = Total(shape) if masked else None
+
+
+def apply_rules(
+    prim: Record, rules: Sequence[Rule | None], g: Any, active: Sequence[int], *context: Any
+) -> list[Any]:
+    """What a primitive's reverse or mask rules give for the `active` operands.
+
+    `context` is the operands, the result, the operands' shapes and the parameters.
+    """
+    last = len(rules) - 1
+    if prim.joint:
+        terms = rules[0](g, 0, *context)  # type: ignore[misc]
+        return [terms[i] for i in active]
+    return [rules[min(i, last)](g, i, *context) for i in active]  # type: ignore[misc]
+
+
+def _leading_to(roots: Iterable[TapeNode], targets: Collection[Edge]) -> set[int]:
+    """The numbers of the nodes on some path from a root to a target."""
+    useful = {edge[0]._number for edge in targets}
+    oldest = min(useful, default=0)
+    found = {node._number: node for node in roots}
+    stack = list(found.values())
+    while stack:
+        for edge in stack.pop()._edges:
+            if edge is not None and edge[0]._number >= oldest and edge[0]._number not in found:
+                found[edge[0]._number] = edge[0]
+                stack.append(edge[0])
+    for number in sorted(found):
+        if any(edge is not None and edge[0]._number in useful for edge in found[number]._edges):
+            useful.add(number)
+    return useful
+
+
+class Pass:
+    """One backward pass. It runs in the caller's grad mode, which decides whether it is itself recorded."""
+
+    def __init__(self, targets: Collection[Edge] | None, retain_graph: bool) -> None:
+        """Without `targets`, the pass goes to every leaf and to every array that retains its gradient."""
+        self.targets, self.retain_graph = targets, retain_graph
+        self.results: dict[Edge, Gradient] = {}
+        self._useful: set[int] | None = None
+        self._waiting: dict[int, tuple[TapeNode, dict[int, _Slot]]] = {}
+        self._heap: list[int] = []
+
+    def run(self, seeds: Sequence[Seed]) -> dict[Edge, Gradient]:
+        if self.targets is not None:
+            self._useful = _leading_to([seed.edge[0] for seed in seeds], self.targets)
+        for edge, cotangent, mask in seeds:
+            self._send(edge, cotangent.shape, cotangent, False, mask, False)
+        while self._heap:
+            self._visit(*self._waiting.pop(-heapq.heappop(self._heap)))
+        return self.results
+
+    def _send(self, edge: Edge, shape: Shape, term: Any, owned: bool, mask: Any, mask_owned: bool) -> None:
+        node, index = edge
+        entry = self._waiting.get(node._number)
+        if entry is None:
+            entry = self._waiting[node._number] = node, {}
+            heapq.heappush(self._heap, -node._number)
+        slot = entry[1].get(index)
+        if slot is None:
+            slot = entry[1][index] = _Slot(shape, mask is not None and node._wants_mask)
+        slot.total.add(term, owned)
+        if mask is None:
+            slot.mask = None
+        elif slot.mask is not None:
+            slot.mask.add(mask, mask_owned)
+
+    def _visit(self, node: TapeNode, slots: dict[int, _Slot]) -> None:
+        is_leaf = type(node) is Leaf
+        if is_leaf or node._listeners or self.targets is not None:
+            for index, slot in slots.items():
+                self._observe(node, index, slot, is_leaf)
+        if not isinstance(node, PrimitiveNode):
+            return
+        useful = self._useful
+        active = [
+            i
+            for i, edge in enumerate(node._edges)
+            if edge is not None and (useful is None or edge[0]._number in useful)
+        ]
+        if active and not (node._prim.view is not None and self._pass_through_view(node, slots[0])):
+            self._differentiate(node, slots, active)
+
+    def _observe(self, node: TapeNode, index: int, slot: _Slot, is_leaf: bool) -> None:
+        listeners = node._listeners.get(index) if node._listeners else None
+        total = slot.total
+        if listeners is not None and listeners.hooks:
+            _call_hooks(listeners, slot)
+        if self.targets is not None:
+            wanted = (node, index) in self.targets
+        else:
+            wanted = is_leaf or (listeners is not None and listeners.retained is not None)
+        if wanted:
+            self.results[node, index] = Gradient(total.value(), is_leaf and total.owned)
+            total.owned = False
+
+    def _pass_through_view(self, node: PrimitiveNode, slot: _Slot) -> bool:
+        """Hand a sparse cotangent on to the view's source as it is, instead of making it dense."""
+        prim, term, edge = node._prim, slot.total.sparse, node._edges[0]
+        if term is None or prim.mask is not prim.vjp or prim.view is None or prim.view.write_back is None:
+            return False
+        assert edge is not None
+        mask = None if slot.mask is None else slot.mask.sparse
+        if mask is None and node._wants_mask:
+            return False
+        step = Step(prim, node._params)  # type: ignore[arg-type]
+        mask = mask and mask._replace(steps=(step, *mask.steps))
+        self._send(edge, node._shapes[0], term._replace(steps=(step, *term.steps)), False, mask, False)
+        return True
+
+    def _differentiate(self, node: PrimitiveNode, slots: dict[int, _Slot], active: list[int]) -> None:
+        prim, shapes = node._prim, node._shapes
+        context = self._context(node)
+        g: Any
+        if prim.results == 1:
+            slot = slots[0]
+            g, owned = slot.total.value(), slot.total.owned
+        else:
+            count = node._params.get("count", prim.results)
+            g = tuple(slots[k].total.value() if k in slots else None for k in range(count))
+            slot, owned = _Slot((), False), False
+        terms = apply_rules(prim, prim.vjp_rules, g, active, *context)
+
+        masks: list[Any] = [None] * len(active)
+        mask, mask_owned = None, False
+        if node._wants_mask and (slot.mask is not None or prim.selects):
+            if slot.mask is None:
+                mask = uniform(True, g.shape, dtypes.bool, g)
+            else:
+                mask, mask_owned = slot.mask.value(), slot.mask.owned
+            masks = apply_rules(prim, prim.mask_rules, mask, active, *context)
+
+        # A view that is one to one keeps the memory of its cotangent, and so does clearing a part of it.
+        keeps = prim.view is not None and prim.view.bijective
+        for i, term, selected in zip(active, terms, masks):
+            if term is None:
+                continue
+            edge = node._edges[i]
+            assert edge is not None
+            term_owned, selected_owned = keeps and owned, keeps and mask_owned
+            if isinstance(term, ClearFrom):
+                term, term_owned = cleared(g, owned, term), True
+                if selected is not None and mask is not None:
+                    selected, selected_owned = cleared(mask, mask_owned, selected), True
+            elif selected is not None and prim.singular:
+                term = _masked(term, selected)
+                if selected.shape != term.shape:
+                    selected = broadcast(selected, shape=term.shape)
+            if modes.anomaly and isinstance(term, Array):
+                check_for_nan(node, term)
+            self._send(edge, shapes[i], term, term_owned, selected, selected_owned)
+
+    def _context(self, node: PrimitiveNode) -> tuple[Any, Any, list[Shape], Params]:
+        """The saved values, which the node gives up unless the graph is retained."""
+        if node._restore is not None:
+            node._restore()
+        operands, out = node._operands, node._out
+        if operands is None:
+            raise RuntimeError(
+                f"backward: the values that {node.name()} saved were freed by an earlier backward pass; "
+                "pass retain_graph=True to that one"
+            )
+        if not self.retain_graph and (out is not None or any(saved is not None for saved in operands)):
+            node._operands = node._out = None
+        if modes.grad and node._level is None:
+            operands = [
+                None if saved is None else _rejoined(saved, edge)
+                for saved, edge in zip(operands, node._edges)
+            ]
+            if type(out) is tuple:
+                out = tuple(_rejoined(saved, (node, k)) for k, saved in enumerate(out))
+            elif out is not None:
+                out = _rejoined(out, (node, 0))
+        return operands, out, node._shapes, node._params
+
+
+def _rejoined(saved: Array, edge: Edge | None) -> Array:
+    """A saved value back on the tape, for a derivative of the derivative."""
+    value = wrap(saved._data, saved._committed)
+    value._edge = edge if value.dtype._inexact else None
+    return value
+
+
+def _masked(term: Array, mask: Array) -> Array:
+    data = term._data
+    if type(data) is np.ndarray and term._edge is None and np.isfinite(data).all():
+        return term  # the cotangent was zero outside the mask, and so is this
+    return choose(mask, term, 0)
+
+
+def _call_hooks(listeners: Listeners, slot: _Slot) -> None:
+    total = slot.total
+    g = copy(total.value())  # a hook may keep its argument, or write to it
+    for hook in list(listeners.hooks.values()):
+        new = hook(g)
+        if new is None:
+            continue
+        if not isinstance(new, Array):
+            raise TypeError(f"hook: it must return an Array or None, not {type(new).__name__}")
+        if (new.shape, new.dtype, new.device) != (g.shape, g.dtype, g.device):
+            raise RuntimeError(
+                f"hook: it returned {new.dtype.name} of shape {new.shape} on {new.device} for a gradient that "
+                f"is {g.dtype.name} of shape {g.shape} on {g.device}; they must match"
+            )
+        g = new
+    total.dense, total.owned = copy(g), True
+    if slot.mask is not None:
+        mask = slot.mask.value() | (total.dense != 0)
+        slot.mask.dense, slot.mask.owned = mask, True

@@ -1,0 +1,102 @@
+"""Switching the tape off and on, for one thread."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Generator
+from typing import Any, TypeVar, cast
+
+from arrayx._core.modes import modes, setting
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _Earlier(threading.local):
+    def __init__(self) -> None:
+        self.modes: list[bool] = []
+
+
+_earlier = _Earlier()
+
+
+def _in_mode(enabled: bool, function: F) -> F:
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with setting("grad", enabled):
+            return function(*args, **kwargs)
+
+    @functools.wraps(function)
+    def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        # The mode holds while the generator runs, and not while its caller does.
+        generator = function(*args, **kwargs)
+        resume, given = generator.send, None
+        while True:
+            try:
+                with setting("grad", enabled):
+                    item = resume(given)
+            except StopIteration as stop:
+                return stop.value
+            try:
+                resume, given = generator.send, (yield item)
+            except BaseException as error:
+                resume, given = generator.throw, error
+
+    return cast("F", generate if inspect.isgeneratorfunction(function) else call)
+
+
+class _GradMode:
+    _enabled: bool
+
+    def __enter__(self) -> None:
+        _earlier.modes.append(modes.grad)
+        modes.grad = self._enabled
+
+    def __exit__(self, *exception: object) -> None:
+        modes.grad = _earlier.modes.pop()
+
+    def __call__(self, function: F) -> F:
+        return _in_mode(self._enabled, function)
+
+
+class _FixedMode(_GradMode):
+    def __new__(cls, function: Callable[..., Any] | None = None) -> Any:
+        return super().__new__(cls) if function is None else _in_mode(cls._enabled, function)
+
+
+class no_grad(_FixedMode):
+    """A context or decorator in which this thread records nothing for `backward`."""
+
+    _enabled = False
+
+
+class enable_grad(_FixedMode):
+    """A context or decorator in which this thread records again, inside `no_grad`."""
+
+    _enabled = True
+
+
+class set_grad_enabled(_GradMode):
+    """Switch recording on or off for this thread: from now on, or as a context or decorator."""
+
+    def __init__(self, mode: bool) -> None:
+        self._before: bool | None = modes.grad
+        modes.grad = self._enabled = bool(mode)
+
+    def _undo(self) -> None:
+        if self._before is not None:
+            modes.grad, self._before = self._before, None
+
+    def __enter__(self) -> None:
+        self._undo()
+        super().__enter__()
+
+    def __call__(self, function: F) -> F:
+        self._undo()
+        return super().__call__(function)
+
+
+def is_grad_enabled() -> bool:
+    """Whether this thread records operations for `backward`."""
+    return modes.grad

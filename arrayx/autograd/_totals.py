@@ -1,0 +1,94 @@
+"""Adding up the cotangents that reach one value."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from arrayx._alias.writes import written
+from arrayx._base.errors import quiet
+from arrayx._base.primitive import Params
+from arrayx._base.shapes import Shape
+from arrayx._core.array import Array, Steps
+from arrayx._core.constants import scalar
+from arrayx._core.cotangents import AddInto, ClearFrom
+from arrayx._core.dispatch import Primitive
+from arrayx._core.modes import modes
+from arrayx._prims import arithmetic, layout
+from arrayx._prims.reductions import sum_to
+
+
+def _is_bare(x: Array) -> bool:
+    return type(x._data) is np.ndarray and x._edge is None
+
+
+def _updated(
+    total: Array, owned: bool, steps: Steps, prim: Primitive, operands: Sequence[Array], params: Params
+) -> Array:
+    """`total` with a part changed. Memory that the pass owns is changed in place, at the cost of that part."""
+    if modes.hooks or not (_is_bare(total) and all(map(_is_bare, operands))):
+        return written(total, steps, prim, operands, params)
+    if not owned:
+        total = layout.copy(total)
+    memory = total._data
+    for step in steps:
+        memory = step.prim.numpy(memory, **step.params)
+    if steps and not np.may_share_memory(memory, total._data):
+        return layout.copy(written(total, steps, prim, operands, params))
+    assert prim.in_place is not None
+    quiet().run(prim.in_place, memory, *[operand._data for operand in operands], **params)
+    return total
+
+
+def cleared(g: Array, owned: bool, clear: ClearFrom) -> Array:
+    """`g` with a part zeroed. The result is owned."""
+    return _updated(g, owned, (), clear.prim, (scalar(0, g.dtype, g), *clear.indices), clear.params)
+
+
+class Total:
+    """A sum of cotangents, or a union of masks. A single sparse term is kept as it is, to be passed on."""
+
+    __slots__ = ("shape", "dense", "owned", "sparse")
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        self.dense: Array | None = None
+        self.owned = False  # whether nothing but this pass can reach the memory of `dense`
+        self.sparse: AddInto | None = None
+
+    def add(self, term: Array | AddInto, owned: bool = False) -> None:
+        if isinstance(term, AddInto):
+            if self.dense is None and self.sparse is None:
+                self.sparse = term
+            else:
+                self._add_sparse(self.value(), term)
+            return
+        if term._data.shape != self.shape:
+            term = sum_to(term, self.shape)
+        if self.dense is not None:
+            self.dense, self.owned = arithmetic.add(self.dense, term), True
+        else:
+            self.dense, self.owned = term, owned
+            if self.sparse is not None:
+                self._add_sparse(term, self.sparse)
+
+    def _add_sparse(self, dense: Array, term: AddInto) -> None:
+        self.dense = _updated(dense, self.owned, term.steps, term.prim, term.operands, term.params)
+        self.owned, self.sparse = True, None
+
+    def value(self) -> Array:
+        if self.dense is None:
+            assert self.sparse is not None
+            like = self.sparse.operands[0]
+            self.owned = True
+            self._add_sparse(layout.fill(scalar(0, like.dtype, like), shape=self.shape), self.sparse)
+        assert self.dense is not None
+        return self.dense
+
+
+def densified(term: Array | AddInto | ClearFrom, g: Array, shape: Shape) -> Array:
+    """What a rule returned for the cotangent `g`, as an array of its operand's shape."""
+    total = Total(shape)
+    total.add(cleared(g, False, term) if isinstance(term, ClearFrom) else term)
+    return total.value()
