@@ -4,7 +4,7 @@
 
 from math import e as e, inf as inf, nan as nan, pi as pi
 
-from arrayx import autograd as autograd, xla as xla
+from arrayx import autograd as autograd, fft as fft, linalg as linalg, special as special, xla as xla
 from arrayx._api.conversion import (
     asarray as asarray,
     from_dlpack as from_dlpack,
@@ -35,6 +35,9 @@ from arrayx._api.data_types import (
     iinfo as iinfo,
     isdtype as isdtype,
     result_type as result_type,
+)
+from arrayx._api.einsum import (
+    einsum as einsum,
 )
 from arrayx._api.elementwise import (
     abs as abs,
@@ -87,6 +90,12 @@ from arrayx._api.elementwise import (
 )
 from arrayx._api.execution import (
     sync as sync,
+)
+from arrayx._api.extras import (
+    bincount as bincount,
+    convolve as convolve,
+    median as median,
+    unravel_index as unravel_index,
 )
 from arrayx._api.inspection import (
     __array_namespace_info__ as __array_namespace_info__,
@@ -202,6 +211,7 @@ from arrayx._base.dtypes import (
 from arrayx._transforms.batching import (
     vmap as vmap,
 )
+from arrayx._transforms.compiling import compile as compile, compile_guard as compile_guard
 from arrayx._transforms.forward import (
     jvp as jvp,
 )

@@ -10,7 +10,7 @@ import math
 import sys
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -32,7 +32,7 @@ from arrayx._api import (
     taking,
     utility,
 )
-from arrayx._api.in_place import augmented, in_place, operator
+from arrayx._api.in_place import Operator, augmented, in_place, operator
 from arrayx._api.inspection import API_VERSIONS
 from arrayx._api.operands import Operand
 from arrayx._core.array import ArrayState, construct_as
@@ -143,55 +143,55 @@ class Array(ArrayState):
 
     # Operators.
 
-    __pos__ = elementwise.positive
-    __neg__ = elementwise.negative
-    __abs__ = elementwise.abs
-    __invert__ = logic.bitwise_invert
-    __eq__ = operator(logic.equal)  # type: ignore[assignment]
-    __ne__ = operator(logic.not_equal)  # type: ignore[assignment]
-    __lt__ = operator(logic.less)
-    __le__ = operator(logic.less_equal)
-    __gt__ = operator(logic.greater)
-    __ge__ = operator(logic.greater_equal)
-    __add__ = operator(arithmetic.add)
-    __radd__ = operator(arithmetic.add, reflected=True)
-    __iadd__ = augmented(elementwise.add, arithmetic.add)
-    __sub__ = operator(arithmetic.subtract)
-    __rsub__ = operator(arithmetic.subtract, reflected=True)
-    __isub__ = augmented(elementwise.subtract, arithmetic.subtract)
-    __mul__ = operator(arithmetic.multiply)
-    __rmul__ = operator(arithmetic.multiply, reflected=True)
-    __imul__ = augmented(elementwise.multiply, arithmetic.multiply)
-    __truediv__ = operator(arithmetic.divide)
-    __rtruediv__ = operator(arithmetic.divide, reflected=True)
-    __itruediv__ = augmented(elementwise.divide, arithmetic.divide)
-    __floordiv__ = operator(arithmetic.floor_divide)
-    __rfloordiv__ = operator(arithmetic.floor_divide, reflected=True)
-    __ifloordiv__ = augmented(elementwise.floor_divide, arithmetic.floor_divide)
-    __mod__ = operator(arithmetic.remainder)
-    __rmod__ = operator(arithmetic.remainder, reflected=True)
-    __imod__ = augmented(elementwise.remainder, arithmetic.remainder)
-    __pow__ = operator(elementwise.pow)
-    __rpow__ = operator(elementwise.pow, reflected=True)
-    __ipow__ = augmented(elementwise.pow)
-    __matmul__ = operator(products.matmul)
-    __rmatmul__ = operator(products.matmul, reflected=True)
-    __imatmul__ = augmented(products.matmul)
-    __and__ = operator(logic.bitwise_and)
-    __rand__ = operator(logic.bitwise_and, reflected=True)
-    __iand__ = augmented(logic.bitwise_and)
-    __or__ = operator(logic.bitwise_or)
-    __ror__ = operator(logic.bitwise_or, reflected=True)
-    __ior__ = augmented(logic.bitwise_or)
-    __xor__ = operator(logic.bitwise_xor)
-    __rxor__ = operator(logic.bitwise_xor, reflected=True)
-    __ixor__ = augmented(logic.bitwise_xor)
-    __lshift__ = operator(logic.bitwise_left_shift)
-    __rlshift__ = operator(logic.bitwise_left_shift, reflected=True)
-    __ilshift__ = augmented(logic.bitwise_left_shift)
-    __rshift__ = operator(logic.bitwise_right_shift)
-    __rrshift__ = operator(logic.bitwise_right_shift, reflected=True)
-    __irshift__ = augmented(logic.bitwise_right_shift)
+    __pos__: ClassVar[Callable[[Array], Array]] = elementwise.positive
+    __neg__: ClassVar[Callable[[Array], Array]] = elementwise.negative
+    __abs__: ClassVar[Callable[[Array], Array]] = elementwise.abs
+    __invert__: ClassVar[Callable[[Array], Array]] = logic.bitwise_invert
+    __eq__: ClassVar[Operator] = operator(logic.equal)  # type: ignore[assignment]
+    __ne__: ClassVar[Operator] = operator(logic.not_equal)  # type: ignore[assignment]
+    __lt__: ClassVar[Operator] = operator(logic.less)
+    __le__: ClassVar[Operator] = operator(logic.less_equal)
+    __gt__: ClassVar[Operator] = operator(logic.greater)
+    __ge__: ClassVar[Operator] = operator(logic.greater_equal)
+    __add__: ClassVar[Operator] = operator(arithmetic.add)
+    __radd__: ClassVar[Operator] = operator(arithmetic.add, reflected=True)
+    __iadd__: ClassVar[Operator] = augmented(elementwise.add, arithmetic.add)
+    __sub__: ClassVar[Operator] = operator(arithmetic.subtract)
+    __rsub__: ClassVar[Operator] = operator(arithmetic.subtract, reflected=True)
+    __isub__: ClassVar[Operator] = augmented(elementwise.subtract, arithmetic.subtract)
+    __mul__: ClassVar[Operator] = operator(arithmetic.multiply)
+    __rmul__: ClassVar[Operator] = operator(arithmetic.multiply, reflected=True)
+    __imul__: ClassVar[Operator] = augmented(elementwise.multiply, arithmetic.multiply)
+    __truediv__: ClassVar[Operator] = operator(arithmetic.divide)
+    __rtruediv__: ClassVar[Operator] = operator(arithmetic.divide, reflected=True)
+    __itruediv__: ClassVar[Operator] = augmented(elementwise.divide, arithmetic.divide)
+    __floordiv__: ClassVar[Operator] = operator(arithmetic.floor_divide)
+    __rfloordiv__: ClassVar[Operator] = operator(arithmetic.floor_divide, reflected=True)
+    __ifloordiv__: ClassVar[Operator] = augmented(elementwise.floor_divide, arithmetic.floor_divide)
+    __mod__: ClassVar[Operator] = operator(arithmetic.remainder)
+    __rmod__: ClassVar[Operator] = operator(arithmetic.remainder, reflected=True)
+    __imod__: ClassVar[Operator] = augmented(elementwise.remainder, arithmetic.remainder)
+    __pow__: ClassVar[Operator] = operator(elementwise.pow)
+    __rpow__: ClassVar[Operator] = operator(elementwise.pow, reflected=True)
+    __ipow__: ClassVar[Operator] = augmented(elementwise.pow)
+    __matmul__: ClassVar[Operator] = operator(products.matmul)
+    __rmatmul__: ClassVar[Operator] = operator(products.matmul, reflected=True)
+    __imatmul__: ClassVar[Operator] = augmented(products.matmul)
+    __and__: ClassVar[Operator] = operator(logic.bitwise_and)
+    __rand__: ClassVar[Operator] = operator(logic.bitwise_and, reflected=True)
+    __iand__: ClassVar[Operator] = augmented(logic.bitwise_and)
+    __or__: ClassVar[Operator] = operator(logic.bitwise_or)
+    __ror__: ClassVar[Operator] = operator(logic.bitwise_or, reflected=True)
+    __ior__: ClassVar[Operator] = augmented(logic.bitwise_or)
+    __xor__: ClassVar[Operator] = operator(logic.bitwise_xor)
+    __rxor__: ClassVar[Operator] = operator(logic.bitwise_xor, reflected=True)
+    __ixor__: ClassVar[Operator] = augmented(logic.bitwise_xor)
+    __lshift__: ClassVar[Operator] = operator(logic.bitwise_left_shift)
+    __rlshift__: ClassVar[Operator] = operator(logic.bitwise_left_shift, reflected=True)
+    __ilshift__: ClassVar[Operator] = augmented(logic.bitwise_left_shift)
+    __rshift__: ClassVar[Operator] = operator(logic.bitwise_right_shift)
+    __rrshift__: ClassVar[Operator] = operator(logic.bitwise_right_shift, reflected=True)
+    __irshift__: ClassVar[Operator] = augmented(logic.bitwise_right_shift)
 
     # Gradients.
 

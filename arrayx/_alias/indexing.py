@@ -76,7 +76,8 @@ class _Advanced(NamedTuple):
 
 def _take_apart(items: list[Any], shape: Shape) -> _Advanced:
     basic: list[Any] = []
-    arrays, marks = [], []
+    arrays: list[Array] = []
+    marks: list[int] = []
     for item in items:
         if isinstance(item, Array):
             width = item.ndim if item.dtype is dtypes.bool else 1

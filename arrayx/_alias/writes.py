@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -249,3 +250,16 @@ def rebind(x: Array, value: Array) -> None:
     x._data, x._committed, x._edge = without_derivatives(value)._data, value._committed, edge
     x._alias = Alias(source.storage, source.steps, None, ())
     x._alias.detached = True
+
+
+def replace_value(x: Array, data: Any) -> None:
+    """Give the whole storage of an up-to-date array a new payload, on its device. No history changes."""
+    storage = alias_of(x).storage
+    storage.writes += 1
+    if type(data) is np.ndarray:
+        before_write(storage.data)
+        storage.data[...] = data
+    else:
+        storage.data, storage.replaced = data, True
+        storage.epoch += 1
+        live(x)  # lets go of the old payload

@@ -8,6 +8,7 @@ from arrayx._base import dtypes
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._prims import arithmetic, casts, layout, transcendental
+from arrayx._prims.logic import choose
 from arrayx._prims.pointwise import REAL
 
 
@@ -246,9 +247,7 @@ def imag(x: Operand, /) -> Array:
     x = as_array(x, "imag")
     if x.dtype.is_complex:
         return view(x, casts.imag, {})
-    zeros = layout.fill(scalar(0, x.dtype, x), shape=x.shape)
-    zeros._committed = x._committed
-    return zeros
+    return choose(scalar(False, dtypes.bool, x), x, 0)  # selecting nothing keeps it on the tape
 
 
 def clip(x: Operand, /, min: Operand | None = None, max: Operand | None = None) -> Array:

@@ -26,14 +26,14 @@ def operator(function: Callable[[Any, Any], Array] | Pointwise, reflected: bool 
 
         def method(self: Array, other: Operand, /) -> Array:
             if not isinstance(other, OPERAND_TYPES):
-                return NotImplemented  # type: ignore[no-any-return]
+                return NotImplemented
             return binary(prim, other, self) if reflected else binary(prim, self, other)
 
     else:
 
         def method(self: Array, other: Operand, /) -> Array:
             if not isinstance(other, OPERAND_TYPES):
-                return NotImplemented  # type: ignore[no-any-return]
+                return NotImplemented
             return function(other, self) if reflected else function(self, other)
 
     return method
@@ -71,7 +71,7 @@ def augmented(function: Callable[[Any, Any], Array], prim: Pointwise | None = No
 
     def method(self: Array, other: Operand, /) -> Array:
         if not isinstance(other, OPERAND_TYPES):
-            return NotImplemented  # type: ignore[no-any-return]
+            return NotImplemented
         if prim is not None and (memory := writes.direct_memory(self)) is not None:
             operand = plain_pair(prim, self, other)
             if operand is not None:

@@ -168,8 +168,8 @@ def binary(prim: Pointwise, x: Any, y: Any) -> Array:
             else:
                 committed = array._committed or (b is not other and other._committed)
                 return wrap(result if type(result) is ndarray else np.asarray(result), committed)
-        dtype = array.dtype
-        if prim.domain.get(dtype) is dtype:
+        dtype: DType = array.dtype
+        if dtype in prim.unconverted:
             if isinstance(other, Array):
                 if other.dtype is dtype:
                     return bind(prim, (x, y), {})  # type: ignore[no-any-return]

@@ -88,6 +88,15 @@ def xla_devices() -> tuple[Device, ...]:
     return tuple(_xla)
 
 
+def host_device() -> Device:
+    """The host as an XLA device, even beside an accelerator. Starts JAX."""
+    first = xla_devices()[0]
+    with _discovery:
+        if not first._host and "host" not in _by_name:
+            _register("host", None, set(), load_jax().local_devices(backend="cpu")[0], host=True)
+    return first if first._host else _by_name["host"]
+
+
 def as_device(device: object, op: str) -> Device:
     """Read a `device=` argument."""
     if isinstance(device, Device):

@@ -47,7 +47,7 @@ def as_ints(values: Any, op: str, what: str) -> tuple[int, ...]:
     """Read an argument that is one integer or a sequence of them."""
     if type(values) is int:
         return (values,)
-    if isinstance(values, tuple | list) or (isinstance(values, Iterable) and getattr(values, "ndim", 1)):
+    if isinstance(values, tuple | list) or (isinstance(values, Iterable) and getattr(values, "ndim", 1) > 0):
         return tuple([v if type(v) is int else as_int(v, op, what) for v in values])
     return (as_int(values, op, what),)
 

@@ -80,7 +80,7 @@ class ArrayState:
     def dtype(self) -> DType:
         """The type of the elements."""
         data = self._data
-        return BY_NUMPY[data.dtype] if type(data) is ndarray else data.dtype  # type: ignore[no-any-return]
+        return BY_NUMPY[data.dtype] if type(data) is ndarray else data.dtype
 
     @property
     def device(self) -> Device:

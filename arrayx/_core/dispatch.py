@@ -165,7 +165,7 @@ def _through_hook(prim: Primitive, args: Sequence[Array], params: Params) -> Any
         return hook(prim, [wrap(arg._data, arg._committed) for arg in args], params)
 
 
-transfer = Primitive(
+transfer: Primitive = Primitive(
     "transfer",
     spec=lambda x, device, source: x,
     numpy=lambda x, device, source: x.copy(),
@@ -181,12 +181,13 @@ transfer = Primitive(
 
 def live(x: Array) -> Array:
     """`x` brought up to date with writes to its storage. Inside `compile`, its stand-in."""
-    if not switch.fast and modes.trace is not None:
+    plain = switch.fast
+    if not plain and modes.trace is not None:
         x = modes.trace.stand_in(x)
     alias = x._alias
     if alias is not None and alias.epoch != alias.storage.epoch:
         refresh(x)
-    return x
+    return x if plain or modes.substitute is None else modes.substitute(x)
 
 
 def refresh(x: Array) -> None:
@@ -205,6 +206,8 @@ def refresh(x: Array) -> None:
         move_edge(x, fresh._edge)
     elif base is not None:
         x._edge = None
+    elif storage.replaced and not alias.steps and not isinstance(storage.data, Tracer):
+        x._data = storage.data
     elif storage.replaced:
         root = wrap(storage.data, x._committed)
         with setting("grad", True), setting("hooks", ()), setting("observers", ()):

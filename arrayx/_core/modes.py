@@ -19,10 +19,12 @@ class Modes(threading.local):
     grad = True
     device: Device | None = None
     trace: Trace | None = None  # the recording of the innermost `compile`
+    substitute: Callable[[Any], Any] | None = None  # given each array that a `checkpoint` uses
     hooks: tuple[Callable[..., Any], ...] = ()  # users' dispatch hooks, innermost last
     # Told of each new tape node, with its operands and its result.
     observers: tuple[Callable[[PrimitiveNode, Any, Any], None], ...] = ()
     transforms = 0  # how many of grad, jvp and vmap are running
+    vmap: Callable[..., Any]  # the transform, set while it applies a batching rule
     anomaly = False
 
 

@@ -75,6 +75,8 @@ def raise_now(data: Any) -> None:
         data = data.inner._data
     if type(data) is Node:
         evaluation.settle(data)
+    elif type(data) is Symbol and modes.trace is not None:
+        modes.trace.checked.append(data)
 
 
 def moved(identity: Record, data: Any, device: Device) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from arrayx._base.primitive import Params, Record
@@ -65,7 +65,7 @@ class Leaf(TapeNode):
     @property
     def variable(self) -> Array | None:
         """The leaf, while it is alive."""
-        return self._array and self._array()
+        return None if self._array is None else self._array()
 
     def name(self) -> str:
         return "AccumulateGrad"
@@ -159,3 +159,15 @@ def move_edge(x: Array, edge: Edge | None) -> None:
             retained, listeners.retained = listeners.retained, None
             if edge is not None:
                 listeners_of(edge).retained = retained
+
+
+def reachable(roots: Iterable[TapeNode], oldest: int = 0) -> list[TapeNode]:
+    """`roots` and the nodes that they depend on, leaving out those numbered below `oldest`."""
+    found = {node._number: node for node in roots}
+    stack = list(found.values())
+    while stack:
+        for edge in stack.pop()._edges:
+            if edge is not None and edge[0]._number >= oldest and edge[0]._number not in found:
+                found[edge[0]._number] = edge[0]
+                stack.append(edge[0])
+    return list(found.values())

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from arrayx._base.devices import CPU
+from arrayx._base.devices import CPU, META
 from arrayx._base.shapes import Spec
 from arrayx._core.array import Alias, Array, Storage, alias_of, wrap
+from arrayx._core.tape import Edge, Leaf
 from arrayx._core.tracers import Tracer
 from arrayx._lazy.graph import Node, Symbol, leaf, spec_for
 
@@ -20,14 +22,31 @@ def escaped(op: str) -> RuntimeError:
     )
 
 
-class Trace:
-    """One recording. Outside arrays are only read: every write and new history goes to a stand-in."""
+class External:
+    """An outside array, and its symbolic twin."""
 
-    def __init__(self) -> None:
-        self.arrays: dict[int, tuple[Array, Array]] = {}  # id -> outside array, stand-in
-        self.storages: dict[int, tuple[Storage, Storage, Node]] = {}  # id -> outside, stand-in, placeholder
-        # An outside array, and the stand-in for the `.grad` that it had on entry.
-        self.grads_read: list[tuple[Array, Array | None]] = []
+    __slots__ = ("array", "twin", "symbol", "storage", "edge", "root", "read_grad", "grad")
+
+    def __init__(self, array: Array, twin: Array, symbol: Node) -> None:
+        self.array, self.twin = array, twin
+        self.symbol = symbol  # the value on entry: the array's own, or for a captured one its storage's
+        self.storage = alias_of(twin).storage
+        self.edge: Edge | None = None  # the twin's on entry
+        self.root: Array | None = None  # the leaf that collects what would flow to the outside array
+        self.read_grad = False
+        self.grad: External | None = None  # the `.grad` on entry, if it was read and there was one
+
+
+class Trace:
+    """One recording. Outside arrays are only read: every write and new history goes to a twin."""
+
+    def __init__(self, identity: Callable[[Array], Array]) -> None:
+        self.captured: dict[int, External] = {}
+        self.guards: dict[tuple[int, str], tuple[object, str, object]] = {}
+        self.checked: list[Node] = []  # values whose errors are raised even if nothing uses them
+        self._identity = identity
+        self._by_twin: dict[int, External] = {}
+        self._storages: dict[int, tuple[Storage, Node]] = {}
 
     def placeholder(self, data: Any) -> Node:
         """A symbol for a payload that is supplied anew at each call."""
@@ -41,46 +60,65 @@ class Trace:
     def is_inside(self, x: Array) -> bool:
         data = x._data
         while isinstance(data, Tracer):
+            data.level.check_alive("compile")
             data = data.inner._data
         if type(data) is not Symbol:
-            return False
+            return x.device is META
         if data.trace is not self:
             raise escaped("compile")
         return True
 
+    def by_value(self, x: Array) -> External:
+        """A twin for an up-to-date array that is another one at each call, so that its aliases do not matter."""
+        symbol = self.placeholder(x._data)
+        return self._joined(External(x, wrap(symbol, x._committed), symbol))
+
     def stand_in(self, x: Array) -> Array:
-        """`x` itself if it was made inside, else its symbolic twin, which may have to be refreshed."""
+        """`x` itself if it was made inside, else its twin, which may have to be refreshed."""
         if self.is_inside(x):
             return x
-        known = self.arrays.get(id(x))
-        if known is not None:
-            return known[1]
+        if id(x) in self.captured:
+            return self.captured[id(x)].twin
         alias = alias_of(x)
+        if id(alias.storage) not in self._storages:
+            symbol = self.placeholder(alias.storage.data)
+            self._storages[id(alias.storage)] = Storage(symbol), symbol
+        storage, symbol = self._storages[id(alias.storage)]
+        storage.replaced = True
         twin = wrap(self.placeholder(x._data), x._committed)
-        twin._edge = x._edge
-        base = None if alias.base is None else self.stand_in(alias.base)
-        twin._alias = Alias(self._storage(alias.storage), alias.steps, base, alias.path)
-        twin._alias.frozen = alias.frozen
-        twin._alias.epoch = -1
-        self.arrays[id(x)] = x, twin
+        base = (
+            alias.base if alias.base is not None and alias_of(alias.base).storage is alias.storage else None
+        )
+        twin._alias = Alias(storage, alias.steps, None if base is None else self.stand_in(base), ())
+        twin._alias.path = () if base is None else alias.path
+        twin._alias.frozen, twin._alias.detached, twin._alias.epoch = alias.frozen, alias.detached, -1
+        self.captured[id(x)] = self._joined(External(x, twin, symbol))
         return twin
 
+    def _joined(self, external: External) -> External:
+        """Give a twin its history. The outside tape differs from call to call, so it ends at a new leaf."""
+        twin, edge = external.twin, external.array._edge
+        self._by_twin[id(twin)] = external
+        if edge is not None and alias_of(twin).base is None:
+            is_leaf = type(edge[0]) is Leaf
+            root = external.root = twin if is_leaf else wrap(twin._data, twin._committed)
+            root._edge = Leaf(root), 0
+            if is_leaf:
+                root._edge[0]._listeners = edge[0]._listeners
+            else:
+                twin._edge = self._identity(root)._edge
+        external.edge = twin._edge
+        return external
+
     def grad_of(self, x: Array) -> Array | None:
-        """`x.grad`. It is another array at each call, so it gets a placeholder rather than a twin."""
+        """`x.grad`, inside."""
         twin = self.stand_in(x)
         if not hasattr(twin, "_grad"):
-            twin._grad = None
-            if twin is not x:
-                outside = getattr(x, "_grad", None)
-                if outside is not None:
-                    twin._grad = wrap(self.placeholder(outside._data), outside._committed)
-                self.grads_read.append((x, twin._grad))
+            external = self._by_twin.get(id(twin))
+            if external is None:
+                return None
+            outside = getattr(external.array, "_grad", None)
+            external.read_grad = True
+            external.grad = None if outside is None else self.by_value(outside)
+            twin._grad = None if external.grad is None else external.grad.twin
         return twin._grad
-
-    def _storage(self, storage: Storage) -> Storage:
-        if id(storage) not in self.storages:
-            symbol = self.placeholder(storage.data)
-            twin = Storage(symbol)
-            twin.replaced = True
-            self.storages[id(storage)] = storage, twin, symbol
-        return self.storages[id(storage)][1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -110,12 +111,28 @@ def argument(node: Node) -> Any:
     return value
 
 
+def on_device(value: NDArray, device: Device) -> Any:
+    """An ndarray that nobody will write to, as a JAX array."""
+    jax = load_jax()
+    with jax.enable_x64(True):
+        return jax.device_put(value, device._target)
+
+
+def layouts(nodes: Sequence[Node], device: Device) -> tuple[Any, ...]:
+    """How each finished node is split over a mesh."""
+    return ()
+
+
+def wait_for(node: Node) -> None:
+    """Return when the program that computes a finished node is done."""
+    if node.buffer is not None:
+        node.buffer.array.block_until_ready()
+
+
 def device_value(node: Node) -> Any:
     """The data of a finished node, as a JAX array."""
     if node.buffer is None:
-        jax = load_jax()
-        with jax.enable_x64(True):
-            node.buffer = Buffer(jax.device_put(host_value(node), node.device._target))
+        node.buffer = Buffer(on_device(host_value(node), node.device))
         if node.shape and not node.device._host:
             node.value = None
     return node.buffer.array

@@ -22,9 +22,8 @@ from arrayx._lazy.structure import Graph
 lock = threading.RLock()
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit
-    )  # type: ignore[attr-defined]
+    _reset = lock._at_fork_reinit  # type: ignore[attr-defined]
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=_reset)
 
 
 def mode_for(device: Device) -> str:
@@ -106,7 +105,8 @@ def _run(order: list[Node], wanted: set[int], device: Device, mode: str) -> None
         del graph
         _interpret(order)
     else:
-        program.run(graph.inputs, graph.starts, [order[position] for position in outputs])
+        packs = program.packs(graph.inputs, graph.starts)
+        program.run(graph.inputs, packs, [order[position] for position in outputs])
         order.clear()
 
 
@@ -130,12 +130,13 @@ def _pass_errors_on(order: list[Node]) -> None:
     order[:] = [node for node in order if node.op is not None]
 
 
-def settle(node: Node) -> None:
-    """Finish a node, and raise its error if it has one."""
-    if node.op is not None:
-        compute((node,))
-    if node.error is not None:
-        raise fresh(node.error)
+def settle(*nodes: Node) -> None:
+    """Finish nodes that are on one device, and raise the first error among them."""
+    if pending := [node for node in nodes if node.op is not None]:
+        compute(pending)
+    for node in nodes:
+        if node.error is not None:
+            raise fresh(node.error)
 
 
 def read(node: Node) -> NDArray:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from arrayx._base.dtypes import real_of
 from arrayx._base.errors import quiet
 from arrayx._base.runtime import load_jax
 from arrayx._base.shapes import Spec
@@ -68,14 +69,30 @@ class Lowering:
         return tuple(_conforming(part, spec, op) for part, spec in zip(result, op.spec, strict=True))
 
     def _call_back(self, op: Op, operands: Sequence[Any]) -> Any:
-        types = abstract_value(op.spec) if isinstance(op.spec, Spec) else tuple(map(abstract_value, op.spec))
-        return self.jax.pure_callback(partial(_on_host, op), types, *operands)
+        # XLA may call from a thread of its own, where JAX would narrow 64-bit values. So bytes travel.
+        specs = (op.spec,) if isinstance(op.spec, Spec) else op.spec
+        types = [self.jax.ShapeDtypeStruct((spec.nbytes,), np.uint8) for spec in specs]
+        raw = self.jax.pure_callback(partial(_on_host, op), types, *map(self._to_bytes, operands))
+        results = tuple(map(self._from_bytes, raw, specs))
+        return results[0] if isinstance(op.spec, Spec) else results
+
+    def _to_bytes(self, x: Any) -> Any:
+        return (self.np.stack([x.real, x.imag], axis=-1) if x.dtype.kind == "c" else x).ravel().view(np.uint8)
+
+    def _from_bytes(self, raw: Any, spec: Spec) -> Any:
+        parts = raw.view(real_of(spec.dtype)._numpy)
+        return (self.lax.complex(parts[::2], parts[1::2]) if spec.dtype.is_complex else parts).reshape(
+            spec.shape
+        )
 
 
-def _on_host(op: Op, *operands: Any) -> Any:
+def _on_host(op: Op, *raw: Any) -> list[Any]:
     counters["host_fallbacks"] += 1
-    result = quiet().run(op.prim.numpy, *map(np.asarray, operands), **op.params)
-    return result if isinstance(op.spec, Spec) else tuple(result)
+    operands = [
+        np.array(x).view(spec.dtype._numpy).reshape(spec.shape) for x, spec in zip(raw, op.operand_specs)
+    ]
+    result = quiet().run(op.prim.numpy, *operands, **op.params)
+    return [np.ravel(part).view(np.uint8) for part in ((result,) if isinstance(op.spec, Spec) else result)]
 
 
 def _conforming(result: Any, spec: Spec, op: Op) -> Any:

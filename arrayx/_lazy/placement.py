@@ -56,6 +56,13 @@ def program_for(structure: Structure, device: Device, must_compile: bool) -> Pro
     return program
 
 
+def compiled(structure: Structure, device: Device) -> Program:
+    """The program for this structure, whatever it costs."""
+    program = program_for(structure, device, must_compile=True)
+    assert program is not None
+    return program
+
+
 def outlook(structure: Structure, device: Device) -> tuple[bool, float, float]:
     """Whether a structure is compiled; else the saving it has earned with one more run, and the price."""
     candidate = _candidates.get((structure, device)) or _Candidate(structure)

@@ -47,7 +47,7 @@ class Program:
             structure.instructions[n][0].spec if n >= 0 else structure.inputs[~n] for n in structure.outputs
         ]
         self.donated, self.scratch = self._plan_memory()
-        sharding = jax.sharding.SingleDeviceSharding(device._target)
+        sharding = jax.sharding.make_single_device_sharding(device._target)
         arguments = self.signature.abstract_arguments(sharding)
         count = len(arguments)
         arguments += [abstract_value(spec, sharding) for spec in self.scratch]
@@ -75,14 +75,19 @@ class Program:
                 scratch.append(spec)
         return donated, scratch
 
-    def run(self, inputs: Sequence[Node], starts: Sequence[int], outputs: Sequence[Node]) -> None:
+    def packs(self, inputs: Sequence[Node], starts: Sequence[int]) -> list[Any]:
+        """The run-time integers and the scalars among `inputs`, as the program takes them."""
+        packs = [np.array([0, *starts], np.int64)]
+        for dtype, members in self.signature.packs.items():
+            packs.append(np.array([buffers.host_value(inputs[k]) for k in members], dtype))
+        return packs
+
+    def run(self, inputs: Sequence[Node], packs: Sequence[Any], outputs: Sequence[Node]) -> None:
         """Compute from finished `inputs`, and finish `outputs` with their data or their error."""
         jax = load_jax()
         signature = self.signature
         arguments = [buffers.argument(inputs[k]) for k in signature.arrays]
-        arguments.append(np.array([0, *starts], np.int64))
-        for dtype, members in signature.packs.items():
-            arguments.append(np.array([buffers.host_value(inputs[k]) for k in members], dtype))
+        arguments += packs
         for spec in self.scratch:
             arguments.append(buffers.scratch(spec, self.device))
         for k in self.donated:

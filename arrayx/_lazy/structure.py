@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from arrayx._base.memory import LARGE
 from arrayx._base.shapes import Spec
@@ -21,6 +21,8 @@ class Structure(NamedTuple):
     dead: tuple[int, ...]
     # How many run-time integers each instruction that has any takes.
     starts: tuple[tuple[int, int], ...]
+    # On a mesh, how each input is split.
+    layouts: tuple[Any, ...] = ()
 
 
 class Graph:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from arrayx._base.devices import Device
+from arrayx._lazy.buffers import wait_for
 from arrayx._lazy.evaluation import compute, lock
 from arrayx._lazy.graph import Node, holders
 from arrayx._lazy.program import wait_for_programs
@@ -30,6 +31,5 @@ def sync(nodes: list[Node] | None, wait: bool) -> None:
             compute(group)
     if wait:
         for node in nodes:
-            if node.buffer is not None:
-                node.buffer.array.block_until_ready()
+            wait_for(node)
         wait_for_programs()

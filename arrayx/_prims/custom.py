@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive, bind
+from arrayx._core.modes import modes
 from arrayx._prims.layout import all_batched, uniform
 
 
@@ -20,8 +21,15 @@ class Backward(Protocol):
     ) -> Sequence[Array | None]:
         """The cotangent of each of `values`, given those of `outputs`."""
 
-    def batched(self, batched: Sequence[bool]) -> Backward:
-        """The rule for batches of cotangents and outputs, and of those `values` that are marked."""
+
+class Refusal:
+    """The rule for values whose derivative is not known."""
+
+    def __init__(self, message: str) -> None:
+        self._message = message
+
+    def __call__(self, *arrays: Sequence[Array]) -> NoReturn:
+        raise RuntimeError(self._message)
 
 
 def _vjp(g: Any, operands: Sequence[Array], out: Any, count: int, backward: Backward) -> list[Array | None]:
@@ -30,7 +38,10 @@ def _vjp(g: Any, operands: Sequence[Array], out: Any, count: int, backward: Back
 
 
 def _batch(args: Sequence[Array], batched: Sequence[bool], count: int, backward: Backward, label: str) -> Any:
-    params = {"count": count, "backward": backward.batched(batched[count:]), "label": label}
+    # Batching rules run only inside `vmap`, whose level knows how to map a function.
+    axes = [0 if has else None for has in batched[count:]]
+    rule = modes.vmap(lambda *arrays: list(backward(*arrays)), (0, axes, 0))
+    params = {"count": count, "backward": lambda *arrays: rule(*map(list, arrays)), "label": label}
     return bind(_attach, [*all_batched(args, batched)[:count], *args[count:]], params)
 
 

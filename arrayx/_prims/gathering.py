@@ -19,7 +19,16 @@ from arrayx._base.shapes import Shape, Spec, check_broadcasts_to
 from arrayx._core.array import Array
 from arrayx._core.cotangents import AddInto, ClearFrom
 from arrayx._core.dispatch import Primitive
-from arrayx._prims.layout import aligned, all_batched, batch_size, move_axis, padded, reshape, routing
+from arrayx._prims.layout import (
+    aligned,
+    all_batched,
+    batch_size,
+    broadcast,
+    move_axis,
+    padded,
+    reshape,
+    routing,
+)
 from arrayx._prims.logic import choose
 from arrayx._prims.ranges import positions
 
@@ -237,8 +246,8 @@ in_bounds: Primitive = Primitive(
     spec=lambda *indices, sizes, axis: Spec((), dtypes.bool),
     numpy=_in_bounds,
     xla=_lower_in_bounds,
-    batch=lambda args, batched, **params: in_bounds(*aligned(args, batched), **params).expand(
-        batch_size(args, batched)
+    batch=lambda args, batched, **params: broadcast(
+        in_bounds(*aligned(args, batched), **params), shape=(batch_size(args, batched),)
     ),
 )
 

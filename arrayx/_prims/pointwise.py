@@ -46,6 +46,7 @@ class Pointwise(Primitive):
     """A primitive whose operands have one dtype and broadcast together."""
 
     domain: Domain
+    unconverted: frozenset[DType]
     # The NumPy dtypes that need no conversion, and for which callers may run the kernel directly.
     direct: frozenset[np.dtype[Any]]
 
@@ -120,6 +121,7 @@ def pointwise(
         **{"ufunc": True, **fields},
     )
     prim.domain = domain
+    prim.unconverted = frozenset(dtype for dtype in domain if domain[dtype] is dtype)
     prim.direct = frozenset(
         dtype._numpy for dtype in dtypes.STANDARD if prim.ufunc and domain.get(dtype) is dtype
     )

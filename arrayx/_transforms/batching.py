@@ -12,6 +12,7 @@ from arrayx._base.primitive import Params
 from arrayx._base.shapes import as_axis
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
+from arrayx._core.modes import modes
 from arrayx._core.payloads import spec_of
 from arrayx._core.tracers import Level, Tracer
 from arrayx._lazy.recording import op_for
@@ -39,6 +40,8 @@ class _Batching(Level):
     def process(self, prim: Primitive, args: Sequence[Array], params: Params) -> Any:
         if prim.relabel is None:
             op_for(prim, [spec_of(x._data) for x in args], params)  # errors speak of one row's shapes
+        else:
+            modes.vmap = vmap
         out = prim.batch([arguments.lowered(self, x) for x in args], list(map(self.owns, args)), **params)
         return tuple(map(self.batched, out)) if type(out) is tuple else self.batched(out)
 

@@ -2,14 +2,22 @@
 
 from arrayx.autograd._anomaly import detect_anomaly
 from arrayx.autograd._backward import backward, grad
+from arrayx.autograd._checkpoint import checkpoint
+from arrayx.autograd._dot import to_dot
+from arrayx.autograd._function import Function
 from arrayx.autograd._grad_mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from arrayx.autograd._gradcheck import gradcheck
 
 __all__ = [
+    "Function",
     "backward",
+    "checkpoint",
     "detect_anomaly",
     "enable_grad",
     "grad",
+    "gradcheck",
     "is_grad_enabled",
     "no_grad",
     "set_grad_enabled",
+    "to_dot",
 ]

@@ -13,7 +13,7 @@ from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 from arrayx._core.modes import modes, setting
 from arrayx._core.payloads import to_host
-from arrayx._core.tape import PrimitiveNode, TapeNode
+from arrayx._core.tape import PrimitiveNode, reachable
 from arrayx._core.tracers import Tracer
 from arrayx._lazy.graph import Node
 
@@ -43,16 +43,7 @@ def detect_anomaly() -> Iterator[None]:
 
 
 def _first_forward_nan(start: PrimitiveNode) -> PrimitiveNode | None:
-    found: dict[int, TapeNode] = {start._number: start}
-    stack: list[TapeNode] = [start]
-    while stack:
-        for edge in stack.pop()._edges:
-            if edge is not None and edge[0]._number not in found:
-                found[edge[0]._number] = edge[0]
-                stack.append(edge[0])
-    makers = [
-        node for node in found.values() if isinstance(node, PrimitiveNode) and node._origin and node._made_nan
-    ]
+    makers = [n for n in reachable([start]) if isinstance(n, PrimitiveNode) and n._origin and n._made_nan]
     return min(makers, key=lambda node: node._number, default=None)
 
 

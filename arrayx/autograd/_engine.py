@@ -18,7 +18,7 @@ from arrayx._base.shapes import Shape
 from arrayx._core.array import Array, Step, wrap
 from arrayx._core.cotangents import ClearFrom
 from arrayx._core.modes import modes
-from arrayx._core.tape import Edge, Leaf, Listeners, PrimitiveNode, TapeNode
+from arrayx._core.tape import Edge, Leaf, Listeners, PrimitiveNode, TapeNode, reachable
 from arrayx._prims.layout import broadcast, copy, uniform
 from arrayx._prims.logic import choose
 from arrayx.autograd._anomaly import check_for_nan
@@ -67,17 +67,9 @@ def apply_rules(
 def _leading_to(roots: Iterable[TapeNode], targets: Collection[Edge]) -> set[int]:
     """The numbers of the nodes on some path from a root to a target."""
     useful = {edge[0]._number for edge in targets}
-    oldest = min(useful, default=0)
-    found = {node._number: node for node in roots}
-    stack = list(found.values())
-    while stack:
-        for edge in stack.pop()._edges:
-            if edge is not None and edge[0]._number >= oldest and edge[0]._number not in found:
-                found[edge[0]._number] = edge[0]
-                stack.append(edge[0])
-    for number in sorted(found):
-        if any(edge is not None and edge[0]._number in useful for edge in found[number]._edges):
-            useful.add(number)
+    for node in sorted(reachable(roots, min(useful, default=0)), key=lambda node: node._number):
+        if any(edge is not None and edge[0]._number in useful for edge in node._edges):
+            useful.add(node._number)
     return useful
 
 

@@ -18,7 +18,7 @@ def moving(function, call, **fields):
 
 def with_indices(size):
     """Turns every operand but the first into indices for an axis of this size, negative ones included."""
-    return lambda x, *rest: [x, *((np.abs(r) * 1000).astype(np.int64) % (2 * size) - size for r in rest)]
+    return lambda x, *rest: [x, *((np.abs(r) * 1000.0).astype(np.int64) % (2 * size) - size for r in rest)]
 
 
 def assigned(key):
@@ -132,9 +132,9 @@ WITHOUT_ROW = {
         [ax.broadcast_shapes, ax.can_cast, ax.finfo, ax.iinfo, ax.isdtype, ax.result_type],
         "it returns no array",
     ),
-    **dict.fromkeys([ax.sync, ax.default_device, ax.is_grad_enabled], "it controls the engine"),
+    **dict.fromkeys([ax.sync, ax.default_device, ax.is_grad_enabled, ax.compile_guard], "it controls the engine"),
     **dict.fromkeys(
-        [ax.grad, ax.value_and_grad, ax.vjp, ax.jvp, ax.jacobian, ax.hessian, ax.vmap],
+        [ax.grad, ax.value_and_grad, ax.vjp, ax.jvp, ax.jacobian, ax.hessian, ax.vmap, ax.compile],
         "it transforms functions",
     ),
 }

@@ -1,0 +1,201 @@
+import numpy as np
+import pytest
+
+import arrayx as ax
+from tests.helpers import close, counted, leaf
+
+
+def recorded(function):
+    """The compiled function, and a list that grows each time its Python runs."""
+    runs = []
+
+    def noted(*args, **kwargs):
+        runs.append(None)
+        return function(*args, **kwargs)
+
+    return ax.compile(noted), runs
+
+
+def test_python_runs_once_for_each_signature(device):
+    f, runs = recorded(lambda x, scale=1: {"y": [ax.sum(x * scale), None, "text"]})
+    x = ax.asarray([1.0, 2.0], device=device)
+    f(x)
+    with counted() as moved:
+        result = f(x + 0 if device == "cpu" else x)["y"]
+    assert (result[0].item(), result[0].device, result[1:]) == (3.0, device, [None, "text"])
+    assert (len(runs), moved["compiles"], moved["compiled_runs"]) == (1, 0, 1)
+    assert [f(x, scale=s)["y"][0].item() for s in (2.0, 3.0, 2.0)] == [6.0, 9.0, 6.0]
+    assert f(x[:1])["y"][0].item() == 1.0
+    assert len(runs) == 4
+
+
+def test_equal_scalars_of_other_types_or_signs_are_other_signatures():
+    f, x = ax.compile(lambda x, s: x * s), ax.asarray([1])
+    assert [f(x, s).dtype for s in (1, 1.0)] == [ax.int64, ax.float64]
+    assert [ax.signbit(f(x, s)).item() for s in (0.0, -0.0)] == [False, True]
+
+
+@pytest.mark.parametrize("mode", ["auto", "never"])
+@pytest.mark.parametrize("device_name", ["cpu", "xla"])
+def test_training_step_matches_the_plain_function(device_name, mode, monkeypatch):
+    monkeypatch.setenv("ARRAYX_COMPILE", mode)
+
+    def trained(transform):
+        w, velocity = leaf([1.0, -2.0], device_name), ax.zeros(2, device=device_name)
+
+        def step(x):
+            w.grad = None
+            loss = ax.sum((w * x - 1) ** 2)
+            loss.backward()
+            with ax.no_grad():
+                velocity.mul_(0.9).add_(w.grad)
+                w.sub_(0.01 * velocity)
+            return loss
+
+        step = transform(step)
+        data = ax.reshape(ax.arange(8.0, device=device_name), (4, 2))
+        return [step(row).item() for row in data] + w.tolist() + w.grad.tolist() + velocity.tolist()
+
+    assert trained(ax.compile) == pytest.approx(trained(lambda f: f))
+
+
+def test_grad_accumulates_across_calls(device):
+    w = leaf([1.0, 2.0], device)
+    f = ax.compile(lambda x: ax.sum(w * x).backward())
+    x = ax.ones(2, device=device)
+    f(x)
+    kept = w.grad
+    f(x), f(x * 2)
+    assert w.grad is kept
+    close(kept, [4.0, 4.0])
+
+
+def test_captured_arrays_are_read_anew(device):
+    base = ax.arange(4.0, device=device)
+    tail = base[2:]
+    f, runs = recorded(lambda: ax.sum(tail) + base[0])
+    assert f().item() == 5.0
+    base += 1
+    assert f().item() == 8.0
+    assert len(runs) == 1
+    w = ax.ones(2, device=device)
+    g = ax.compile(lambda: ax.sum(w))
+    g()
+    w.data = ax.full(3, 2.0, device=device)
+    assert g().item() == 6.0
+
+
+def test_writes_reach_the_original_memory():
+    memory, argument = np.zeros(4), np.zeros(3)
+    view = ax.from_numpy(memory)[1::2]
+
+    @ax.compile
+    def f(x):
+        view.add_(1)
+        x[0] += 2
+        return x
+
+    x = ax.from_numpy(argument)[1:]
+    assert f(x) is x and f(x) is x
+    assert (memory.tolist(), argument.tolist()) == ([0, 2, 0, 2], [0, 4, 0])
+
+
+def test_results_do_not_share_memory_with_inputs_or_each_other(device):
+    f = ax.compile(lambda x: (x + 1, ax.zeros(2, device=device), x.clone()))
+    x = ax.zeros(2, device=device)
+    for y in f(x):
+        y += 5
+    assert [y.tolist() for y in (*f(x), x)] == [[1, 1], [0, 0], [0, 0], [0, 0]]
+
+
+def test_arguments_that_alias_a_written_array_see_the_write(device):
+    @ax.compile
+    def f(a, b):
+        a += 1
+        return b * 1
+
+    x, y = ax.zeros(2, device=device), ax.zeros(2, device=device)
+    assert f(x, y).tolist() == [0, 0]
+    assert f(x, x[::-1]).tolist() == [2, 2]
+
+
+def test_gradient_flows_through_a_compiled_call(device):
+    w, x = leaf([2.0, 3.0], device), leaf([1.0, 4.0], device)
+    f, runs = recorded(lambda x: ax.sum(w * x * x) + ax.sum(x.detach()))
+    for _ in range(2):
+        y = f(x * 1)
+        with ax.no_grad():
+            w += 10  # the gradient is that of the values as they were
+        y.backward()
+    close(x.grad, [4 + 24, 24 + 104])
+    close(w.grad, [2, 32])
+    assert len(runs) == 1
+    with pytest.raises(RuntimeError, match="cannot be differentiated"):
+        ax.autograd.grad(f(x), x, create_graph=True)
+
+
+def test_backward_inside_continues_into_an_outside_history(device):
+    x = leaf([1.0, 2.0], device)
+    f = ax.compile(lambda h: ax.sum(h * h).backward())
+    f(x * 3), f(x * 1)
+    close(x.grad, [20.0, 40.0])
+
+
+def test_tracked_write_to_an_outside_array_keeps_its_history(device):
+    x, total = leaf([1.0, 2.0], device), ax.zeros(2, device=device)
+    ax.compile(lambda: total.add_(x * x))()
+    total.sum().backward()
+    close(x.grad, [2.0, 4.0])
+
+
+def test_it_composes_with_the_other_transforms(device):
+    f = ax.compile(lambda x: ax.sum(x**3))
+    rows = ax.asarray([[1.0], [2.0]], device=device)
+    close(ax.vmap(ax.grad(f))(rows), [[3.0], [12.0]])
+    close(ax.compile(ax.vmap(ax.hessian(f)))(rows), [[[6.0]], [[12.0]]])
+
+
+def test_guards_and_grad_mode_belong_to_the_signature():
+    class Switch:
+        on = True
+
+    switch, x = Switch(), leaf([1.0], "cpu")
+
+    @ax.compile
+    def f(x):
+        ax.compile_guard(switch, "on")
+        return x * (2 if switch.on else 3)
+
+    assert f(x).requires_grad
+    with ax.no_grad():
+        assert not f(x).requires_grad
+    switch.on = False
+    assert f(x).item() == 3
+
+
+def test_reading_a_value_names_the_line(device):
+    x = ax.ones(2, device=device)
+    with pytest.raises(TypeError, match=r"test_compile\.py:\d+.*fused too"):
+        ax.compile(lambda x: x.add_(1) if x.sum() > 0 else x)(x)
+    assert x.tolist() == [1, 1]
+
+
+def test_an_escaped_array_says_so():
+    kept = []
+    ax.compile(lambda x: kept.append(x + 1))(ax.ones(2))
+    with pytest.raises(RuntimeError, match="inside compile"):
+        kept[0] + 1
+
+
+def test_a_failed_call_writes_nothing(device):
+    x, calls = ax.zeros(3, device=device), ax.zeros((), device=device)
+
+    @ax.compile
+    def f(index):
+        calls.add_(1)
+        x[index] = 1.0
+
+    f(ax.asarray([1], device=device))
+    with pytest.raises(IndexError, match="index 7"):
+        f(ax.asarray([7], device=device))
+    assert (x.tolist(), calls.item()) == ([0, 1, 0], 1)
