@@ -1,0 +1,101 @@
+"""Normalised exponentials over axes, of real numbers."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from arrayx._base.memory import NDArray
+from arrayx._base.primitive import Function
+from arrayx._core.array import Array
+from arrayx._core.dispatch import Primitive
+from arrayx._prims.layout import batch_by_shifting, broadcast
+from arrayx._prims.logic import choose
+from arrayx._prims.reductions import Axes, kept, reduce_any, reduce_sum, reduction
+from arrayx._prims.transcendental import exp
+
+
+def _peak(x: NDArray, axes: Axes) -> Any:
+    return np.maximum.reduce(x, axes, keepdims=True, initial=-np.inf)
+
+
+def _lower_peak(j: Any, x: Any, axes: Axes) -> Any:
+    return j.np.max(x, axes, keepdims=True, initial=-np.inf)
+
+
+def _softmax(x: NDArray, axes: Axes) -> NDArray:
+    out = np.asarray(x - _peak(x, axes))
+    np.exp(out, out=out)
+    out /= np.add.reduce(out, axes, keepdims=True)
+    return out
+
+
+def _lower_softmax(j: Any, x: Any, axes: Axes) -> Any:
+    weights = j.np.exp(x - _lower_peak(j, x, axes))
+    return weights / j.np.sum(weights, axes, keepdims=True)
+
+
+def _log_softmax(x: NDArray, axes: Axes) -> NDArray:
+    out = np.asarray(x - _peak(x, axes))
+    out -= np.log(np.add.reduce(np.exp(out), axes, keepdims=True))
+    return out
+
+
+def _lower_log_softmax(j: Any, x: Any, axes: Axes) -> Any:
+    shifted = x - _lower_peak(j, x, axes)
+    return shifted - j.np.log(j.np.sum(j.np.exp(shifted), axes, keepdims=True))
+
+
+def _logsumexp(xp: Any, x: Any, peak: Any, axes: Axes) -> Any:
+    # The largest terms are counted apart, so that a small rest keeps its digits, and infinities are exact.
+    top = x == peak
+    rest = xp.sum(xp.where(top, 0, xp.exp(x - peak)), axes)
+    return xp.log1p(rest + (xp.sum(top, axes, dtype=x.dtype) - 1)) + xp.squeeze(peak, axes)
+
+
+def _total(g: Array, axes: Axes) -> Array:
+    return kept(reduce_sum(g, axes=axes), g.shape, axes)
+
+
+def _normalising(name: str, numpy: Function, xla: Function, vjp: Function) -> Primitive:
+    prim: Primitive = Primitive(
+        name,
+        spec=lambda x, axes: x,
+        numpy=numpy,
+        xla=xla,
+        vjp=(vjp,),
+        mask=(lambda g, axes: broadcast(kept(reduce_any(g, axes=axes), g.shape, axes), shape=g.shape),),
+        singular=True,
+        batch=batch_by_shifting(lambda: prim),
+        cost=3.0,
+    )
+    return prim
+
+
+softmax = _normalising(
+    "softmax", _softmax, _lower_softmax, lambda g, out, axes: out * (g - _total(g * out, axes))
+)
+log_softmax = _normalising(
+    "log_softmax", _log_softmax, _lower_log_softmax, lambda g, out, axes: g - exp(out) * _total(g, axes)
+)
+
+
+def _logsumexp_vjp(g: Array, x: Array, out: Array, axes: Axes) -> Array:
+    # Where the result is infinite, the terms of +inf share the gradient, and those of -inf have none.
+    limit = choose(x == math.inf, 0, choose(kept(out, x.shape, axes) == math.inf, -math.inf, x))
+    nothing = kept(out == -math.inf, x.shape, axes)
+    return choose(nothing, 0, kept(g, x.shape, axes)) * softmax(choose(nothing, 0, limit), axes=axes)
+
+
+logsumexp = reduction(
+    "logsumexp",
+    numpy=lambda x, axes: _logsumexp(np, x, _peak(x, axes), axes),
+    xla=lambda j, x, axes: _logsumexp(j.np, x, _lower_peak(j, x, axes), axes),
+    vjp=(_logsumexp_vjp,),
+    mask=(lambda g, x, axes: kept(g, x.shape, axes) & (x != -math.inf),),
+    selects=True,
+    singular=True,
+    cost=4.0,
+)

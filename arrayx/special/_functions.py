@@ -1,0 +1,207 @@
+"""The functions of `arrayx.special`."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Unpack
+
+from arrayx._api.operands import Operand, as_array, common_dtype, either, in_domain, promoted, unary
+from arrayx._api.reducing import Aliases, Reduction
+from arrayx._base import dtypes
+from arrayx._base.shapes import Axes
+from arrayx._core.array import Array
+from arrayx._core.dispatch import Primitive
+from arrayx._prims import softmax as normalised, special
+from arrayx._prims.casts import cast
+from arrayx._prims.logic import choose
+from arrayx._prims.pointwise import Pointwise
+from arrayx._prims.ranges import iota
+
+
+def _apply(prim: Pointwise, *operands: Operand) -> Array:
+    dtype = common_dtype(prim.name, operands)
+    if len(operands) == 1:
+        result = unary(prim, operands[0])
+    else:
+        result = prim(*promoted(prim.name, *operands, domain=prim.domain))
+    return cast(result, dtype) if dtype in dtypes.HALVES else result
+
+
+def erf(x: Operand, /) -> Array:
+    """The error function."""
+    return _apply(special.erf, x)
+
+
+def erfc(x: Operand, /) -> Array:
+    """`1 - erf(x)`, without the loss of digits for large `x`."""
+    return _apply(special.erfc, x)
+
+
+def erfinv(x: Operand, /) -> Array:
+    """The inverse of `erf`, on [-1, 1]."""
+    return _apply(special.erfinv, x)
+
+
+def ndtr(x: Operand, /) -> Array:
+    """The standard normal distribution's probability below `x`."""
+    return _apply(special.ndtr, x)
+
+
+def log_ndtr(x: Operand, /) -> Array:
+    """The logarithm of `ndtr`, accurate far into both tails."""
+    return _apply(special.log_ndtr, x)
+
+
+def ndtri(x: Operand, /) -> Array:
+    """The inverse of `ndtr`: the standard normal quantile."""
+    return _apply(special.ndtri, x)
+
+
+def expit(x: Operand, /) -> Array:
+    """The logistic function, `1 / (1 + exp(-x))`."""
+    return _apply(special.expit, x)
+
+
+def logit(x: Operand, /) -> Array:
+    """The inverse of `expit`: `log(x / (1 - x))`."""
+    return _apply(special.logit, x)
+
+
+def entr(x: Operand, /) -> Array:
+    """`-x * log(x)`, which is 0 at zero and -inf below it."""
+    return _apply(special.entr, x)
+
+
+def gamma(x: Operand, /) -> Array:
+    """The gamma function, which is `(x - 1)!` for a positive integer."""
+    return _apply(special.gamma, x)
+
+
+def gammaln(x: Operand, /) -> Array:
+    """The logarithm of the magnitude of `gamma`."""
+    return _apply(special.gammaln, x)
+
+
+def psi(x: Operand, /) -> Array:
+    """The digamma function: the derivative of `gammaln`."""
+    return _apply(special.psi, x)
+
+
+def i0(x: Operand, /) -> Array:
+    """The modified Bessel function of the first kind, of order 0."""
+    return _apply(special.i0, x)
+
+
+def i0e(x: Operand, /) -> Array:
+    """`exp(-abs(x)) * i0(x)`, which does not overflow."""
+    return _apply(special.i0e, x)
+
+
+def i1(x: Operand, /) -> Array:
+    """The modified Bessel function of the first kind, of order 1."""
+    return _apply(special.i1, x)
+
+
+def i1e(x: Operand, /) -> Array:
+    """`exp(-abs(x)) * i1(x)`, which does not overflow."""
+    return _apply(special.i1e, x)
+
+
+def sinc(x: Operand) -> Array:
+    """`sin(pi * x) / (pi * x)`, and 1 at zero."""
+    return _apply(special.sinc, x)
+
+
+def rel_entr(x: Operand, y: Operand, /) -> Array:
+    """`x * log(x / y)`: 0 where `x` is zero, and inf where either is negative."""
+    return _apply(special.rel_entr, x, y)
+
+
+def xlogy(x: Operand, y: Operand, /) -> Array:
+    """`x * log(y)`, and 0 where `x` is zero."""
+    return _apply(special.xlogy, x, y)
+
+
+def xlog1py(x: Operand, y: Operand, /) -> Array:
+    """`x * log1p(y)`, and 0 where `x` is zero."""
+    return _apply(special.xlog1py, x, y)
+
+
+def boxcox(x: Operand, lmbda: Operand, /) -> Array:
+    """The Box-Cox transform, `(x**lmbda - 1) / lmbda`, which is `log(x)` where `lmbda` is zero."""
+    return _apply(special.boxcox, x, lmbda)
+
+
+def betaln(a: Operand, b: Operand, /) -> Array:
+    """The logarithm of the magnitude of the beta function."""
+    return _apply(special.betaln, a, b)
+
+
+def gammainc(a: Operand, x: Operand, /) -> Array:
+    """The regularised lower incomplete gamma function. It is differentiable in `x` only."""
+    return _apply(special.gammainc, a, x)
+
+
+def gammaincc(a: Operand, x: Operand, /) -> Array:
+    """`1 - gammainc(a, x)`, accurate in the upper tail. It is differentiable in `x` only."""
+    return _apply(special.gammaincc, a, x)
+
+
+def betainc(a: Operand, b: Operand, x: Operand, /) -> Array:
+    """The regularised incomplete beta function. It is differentiable in `x` only."""
+    return _apply(special.betainc, a, b, x)
+
+
+def polygamma(n: Operand, x: Operand) -> Array:
+    """The `n`-th derivative of `psi`."""
+    return _apply(special.polygamma, n, x)
+
+
+def zeta(x: Operand, q: Operand | None = None) -> Array:
+    """Hurwitz's zeta function, the sum of `(q + k) ** -x`; without `q`, Riemann's. Differentiable in `q` only."""
+    if q is None:
+        return _apply(special.riemann_zeta, x)
+    in_domain(common_dtype("zeta", (q,)), special.REAL, "zeta")
+    return _apply(special.hurwitz_zeta, x, q)
+
+
+def multigammaln(a: Operand, d: int | Array) -> Array:
+    """The logarithm of the gamma function of dimension `d`. It is NaN unless `a > (d - 1) / 2`."""
+    try:
+        count = operator.index(d)
+    except TypeError:
+        count = int(d) if isinstance(d, float) and d.is_integer() else -1
+    if count < 0:
+        raise ValueError(f"multigammaln: d must be an integer that is not negative, not {d!r}")
+    a = as_array(a, "multigammaln")
+    wanted = in_domain(a.dtype, special.REAL, "multigammaln")
+    wide = cast(a, wanted)
+    terms = special.gammaln(wide[..., None] - iota(count, a, wanted) / 2)
+    total = terms.sum(-1) + count * (count - 1) / 4 * math.log(math.pi)
+    return cast(choose(wide > (count - 1) / 2, total, math.nan), a.dtype if a.dtype._inexact else wanted)
+
+
+def _over_axes(prim: Primitive, over: Reduction) -> Array:
+    dtype = over.x.dtype
+    result = prim(cast(over.x, in_domain(dtype, special.REAL, prim.name)), axes=over.axes)
+    return cast(result, dtype) if dtype._inexact else result
+
+
+def logsumexp(x: Array, /, axis: Axes = None, *, keepdims: bool = False, **aliases: Unpack[Aliases]) -> Array:
+    """`log(sum(exp(x)))` over the given axes, or over all, without overflow. Terms of -inf get no gradient."""
+    over = Reduction("logsumexp", x, axis, keepdims, aliases)
+    return over.finish(_over_axes(normalised.logsumexp, over))
+
+
+def softmax(x: Array, /, axis: Axes = None, *, dim: Axes = None) -> Array:
+    """`exp(x)`, scaled to add up to 1 over the given axes, or over all."""
+    return _over_axes(
+        normalised.softmax, Reduction("softmax", x, either("softmax", axis, dim, None), False, {})
+    )
+
+
+def log_softmax(x: Array, /, axis: Axes = None, *, dim: Axes = None) -> Array:
+    """The logarithm of `softmax`, without its underflow."""
+    axis = either("log_softmax", axis, dim, None)
+    return _over_axes(normalised.log_softmax, Reduction("log_softmax", x, axis, False, {}))
