@@ -87,7 +87,11 @@ square = unary(
 sqrt = unary(
     "sqrt",
     numpy=np.sqrt,
-    xla=lambda j, x: cx.sqrt(j, x) if cx.is_complex(x) else j.lax.sqrt(x),
+    xla=lambda j, x: (
+        cx.function(j, x, lambda j, z: j.lax.sqrt(z), np.sqrt, "none", False)
+        if cx.is_complex(x)
+        else j.lax.sqrt(x)
+    ),
     derivative=lambda g, out: g / (out + out),
     cost=0.5,
 )
@@ -140,7 +144,11 @@ def _sign_vjp(g: Array, x: Array, out: Array) -> Array:
 sign: Pointwise = unary(
     "sign",
     numpy=_sign,
-    xla=lambda j, x: cx.sign(j, x) if cx.is_complex(x) else j.np.where(x == 0, 0, j.np.sign(x)),
+    xla=lambda j, x: (
+        cx.function(j, x, cx.sign, _sign, "odd", False)
+        if cx.is_complex(x)
+        else j.np.where(x == 0, 0, j.np.sign(x))
+    ),
     domain=SIGNED,
     vjp=(_sign_vjp,),
     mask=(lambda g, x: g if x.dtype.is_complex else flat(g),),

@@ -3,48 +3,100 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from arrayx._base.memory import NDArray
 from arrayx._base.primitive import Function
 from arrayx._core.array import Array
+from arrayx._prims import complex_lowerings as cx
 from arrayx._prims.arithmetic import as_weights, sqrt, square
 from arrayx._prims.logic import choose
 from arrayx._prims.pointwise import NUMERIC, REAL_FLOATING, Pointwise, as_ufunc, binary, unary
 
 
-def _function(name: str, derivative: Function, cost: float = 2.0, numpy: Function | None = None) -> Pointwise:
-    """A function that NumPy and `jax.numpy` know by one name."""
-    return unary(
-        name,
-        numpy=numpy or getattr(np, name),
-        xla=lambda j, x: getattr(j.np, name)(x),
-        derivative=derivative,
-        cost=cost,
-    )
+def _function(
+    name: str,
+    derivative: Function,
+    symmetry: cx.Symmetry = "none",
+    *,
+    on_complex: Function | None = None,
+    periodic: bool = False,
+    numpy: Function | None = None,
+    cost: float = 2.0,
+) -> Pointwise:
+    """A function that NumPy and `jax.numpy` know by one name. See `cx.function` for the complex arguments."""
+    kernel = numpy or getattr(np, name)
+
+    def plain(j: Any, x: Any) -> Any:
+        return getattr(j.np, name)(x)
+
+    def xla(j: Any, x: Any) -> Any:
+        if cx.is_complex(x):
+            return cx.function(j, x, on_complex or plain, kernel, symmetry, periodic)
+        return plain(j, x)
+
+    return unary(name, numpy=kernel, xla=xla, derivative=derivative, cost=cost)
 
 
-exp = _function("exp", lambda out: out, cost=1.2)
-expm1 = _function("expm1", lambda x: exp(x))
+def _for_complex(ufunc: np.ufunc, replacement: Function) -> Function:
+    """A kernel that is `ufunc` for real numbers only."""
+    kernel = as_ufunc(replacement)
+    return lambda x, **options: (kernel if x.dtype.kind == "c" else ufunc)(x, **options)
+
+
+def _complex_expm1(z: NDArray) -> NDArray:
+    # NumPy's formula has none of the special values of `exp`, and overflows early.
+    out = np.where(np.isfinite(z) & (z.real < 40), np.expm1(z), np.exp(z) - 1)
+    out.real += 0.0
+    return out
+
+
+def _complex_log1p(z: NDArray) -> NDArray:
+    # NumPy's adds 1 first, and so loses the real part near zero.
+    x, y = z.real, z.imag
+    out = np.asarray(np.log1p(z))
+    out.real = np.where(abs(z) < 0.5, np.log1p(x * (2 + x) + y * y) / 2, out.real)
+    return out
+
+
+def _complex_tanh(z: NDArray) -> NDArray:
+    # At an infinite real part, the standard gives the zero the sign of y, and C that of sin(2y).
+    out = np.asarray(np.tanh(z))
+    out.imag = np.where(np.isinf(z.real), np.copysign(0, z.imag), out.imag)
+    return out
+
+
+exp = _function("exp", lambda out: out, on_complex=cx.exp, periodic=True, cost=1.2)
+expm1 = _function(
+    "expm1",
+    lambda x: exp(x),
+    on_complex=cx.expm1,
+    periodic=True,
+    numpy=_for_complex(np.expm1, _complex_expm1),
+)
 log = _function("log", lambda g, x: g / x, cost=1.2)
-log1p = _function("log1p", lambda g, x: g / (1 + x))
-log2 = _function("log2", lambda g, x: g / (x * math.log(2)))
-log10 = _function("log10", lambda g, x: g / (x * math.log(10)))
+log1p = _function("log1p", lambda g, x: g / (1 + x), numpy=_for_complex(np.log1p, _complex_log1p))
+log2 = _function("log2", lambda g, x: g / (x * math.log(2)), on_complex=partial(cx.log, base=2))
+log10 = _function("log10", lambda g, x: g / (x * math.log(10)), on_complex=partial(cx.log, base=10))
 
-sin: Pointwise = _function("sin", lambda x: cos(x))
-cos: Pointwise = _function("cos", lambda x: -sin(x))
-tan = _function("tan", lambda out: 1 + out * out)
-asin = _function("asin", lambda g, x: g / sqrt((1 - x) * (1 + x)))
+sin: Pointwise = _function("sin", lambda x: cos(x), "odd", on_complex=cx.sin, periodic=True)
+cos: Pointwise = _function("cos", lambda x: -sin(x), "even", on_complex=cx.cos, periodic=True)
+tan = _function("tan", lambda out: 1 + out * out, "odd", on_complex=cx.tan, periodic=True)
+asin = _function("asin", lambda g, x: g / sqrt((1 - x) * (1 + x)), "odd")
 acos = _function("acos", lambda g, x: -g / sqrt((1 - x) * (1 + x)))
-atan = _function("atan", lambda g, x: g / (1 + x * x))
+atan = _function("atan", lambda g, x: g / (1 + x * x), "odd", on_complex=cx.atan)
 
-sinh: Pointwise = _function("sinh", lambda x: cosh(x))
-cosh: Pointwise = _function("cosh", lambda x: sinh(x))
-tanh = _function("tanh", lambda out: 1 - out * out)
-asinh = _function("asinh", lambda g, out: g / cosh(out))
+sinh: Pointwise = _function("sinh", lambda x: cosh(x), "odd", on_complex=cx.sinh, periodic=True)
+cosh: Pointwise = _function("cosh", lambda x: sinh(x), "even", on_complex=cx.cosh, periodic=True)
+tanh = _function(
+    "tanh", lambda out: 1 - out * out, "odd", on_complex=cx.tanh, numpy=_for_complex(np.tanh, _complex_tanh)
+)
+asinh = _function("asinh", lambda g, out: g / cosh(out), "odd", on_complex=cx.asinh)
 acosh = _function("acosh", lambda g, x: g / (sqrt(x - 1) * sqrt(x + 1)))
-atanh = _function("atanh", lambda g, x: g / ((1 - x) * (1 + x)))
+atanh = _function("atanh", lambda g, x: g / ((1 - x) * (1 + x)), "odd")
 
 hypot: Pointwise = binary(
     "hypot",
