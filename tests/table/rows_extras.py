@@ -1,0 +1,50 @@
+"""Rows for `einsum` and the other functions taken from NumPy."""
+
+import numpy as np
+
+import arrayx as ax
+from tests.table.row import ANY, INTEGER, REAL, Op
+
+BINS = [2, 0, 2, 4]
+
+
+def weighted_bins(f, weights):
+    return f(np.array(BINS) if f is np.bincount else BINS, weights, minlength=6)
+
+
+ROWS = [
+    Op(
+        ax.einsum,
+        dtypes=ANY,
+        shapes=[[(2, 3, 3), (3, 2), (1, 2)]],
+        call=lambda f, x, y, z: (f("...ij,jk,...k->i...", x, y, z), f("bii->ib", x), f("ij,kl", y, z)),
+    ),
+    Op(
+        ax.median,
+        dtypes=REAL,
+        shapes=[[(2, 3, 4)]],
+        call=lambda f, x: (f(x), f(x, axis=1), f(x, axis=(2, 0), keepdims=True)),
+    ),
+    Op(
+        ax.bincount,
+        dtypes=INTEGER,
+        shapes=[[(7,)], [(0,)]],
+        domain=(0, 4),
+        reads_values=True,
+        no_derivative="the result is an integer",
+    ),
+    Op(ax.bincount, dtypes=REAL, shapes=[[(4,)]], call=weighted_bins, variant="weights"),
+    Op(
+        ax.unravel_index,
+        dtypes=INTEGER,
+        domain=(0, 23),
+        call=lambda f, x: (*f(x, (2, 3, 4)), *f(x, (6, 4), order="F")),
+        no_derivative="the result is an integer",
+    ),
+    Op(
+        ax.convolve,
+        dtypes=ANY,
+        shapes=[[(5,), (2,)], [(3,), (6,)], [(4,), (4,)], [(), (2,)]],
+        call=lambda f, x, y: [f(x, y, mode) for mode in ("full", "same", "valid")],
+    ),
+]
