@@ -36,6 +36,9 @@ from arrayx._api.data_types import (
     isdtype as isdtype,
     result_type as result_type,
 )
+from arrayx._api.ecosystem import (
+    enable_dispatch as enable_dispatch,
+)
 from arrayx._api.einsum import (
     einsum as einsum,
 )

@@ -96,7 +96,7 @@ def _with_fixed_phase(g: Array, vectors: Array, slope: Array, row: Array | int =
 
 
 def _eigh(x: NDArray, vectors: bool) -> Any:
-    function = np.linalg.eigh if vectors else np.linalg.eigvalsh
+    function: Any = np.linalg.eigh if vectors else np.linalg.eigvalsh
     if np.isfinite(x).all():
         return function(x)
     finite = finite_matrices(np, np.tril(x))

@@ -15,6 +15,7 @@ def weighted_bins(f, weights):
 ROWS = [
     Op(
         ax.einsum,
+        long_rules=True,
         dtypes=ANY,
         shapes=[[(2, 3, 3), (3, 2), (1, 2)]],
         call=lambda f, x, y, z: (f("...ij,jk,...k->i...", x, y, z), f("bii->ib", x), f("ij,kl", y, z)),
@@ -43,8 +44,11 @@ ROWS = [
     ),
     Op(
         ax.convolve,
+        long_rules=True,
         dtypes=ANY,
         shapes=[[(5,), (2,)], [(3,), (6,)], [(4,), (4,)], [(), (2,)]],
         call=lambda f, x, y: [f(x, y, mode) for mode in ("full", "same", "valid")],
     ),
 ]
+
+WITHOUT_ROW = {ax.enable_dispatch: "it changes settings, and takes no array"}

@@ -15,7 +15,8 @@ def over_axes(f, x):
 
 
 def row(function, call, shapes, dtypes=FLOATING):
-    return Op(function, getattr(np.fft, function.__name__), dtypes, [[shape] for shape in shapes], call)
+    reference = getattr(np.fft, function.__name__)
+    return Op(function, reference, dtypes, [[shape] for shape in shapes], call, long_rules=True)
 
 
 ROWS = [

@@ -136,7 +136,9 @@ def derivative_claims(op, dtype, device):
 
 
 @rows(DIFFERENTIABLE)
-def test_derivatives_match_finite_differences(op, kernel_device):
+def test_derivatives_match_finite_differences(op, kernel_device, monkeypatch, pytestconfig):
+    if op.long_rules and not pytestconfig.getoption("--device"):
+        monkeypatch.setenv("ARRAYX_COMPILE", "never")
     dtypes = [dtype for dtype in ("float64", "complex128") if dtype in op.dtypes]
     assert dtypes, "a row without a double-precision dtype must say why it has no derivative"
     claims = {
