@@ -97,6 +97,7 @@ from arrayx._api.execution import (
 from arrayx._api.extras import (
     bincount as bincount,
     convolve as convolve,
+    diag as diag,
     median as median,
     unravel_index as unravel_index,
 )

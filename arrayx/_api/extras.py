@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Literal, Unpack
 
 from arrayx._api.conversion import from_data
-from arrayx._api.operands import in_domain, promoted
+from arrayx._api.operands import as_array, either, in_domain, promoted
 from arrayx._api.reducing import Aliases, Reduction
 from arrayx._api.statistics import widened
 from arrayx._api.taking import as_indices
@@ -37,6 +37,16 @@ def median(x: Array, /, axis: Axes = None, *, keepdims: bool = False, **aliases:
     if not count % 2:
         middle = (slice_along(ordered, last, count // 2 - 1) + middle) / 2
     return over.finish(cast(choose(isnan(largest), largest, middle), wanted))
+
+
+def diag(x: Array, /, k: int = 0, *, diagonal: int | None = None) -> Array:
+    """The square matrix with a vector on diagonal `k`; or, from a matrix, a copy of that diagonal."""
+    x, k = as_array(x, "diag"), as_int(either("diag", k, diagonal, 0, "k and diagonal"), "diag", "k")
+    if x.ndim == 2:
+        return layout.copy(layout.diagonal(x, offset=max(-x.shape[0], min(k, x.shape[1]))))
+    if x.ndim != 1:
+        raise ValueError(f"diag: expected a vector or a matrix, not shape {x.shape}")
+    return layout.with_diagonal(layout.uniform(0, (x.size + abs(k),) * 2, x.dtype, x), x, offset=k)
 
 
 def bincount(x: Array, /, weights: Array | None = None, minlength: int = 0) -> Array:

@@ -13,6 +13,7 @@ def weighted_bins(f, weights):
 
 
 ROWS = [
+    Op(ax.diag, dtypes=ANY, shapes=[[(3,)], [(2, 3)], [(0,)]], call=lambda f, x: (f(x), f(x, k=-1))),
     Op(
         ax.einsum,
         long_rules=True,
