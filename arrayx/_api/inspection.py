@@ -11,7 +11,7 @@ from arrayx._base import dtypes as types
 from arrayx._base.devices import CPU, Device, DeviceLike, as_device, xla_devices
 from arrayx._base.dtypes import DType
 from arrayx._base.shapes import MAX_DIMS
-from arrayx._core.modes import current_device, setting
+from arrayx._core.modes import current_device, modes, setting
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
@@ -27,8 +27,9 @@ class Info:
     """The standard's inspection calls."""
 
     def capabilities(self) -> dict[str, Any]:
-        """The optional features."""
-        return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": MAX_DIMS}
+        """The optional features. Inside `vmap` and `compile`, no shape can depend on the data."""
+        readable = modes.trace is None and not modes.batching
+        return {"boolean indexing": readable, "data-dependent shapes": readable, "max dimensions": MAX_DIMS}
 
     def default_device(self) -> Device:
         """Where arrays go that are created without `device=`."""

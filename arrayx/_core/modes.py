@@ -25,6 +25,7 @@ class Modes(threading.local):
     observers: tuple[Callable[[PrimitiveNode, Any, Any], None], ...] = ()
     transforms = 0  # how many of grad, jvp and vmap are running
     vmap: Callable[..., Any]  # the transform, set while it applies a batching rule
+    batching = False  # whether one of them is vmap
     anomaly = False
 
 

@@ -13,6 +13,7 @@ from arrayx._base.shapes import as_axis
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
 from arrayx._core.modes import modes
+from arrayx._core.modes import setting
 from arrayx._core.payloads import spec_of
 from arrayx._core.tracers import Level, Tracer
 from arrayx._lazy.recording import op_for
@@ -85,7 +86,7 @@ def vmap(
         (size,) = sizes
 
         level = _Batching("vmap")
-        with level:
+        with level, setting("batching", True):
             inputs = [level.batched(rows[k]) if k in rows else leaf for k, leaf in enumerate(leaves)]
             args, kwargs = trees.unflatten(structure, inputs)
             leaves, structure = trees.flatten(fun(*args, **kwargs))
