@@ -100,6 +100,9 @@ class Record:
     view: View | None = None
     # Whether the NumPy kernel takes `out=` and `order=` as a ufunc does, and reads each element once.
     ufunc: bool = False
+    # Whether each element comes from the operands' elements in its place, after broadcasting. With a
+    # parameter `shape`, it is the operand's element itself.
+    elementwise: bool = False
 
     # One rule for each operand (the last serves a starred one), None where there is no derivative. With
     # `joint`, a single rule returns every operand's cotangent.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,8 +15,12 @@ from arrayx._base.errors import quiet
 from arrayx._base.runtime import load_jax
 from arrayx._base.shapes import Spec
 from arrayx._lazy.counters import counters
+from arrayx._lazy.expressions import Expression
 from arrayx._lazy.graph import Op
 from arrayx._lazy.structure import Structure
+
+
+_RECOMPUTED_COST, _RECOMPUTED_OPERATIONS = 4.0, 24
 
 
 class Check(NamedTuple):
@@ -36,6 +42,8 @@ class Lowering:
         self.checks: list[Check] = []
         self.reports: list[Any] = []
         self.position = 0
+        self.operands: Sequence[Expression] = ()  # of the operation being lowered
+        self._callbacks = 0
         self._zero = zero
 
     def rounded(self, product: Any) -> Any:
@@ -57,7 +65,22 @@ class Lowering:
             self.checks.append(Check(self.position, error, message))
             self.reports.append(self.np.stack([self.np.any(bad), self.np.asarray(offender)], dtype=np.int64))
 
-    def apply(self, op: Op, operands: Sequence[Any], starts: Sequence[Any]) -> Any:
+    def lower(self, op: Op, operands: Sequence[Expression], starts: Sequence[Any], uses: float) -> Expression:
+        """One operation. If computing it again costs less than storing it, the result knows how."""
+        self.operands = operands
+        effects = len(self.checks), self._callbacks
+        value = self._apply(op, [operand.value for operand in operands], starts)
+        prim = op.prim
+        if not prim.elementwise or effects != (len(self.checks), self._callbacks):
+            return Expression(value)
+        if "shape" in op.params:
+            return Expression.spread(value, operands[0])
+        assert prim.xla is not None
+        expression = Expression(value, partial(prim.xla, self, **op.params), operands)
+        cheap = uses == 1 or uses * prim.cost <= _RECOMPUTED_COST
+        return expression if cheap and expression.size <= _RECOMPUTED_OPERATIONS else Expression(value)
+
+    def _apply(self, op: Op, operands: Sequence[Any], starts: Sequence[Any]) -> Any:
         if op.prim.xla is None:
             return self._call_back(op, operands)
         extra = {} if op.prim.runtime is None else {"starts": starts}
@@ -69,6 +92,7 @@ class Lowering:
         return tuple(_conforming(part, spec, op) for part, spec in zip(result, op.spec, strict=True))
 
     def _call_back(self, op: Op, operands: Sequence[Any]) -> Any:
+        self._callbacks += 1
         # XLA may call from a thread of its own, where JAX would narrow 64-bit values. So bytes travel.
         specs = (op.spec,) if isinstance(op.spec, Spec) else op.spec
         types = [self.jax.ShapeDtypeStruct((spec.nbytes,), np.uint8) for spec in specs]
@@ -145,10 +169,14 @@ class Signature:
             cursor += count
 
         j = Lowering(platform, -integers[0].astype(np.float32))
-        values: list[Any] = []
-        for j.position, (op, numbers) in enumerate(structure.instructions):
-            operands = [values[n] if n >= 0 else inputs[~n] for n in numbers]
-            values.append(j.apply(op, operands, starts.get(j.position, ())))
+        uses: dict[int, float] = dict(
+            Counter(n for _, numbers in structure.instructions for n in set(numbers))
+        )
+        uses.update(dict.fromkeys(structure.outputs, math.inf))  # stored in any case
+        values = {~k: Expression(value) for k, value in inputs.items()}
+        for k, (op, numbers) in enumerate(structure.instructions):
+            j.position = k
+            values[k] = j.lower(op, [values[n] for n in numbers], starts.get(k, ()), uses.get(k, 0))
         self.checks = j.checks
-        outputs = [values[n] if n >= 0 else inputs[~n] for n in structure.outputs]
+        outputs = [values[n].value for n in structure.outputs]
         return [*outputs, j.np.stack(j.reports)] if j.checks else outputs

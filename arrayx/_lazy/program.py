@@ -24,7 +24,15 @@ COMPILER_OPTIONS = {
     # Half-precision intermediates round as they do one operation at a time.
     "xla_allow_excess_precision": False,
 }
-
+# On the host, reductions are left as `reduction_lowerings` shapes them. XLA would otherwise split them, which
+# stores their operand, or hand them to a library that is slow wherever an operand is broadcast.
+HOST_OPTIONS = {
+    **COMPILER_OPTIONS,
+    "xla_disable_hlo_passes": "algsimp,tree_reduction_rewriter",
+    "xla_cpu_experimental_ynn_fusion_type": (
+        "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION"
+    ),
+}
 
 # An output of the last program that each device was given. Programs run asynchronously, in order.
 _latest: dict[Device, weakref.ref[Any]] = {}
@@ -59,7 +67,7 @@ class Program:
         # The user's own JAX settings for promotion must not reach the lowerings.
         with jax.enable_x64(True), jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
             lowered = jax.jit(fused, donate_argnums=donate, keep_unused=True).lower(*arguments)
-            self._executable = lowered.compile(COMPILER_OPTIONS)
+            self._executable = lowered.compile(HOST_OPTIONS if device._host else COMPILER_OPTIONS)
         counters["compiles"] += 1
 
     def _plan_memory(self) -> tuple[list[int], list[Spec]]:

@@ -19,7 +19,12 @@ from arrayx._prims.layout import batch_by_broadcasting
 
 def _linear(name: str, **fields: Any) -> Primitive:
     prim: Primitive = Primitive(
-        name, forward=Forward.LINEAR, mask=(lambda g: g,), batch=batch_by_broadcasting(lambda: prim), **fields
+        name,
+        elementwise=True,
+        forward=Forward.LINEAR,
+        mask=(lambda g: g,),
+        batch=batch_by_broadcasting(lambda: prim),
+        **fields,
     )
     return prim
 

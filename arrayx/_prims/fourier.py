@@ -27,8 +27,7 @@ def _transform(name: str, **fields: Any) -> Primitive:
         name,
         forward=Forward.LINEAR,
         batch=layout.batch_by_shifting(lambda: prim),
-        cost=4.0,
-        prefers_numpy=True,
+        cost=7.0,
         **fields,
     )
     return prim

@@ -130,6 +130,7 @@ broadcast: Primitive = routing(
     xla=lambda j, x, shape: j.np.broadcast_to(x, shape),
     view=View(None, merge=lambda first, then: then),
     vjp=(lambda g: g,),
+    elementwise=True,
     batch=_batch_to_shape(lambda: broadcast),
 )
 
@@ -149,6 +150,7 @@ fill: Primitive = routing(
     numpy=_fill,
     xla=lambda j, x, shape: j.np.broadcast_to(x, shape),
     vjp=(lambda g: g,),
+    elementwise=True,
     batch=_batch_to_shape(lambda: fill),
 )
 

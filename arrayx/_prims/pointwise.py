@@ -118,7 +118,7 @@ def pointwise(
         spec=spec,
         numpy=numpy,
         batch=batch_by_broadcasting(lambda: prim),
-        **{"ufunc": True, **fields},
+        **{"ufunc": True, "elementwise": True, **fields},
     )
     prim.domain = domain
     prim.unconverted = frozenset(dtype for dtype in domain if domain[dtype] is dtype)

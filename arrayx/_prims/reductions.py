@@ -15,9 +15,11 @@ from arrayx._base.primitive import Forward, Function
 from arrayx._base.shapes import Shape, Spec, with_ones, with_size, without
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
+from arrayx._lazy.expressions import Expression
 from arrayx._prims.arithmetic import as_weights
 from arrayx._prims.layout import batch_by_shifting, broadcast, concat, inverse, permute, reshape, uniform
 from arrayx._prims.logic import choose, isnan
+from arrayx._prims.reduction_lowerings import reduced
 from arrayx._prims.slicing import reverse, select, slice_along
 
 Axes = tuple[int, ...]
@@ -33,13 +35,14 @@ def reduction(
             raise ValueError(f"{name}: shape {x.shape} has no elements along axes {axes}")
         return Spec(without(x.shape, axes), result(x.dtype))
 
+    fields.setdefault("xla", lambda j, x, axes: reduced(j, name, j.operands[0], axes))
     prim: Primitive = Primitive(name, spec=spec, batch=batch_by_shifting(lambda: prim), **fields)
     return prim
 
 
-def kept(reduced: Array, shape: Shape, axes: Axes) -> Array:
+def kept(result: Array, shape: Shape, axes: Axes) -> Array:
     """A reduction's result with its axes back at size 1."""
-    return reshape(reduced, shape=with_ones(shape, axes))
+    return reshape(result, shape=with_ones(shape, axes))
 
 
 def _spread(g: Array, operand_shape: Shape, axes: Axes) -> Array:
@@ -49,19 +52,14 @@ def _spread(g: Array, operand_shape: Shape, axes: Axes) -> Array:
 reduce_sum = reduction(
     "sum",
     numpy=lambda x, axes: np.add.reduce(x, axes, x.dtype),
-    xla=lambda j, x, axes: j.np.sum(x, axes, dtype=x.dtype),
     vjp=(_spread,),
     forward=Forward.LINEAR,
     mask=(_spread,),
 )
 
-reduce_any = reduction(
-    "any", numpy=lambda x, axes: np.logical_or.reduce(x, axes), xla=lambda j, x, axes: j.np.any(x, axes)
-)
+reduce_any = reduction("any", numpy=lambda x, axes: np.logical_or.reduce(x, axes))
 
-reduce_all = reduction(
-    "all", numpy=lambda x, axes: np.logical_and.reduce(x, axes), xla=lambda j, x, axes: j.np.all(x, axes)
-)
+reduce_all = reduction("all", numpy=lambda x, axes: np.logical_and.reduce(x, axes))
 
 
 def sum_to(g: Array, shape: Shape) -> Array:
@@ -92,7 +90,6 @@ def _extreme(name: str, ufunc: np.ufunc) -> Primitive:
         name,
         identity=False,
         numpy=lambda x, axes: ufunc.reduce(x, axes),
-        xla=lambda j, x, axes: getattr(j.np, name)(x, axes),
         vjp=(_extreme_vjp,),
         mask=(lambda g, x, out, axes: kept(g, x.shape, axes) & _attains(x, out, axes),),
         selects=True,
@@ -126,8 +123,10 @@ def _squared_deviations(x: NDArray, axes: Axes) -> Any:
 
 def _lower_squared_deviations(j: Any, x: Any, axes: Axes) -> Any:
     count = math.prod(x.shape[axis] for axis in axes)
-    centred = x - j.np.sum(x, axes, keepdims=True) / count
-    return j.np.sum(centred * centred, axes)
+    mean = reduced(j, "sum", j.operands[0], axes).reshape(with_ones(x.shape, axes)) / count
+    return reduced(
+        j, "sum", Expression.of(lambda x, m: j.np.square(x - m), j.operands[0], Expression(mean)), axes
+    )
 
 
 def _squared_deviations_vjp(g: Array, x: Array, axes: Axes) -> Array:
@@ -176,7 +175,6 @@ def _prod_vjp(g: Array, x: Array, axes: Axes) -> Array:
 reduce_prod = reduction(
     "prod",
     numpy=lambda x, axes: np.multiply.reduce(x, axes, x.dtype),
-    xla=lambda j, x, axes: j.np.prod(x, axes, dtype=x.dtype),
     vjp=(_prod_vjp,),
     mask=(_spread,),
     singular=True,

@@ -9,7 +9,7 @@ import numpy as np
 
 from arrayx._base import keys
 from arrayx._base.keys import Key
-from arrayx._base.memory import NDArray, aligned_copy
+from arrayx._base.memory import LARGE, NDArray, aligned_copy
 from arrayx._base.primitive import Params, View
 from arrayx._base.shapes import Shape, Spec, check_broadcasts_to
 from arrayx._core.array import Array
@@ -105,6 +105,9 @@ def _lower_put(j: Any, x: Any, values: Any, key: Key, add: bool, starts: Sequenc
         values = j.lax.select(chosen, j.lax.pad(values, np.zeros((), x.dtype), gaps), window.read(j, x))
     if window.sizes == x.shape:
         return values
+    if j.host and values.nbytes >= LARGE:
+        # Fused into the update, the values would be computed by one thread and without vectors.
+        values = j.lax.optimization_barrier(values)
     return j.lax.dynamic_update_slice(x, values, window.starts, allow_negative_indices=False)
 
 

@@ -297,10 +297,20 @@ svd: Primitive = matrix_primitive(
     vjp=(_svd_vjp,),
 )
 
+
+def _svdvals(x: NDArray) -> Any:
+    check_finite(x, "svdvals")
+    if x.dtype != np.float32 or min(x.shape[-2:]) < 128:
+        return np.linalg.svdvals(x)
+    # Squaring halves the digits of double precision, which leaves those of single, at a fraction of the work.
+    tall = (x if x.shape[-2] >= x.shape[-1] else x.mT).astype(np.float64)
+    return np.sqrt(np.maximum(np.linalg.eigvalsh(tall.mT @ tall)[..., ::-1], 0)).astype(np.float32)
+
+
 svdvals = matrix_primitive(
     "svdvals",
     spec=_real_values,
-    numpy=lambda x: np.linalg.svdvals(check_finite(x, "svdvals")),
+    numpy=_svdvals,
     xla=lambda j, x: j.lax.linalg.svd(
         lower_check_finite(j, x, "svdvals"), full_matrices=False, compute_uv=False
     ),

@@ -11,7 +11,7 @@ import numpy as np
 from arrayx._base.memory import NDArray
 from arrayx._base.primitive import Function
 from arrayx._core.array import Array
-from arrayx._prims import complex_lowerings as cx
+from arrayx._prims import circular_lowerings as circular, complex_lowerings as cx
 from arrayx._prims.arithmetic import as_weights, sqrt, square
 from arrayx._prims.logic import choose
 from arrayx._prims.pointwise import NUMERIC, REAL_FLOATING, Pointwise, as_ufunc, binary, unary
@@ -22,6 +22,7 @@ def _function(
     derivative: Function,
     symmetry: cx.Symmetry = "none",
     *,
+    on_real: Function | None = None,
     on_complex: Function | None = None,
     periodic: bool = False,
     numpy: Function | None = None,
@@ -36,7 +37,9 @@ def _function(
     def xla(j: Any, x: Any) -> Any:
         if cx.is_complex(x):
             return cx.function(j, x, on_complex or plain, kernel, symmetry, periodic)
-        return plain(j, x)
+        if name in circular.BY_NAME and circular.pays(j, x):
+            return circular.BY_NAME[name](j, x)
+        return (on_real or plain)(j, x)
 
     return unary(name, numpy=kernel, xla=xla, derivative=derivative, cost=cost)
 
@@ -89,8 +92,8 @@ asin = _function("asin", lambda g, x: g / sqrt((1 - x) * (1 + x)), "odd")
 acos = _function("acos", lambda g, x: -g / sqrt((1 - x) * (1 + x)))
 atan = _function("atan", lambda g, x: g / (1 + x * x), "odd", on_complex=cx.atan)
 
-sinh: Pointwise = _function("sinh", lambda x: cosh(x), "odd", on_complex=cx.sinh, periodic=True)
-cosh: Pointwise = _function("cosh", lambda x: sinh(x), "even", on_complex=cx.cosh, periodic=True)
+sinh: Pointwise = _function("sinh", lambda x: cosh(x), "odd", on_real=cx.real_sinh, on_complex=cx.sinh, periodic=True)
+cosh: Pointwise = _function("cosh", lambda x: sinh(x), "even", on_real=cx.real_cosh, on_complex=cx.cosh, periodic=True)
 tanh = _function(
     "tanh", lambda out: 1 - out * out, "odd", on_complex=cx.tanh, numpy=_for_complex(np.tanh, _complex_tanh)
 )

@@ -1,0 +1,88 @@
+"""Reductions in the shapes of loop that XLA makes fast on the host.
+
+There it vectorises a reduction along the last axis and fuses the operand into it, but walks any other axis one
+column at a time, ten times slower.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import reduce
+from typing import Any
+
+from arrayx._lazy.expressions import Expression
+
+_PAIRWISE = {
+    "sum": "add",
+    "prod": "multiply",
+    "max": "maximum",
+    "min": "minimum",
+    "any": "logical_or",
+    "all": "logical_and",
+}
+
+_SHORT_AXIS = 4  # too short to fill a vector
+_RUN = 2048  # elements added up before their total joins others, which bounds the rounding error
+_SMALL = 1 << 13  # elements, below which the plain form is fast enough and compiles sooner
+_BLOCK_BYTES = 1 << 15
+_CACHE_BYTES = 1 << 18
+
+
+def reduced(j: Any, name: str, x: Expression, axes: tuple[int, ...]) -> Any:
+    """`jax.numpy`'s reduction of this name over sorted axes, without changing the dtype."""
+    if not j.host or x.value.size < _SMALL:
+        return _plain(j, name, x.value, axes)
+    for axis in reversed(axes):
+        x = Expression(_along(j, name, x, axis))
+    return x.value
+
+
+def _plain(j: Any, name: str, value: Any, axes: Any) -> Any:
+    options = {"dtype": value.dtype} if name in ("sum", "prod") else {}
+    return getattr(j.np, name)(value, axes, **options)
+
+
+def _along(j: Any, name: str, x: Expression, axis: int) -> Any:
+    shape, itemsize = x.value.shape, x.value.dtype.itemsize
+    length, inner = shape[axis], math.prod(shape[axis + 1 :])
+    combine = getattr(j.np, _PAIRWISE[name])
+    if x.value.size < _SMALL:
+        return _plain(j, name, x.value, axis)
+    if length <= _SHORT_AXIS:
+        return reduce(combine, [x.part(axis, k, 1).value for k in range(length)]).squeeze(axis)
+    if inner == 1:
+        return _in_runs(j, name, x, axis)
+    if inner == shape[-1] <= _SHORT_AXIS:
+        columns = [_in_runs(j, name, x.part(len(shape) - 1, k, 1), axis) for k in range(inner)]
+        return j.np.concatenate(columns, -1)
+    result_bytes = x.value.size // length * itemsize
+    if length * inner * itemsize <= _CACHE_BYTES < result_bytes // 4:
+        return _plain(j, name, x.value, axis)  # each of many slabs stays in the cache
+
+    # Blocks of whole rows are combined into one that stays in the cache.
+    rows = min(max(_BLOCK_BYTES // result_bytes, 1), length)
+    block = j.lax.fori_loop(
+        1,
+        length // rows,
+        lambda k, total: combine(total, x.part(axis, k * rows, rows).value),
+        x.part(axis, 0, rows).value,
+    )
+    return _with_rest(j, name, _plain(j, name, block, axis), x, axis, length % rows)
+
+
+def _in_runs(j: Any, name: str, x: Expression, axis: int) -> Any:
+    """Along an axis that only axes of size 1 follow."""
+    shape = x.value.shape
+    runs, rest = divmod(shape[axis], _RUN)
+    if runs < 2:
+        return _plain(j, name, x.value, axis)
+    body = x.part(axis, 0, runs * _RUN).value if rest else x.value
+    totals = _plain(j, name, body.reshape(*shape[:axis], runs, _RUN, *shape[axis + 1 :]), axis + 1)
+    return _with_rest(j, name, _in_runs(j, name, Expression(totals), axis), x, axis, rest)
+
+
+def _with_rest(j: Any, name: str, total: Any, x: Expression, axis: int, rest: int) -> Any:
+    if not rest:
+        return total
+    tail = x.part(axis, x.value.shape[axis] - rest, rest).value
+    return getattr(j.np, _PAIRWISE[name])(total, _plain(j, name, tail, axis))

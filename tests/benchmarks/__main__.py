@@ -1,0 +1,73 @@
+"""Measure arrayx beside every installed peer, and print the tables as Markdown."""
+
+import argparse
+import os
+import platform
+from importlib.metadata import version
+from pathlib import Path
+
+import arrayx as ax
+from tests.benchmarks import growth, kernels, libraries, peers, report, small
+
+SECTIONS = {
+    section.__name__: section
+    for section in (
+        kernels.warm,
+        kernels.cold,
+        small.operations,
+        small.training,
+        libraries.libraries,
+        growth.shapes,
+        growth.growth,
+        small.imports,
+    )
+}
+
+
+def _setting(options):
+    packages = ["jax", "numpy", "scipy", "scikit-learn", *(["torch"] if "PyTorch" in options.peers else [])]
+    versions = ", ".join(f"{name} {version(name)}" for name in packages)
+    return (
+        f"Device `{ax.device(options.device)}`, {os.cpu_count()} {platform.machine()} cores, {options.dtype} at "
+        f"scale {options.scale:g}. Python {platform.python_version()}, {versions}."
+    )
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; all by default")
+    parser.add_argument("--device", default="xla")
+    parser.add_argument("--only", nargs="+", metavar="WORKLOAD")
+    parser.add_argument("--peers", nargs="+", choices=peers.MAKERS, help="besides NumPy and arrayx")
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of elements")
+    parser.add_argument("--dtype", default="float32", choices=["float32", "float64"])
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--write", type=Path, metavar="PAGE", help="put the tables into this Markdown page")
+    parser.add_argument("--chart", type=Path, metavar="PICTURE", help="draw the warm times")
+    options = parser.parse_args(arguments)
+    if unknown := set(options.sections) - set(SECTIONS):
+        parser.error(f"unknown sections: {', '.join(sorted(unknown))}")
+    if options.chart and options.sections and "warm" not in options.sections:
+        parser.error("--chart needs the section warm")
+    available = peers.installed(options.device)
+    options.peers = [name for name in available if name in {"NumPy", "arrayx", *(options.peers or available)}]
+    ax.enable_dispatch()
+    if options.dtype == "float64":
+        import jax
+
+        jax.config.update("jax_enable_x64", True)
+
+    parts = [_setting(options)]
+    print(parts[0])
+    for name in options.sections or SECTIONS:
+        parts.append(f"### {SECTIONS[name].__doc__}\n\n{SECTIONS[name](options)}")
+        print(f"\n{parts[-1]}", flush=True)
+    if options.write:
+        series = ".".join(version("jax").split(".")[:2])
+        report.replace_block(options.write, f"{options.device} on JAX {series}", "\n\n".join(parts))
+    if options.chart:
+        report.chart(options.chart, options.speedups)
+
+
+if __name__ == "__main__":
+    main()
