@@ -13,6 +13,7 @@ from arrayx._api.conversion import from_data
 from arrayx._base import dtypes
 from arrayx._base.devices import CPU, META, Device
 from arrayx._base.memory import NDArray
+from arrayx._core import loans
 from arrayx._core.array import Array, alias_of
 from arrayx._core.dispatch import live
 from arrayx._core.modes import modes
@@ -99,6 +100,11 @@ def _shares(x: Array) -> bool:
 
 
 def to_ndarray(x: Array, dtype: Any = None, copy: bool | None = None) -> NDArray:
+    if not copy and modes.trace is None and (dtype is None or dtype == x.dtype._numpy):
+        if loans.can_lend(x) and (lent := loans.outstanding(x)) is not None:
+            return lent
+        if loans.can_lend(x := live(x)):
+            return loans.lend(x)
     host = _as_numpy(x, "conversion to NumPy")
     if copy is False and not (x.device is CPU or x.device._host):
         raise ValueError(f"conversion to NumPy: copy=False, but an array on {x.device} needs a copy")
@@ -130,14 +136,6 @@ def dlpack_device(x: Array, /) -> tuple[int, int]:
     return 2 if device.type == "cuda" else 10, device._target.local_hardware_id
 
 
-class _Writable:
-    """Presents read-only memory without the flag, which the DLPack protocol before 1.0 cannot carry."""
-
-    def __init__(self, array: NDArray) -> None:
-        self.base = array
-        self.__array_interface__ = {**array.__array_interface__, "data": (array.ctypes.data, False)}
-
-
 def dlpack(
     x: Array,
     /,
@@ -161,7 +159,7 @@ def dlpack(
     host = _as_numpy(x, "DLPack")
     if not _shares(x) and copy is False:
         if max_version is None or max_version[0] < 1:
-            host = np.asarray(_Writable(host))
+            host = np.asarray(loans.Writable(host))  # before 1.0, DLPack has no read-only flag
     elif copy is None and (not host.flags.writeable or min(host.strides, default=0) < 0):
         # Consumers may ignore the read-only flag, and PyTorch cannot take negative strides.
         host = host.copy()

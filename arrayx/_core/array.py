@@ -31,19 +31,23 @@ Steps: TypeAlias = tuple[Step, ...]
 class Storage:
     """The value that aliases share. A write changes `data`, or on cpu the memory inside it."""
 
-    __slots__ = ("data", "epoch", "writes", "replaced")
+    __slots__ = ("data", "epoch", "writes", "replaced", "loan")
 
     def __init__(self, data: Any) -> None:
         self.data = data
         self.epoch = 0  # moves whenever aliases have to look again, at the value or at its history
         self.writes = 0
         self.replaced = False  # whether `data` was ever swapped for another payload
+        self.loan: Any = None  # a weak reference to the ndarray that has borrowed the memory; see `loans`
 
 
 class Alias:
     """How an array relates to a storage, and to the base array whose history it follows."""
 
-    __slots__ = ("storage", "steps", "base", "path", "epoch", "detached", "frozen")
+    __slots__ = ("storage", "steps", "base", "path", "epoch", "detached", "frozen", "former")
+
+    # Set when the array became a view of itself: the epoch then, and what its older views now have as base.
+    former: tuple[int, Array]
 
     def __init__(self, storage: Storage, steps: Steps, base: Array | None, path: Steps) -> None:
         self.storage = storage

@@ -13,6 +13,7 @@ from arrayx._base.errors import quiet
 from arrayx._base.primitive import Forward, Params, Record
 from arrayx._base.shapes import Spec
 from arrayx._core.array import Array, Steps, alias_of, wrap
+from arrayx._core.loans import recall
 from arrayx._core.modes import modes, setting, switch
 from arrayx._core.payloads import moved, spec_of
 from arrayx._core.tape import move_edge, record
@@ -196,6 +197,10 @@ def refresh(x: Array) -> None:
     assert alias is not None
     storage, base = alias.storage, alias.base
     epoch = storage.epoch
+    if storage.loan is not None:
+        recall(storage)
+    while base is not None and (former := getattr(base._alias, "former", None)) and alias.epoch < former[0]:
+        base = alias.base = former[1]
     if base is not None and alias_of(base).storage is not storage:  # the base was pointed at other data
         base = alias.base = None
         alias.path, alias.detached = (), True
