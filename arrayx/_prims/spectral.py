@@ -56,12 +56,12 @@ def _column_sizes(g: Array) -> Array:
     return abs(constant(g)).sum(-2)
 
 
-def _close(values: Array) -> Array:
-    """Which pairs of values differ by no more than rounding."""
+def _close(values: Array, relative: bool = False) -> Array:
+    """Which pairs of values differ by no more than the rounding of the largest; if `relative`, of their own."""
     values = constant(values)
-    rounding = abs(values).max(-1, keepdims=True) * (4 * values.shape[-1] * epsilon(values))
+    scale = abs(values) if relative else abs(values).max(-1, keepdims=True)
     gaps = abs(as_row(values) - as_column(values))
-    return (gaps <= as_row(rounding)) & (diagonal_offsets(gaps) != 0)
+    return (gaps <= as_row(scale * (4 * values.shape[-1] * epsilon(values)))) & (diagonal_offsets(gaps) != 0)
 
 
 def _over_gaps(coupling: Array, values: Array, sizes: Array, values_used: bool) -> Array:
@@ -72,7 +72,8 @@ def _over_gaps(coupling: Array, values: Array, sizes: Array, values_used: bool) 
     Otherwise the limit depends on how the loss goes on, which a cotangent does not tell, so it is NaN.
     """
     rounding = (as_row(sizes) + as_column(sizes)) * (4 * values.shape[-1] * epsilon(values))
-    undecided = _close(values) & (abs(constant(coupling)) < rounding)
+    # The tiny values of an ill-conditioned matrix are distinct enough for a smooth function of them.
+    undecided = _close(values, relative=values_used) & (abs(constant(coupling)) < rounding)
     coupling = choose(undecided, math.nan if values_used else 0, coupling)
     return divide_or_zero(
         choose(diagonal_offsets(coupling) == 0, 0, coupling), as_row(values) - as_column(values)

@@ -152,3 +152,14 @@ def test_norms_have_the_zero_subgradient_at_zero(kernel_device):
 
     value, gradient = ax.value_and_grad(norms)(ax.zeros((2, 2), device=kernel_device))
     assert (value.item(), gradient.tolist()) == (0, [[0, 0], [0, 0]])
+
+
+def test_ridge_by_svd_is_differentiable_with_values_at_the_level_of_rounding():
+    points = np.linspace(-1, 1, 30)
+
+    def loss(width):
+        features = ax.exp(-(((points[:, None] - points[::2]) / width) ** 2))
+        u, s, vh = linalg.svd(features, full_matrices=False)
+        return ax.sum((features @ (vh.mT @ (s / (s**2 + 0.1) * (u.mT @ np.sin(points))))) ** 2)
+
+    assert_gradient(loss, np.array(3.0), "cpu")
