@@ -1,4 +1,4 @@
-"""The command line: the official suite by default, or ``scipy``, ``sklearn`` or ``compare``."""
+"""The command line: the official suite by default, or ``scipy``, ``sklearn``, ``compare`` or ``survey``."""
 
 import argparse
 import os
@@ -26,6 +26,8 @@ def main(argv: Sequence[str]) -> int:
     try:
         if own and own[0] == "compare":
             return _compare(own[1:] + extra)
+        if own and own[0] == "survey":
+            return _survey(own[1:] + extra)
         if own and own[0] in LIBRARIES:
             return _library(own[0], own[1:], extra)
         return _official(own, extra)
@@ -38,7 +40,7 @@ def _official(argv: list[str], extra: list[str]) -> int:
     parser = _run_parser(
         PROGRAM,
         "Run a checkout of the official Array API test suite. "
-        "Other commands, each with its own --help: scipy, sklearn, compare.",
+        "Other commands, each with its own --help: scipy, sklearn, compare, survey.",
     )
     parser.add_argument(
         "path",
@@ -101,6 +103,21 @@ def _compare(argv: list[str]) -> int:
     parser.add_argument("reports", nargs="+", type=Path, help="JSON reports of one suite")
     print(tables.comparison([Report.load(path) for path in parser.parse_args(argv).reports]))
     return 0
+
+
+def _survey(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        f"{PROGRAM} survey",
+        description="Call a sample of a library's functions with xla arrays, and print a Markdown table of "
+        "where each computes, and whether it has a gradient.",
+    )
+    parser.add_argument("library", choices=LIBRARIES)
+    library = parser.parse_args(argv).library
+    from conformance.survey import survey  # the other commands import arrayx only in a subprocess
+
+    table = survey(library)
+    print(table)
+    return 1 if "WRONG" in table else 0
 
 
 def _run_parser(program: str, description: str) -> argparse.ArgumentParser:

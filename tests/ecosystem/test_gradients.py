@@ -1,0 +1,62 @@
+"""Gradients and transforms through unmodified SciPy and scikit-learn."""
+
+import numpy as np
+import pytest
+import scipy
+import sklearn
+from numpy.lib import NumpyVersion
+
+import arrayx as ax
+from conformance import calls
+from conformance.survey import slopes
+
+NEW_SCIPY = NumpyVersion(scipy.__version__) >= "1.18.0"
+NEWEST = NEW_SCIPY and NumpyVersion(sklearn.__version__) >= "1.10.0"
+
+KEPT = [
+    *calls.DIFFERENTIABLE,
+    *(calls.DIFFERENTIABLE_FROM_SCIPY_1_18 if NEW_SCIPY else ()),
+    *(calls.DIFFERENTIABLE_IN_NEWEST if NEWEST else ()),
+]
+MAY_LEAVE = [*calls.LEAVE_THE_NAMESPACE, *(() if NEW_SCIPY else calls.DIFFERENTIABLE_FROM_SCIPY_1_18)]
+
+
+@pytest.mark.parametrize("name", KEPT)
+def test_gradient_matches_finite_differences(name, place):
+    computed, estimated = slopes(calls.ALL[name], calls.X0, place)
+    assert computed == pytest.approx(estimated, rel=1e-5, abs=1e-7)
+
+
+@pytest.mark.parametrize("name", MAY_LEAVE)
+def test_leaving_the_namespace_never_gives_a_partial_gradient(name, place):
+    try:
+        pair = slopes(calls.ALL[name], calls.X0, place)
+    except RuntimeError as error:
+        assert "gradient would be lost" in str(error)
+    else:
+        assert pair is None or pair[0] == pytest.approx(pair[1], rel=1e-5, abs=1e-7)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "special.logsumexp",
+        "special.xlogy",
+        "stats.zscore",
+        "stats.skew",
+        "stats.variation",
+        "stats.tmean",
+        "stats.entropy",
+        "stats.quantile",
+        "fft.rfft",
+        "signal.fftconvolve",
+        "Rotation.as_euler",
+        "RigidTransform.apply",
+    ],
+)
+def test_vmap_and_compile_work_through_scipy(name, place):
+    call, points = calls.ALL[name], [calls.X0, calls.X0[::-1] * 0.9]
+    expected = [call(point) for point in points]
+    stacked, compiled = ax.asarray(np.stack(points), device=place), ax.compile(call)
+    np.testing.assert_allclose(ax.vmap(call)(stacked), expected, rtol=1e-9, atol=1e-12)
+    np.testing.assert_allclose([compiled(x) for x in stacked], expected, rtol=1e-9, atol=1e-12)
