@@ -82,7 +82,7 @@ def _stacked(nested: Any, dtype: DType, op: str) -> Array:
 def _host_data(obj: Any, dtype: DType | None, kinds: set[type], op: str) -> NDArray:
     """Anything but an Array as an ndarray, which may share its memory. `kinds` are the types inside a list."""
     if isinstance(obj, str) or any(issubclass(kind, str | bytes) for kind in kinds):
-        raise TypeError(f"{op}: strings are not supported; arrays hold booleans and numbers")
+        raise TypeError(f"{op}: Unsupported data, a string; arrays hold booleans and numbers")
     try:
         if dtype is not None and (kinds or {type(obj)}) <= {bool, int, float}:
             return quiet().run(np.array, obj, dtype._numpy)  # straight to the dtype, which checks the range

@@ -11,10 +11,12 @@ import numpy as np
 
 from arrayx._alias import writes
 from arrayx._api.conversion import placed
+from arrayx._api.coo import SparseArray, to_sparse
 from arrayx._api.operands import Operand, as_array, common_dtype, converted, either
 from arrayx._base import dtypes
 from arrayx._base.devices import CPU, Device, DeviceLike, as_device
 from arrayx._base.dtypes import DType, DTypeLike, as_dtype
+from arrayx._base.layouts import Layout, needs_dense, sparse_coo, strided
 from arrayx._base.memory import PHYSICAL_MEMORY
 from arrayx._base.shapes import Shape, as_int, as_shape
 from arrayx._core.array import Array
@@ -32,6 +34,7 @@ class Options(TypedDict, total=False):
     """PyTorch's arguments to creation functions."""
 
     out: Array | None
+    layout: Layout  # with `sparse_coo`, the result is a SparseArray
     requires_grad: bool
 
 
@@ -52,6 +55,13 @@ class Request:
         out = options.get("out")
         if out is not None and not isinstance(out, Array):
             raise TypeError(f"{op}: out must be an Array, not {type(out).__name__}")
+        if options.get("layout") not in (None, strided, sparse_coo):
+            raise TypeError(
+                f"{op}: layout must be arrayx.strided or arrayx.sparse_coo, not {options['layout']!r}"
+            )
+        self.sparse = options.get("layout") is sparse_coo
+        if self.sparse and out is not None:
+            raise needs_dense(f"{op} with out")
         like = like if out is None else out
         self.dtype: DType | None = (
             as_dtype(dtype, op) if dtype is not None else None if like is None else like.dtype
@@ -77,6 +87,8 @@ class Request:
 
     def filled(self, shape: Shape, value: Any, default: DType) -> Array:
         dtype = self.dtype or default
+        if self.sparse and shape and dtypes.scalar_dtype(value) and value == 0:
+            return self.diagonal(shape, [0] * len(shape), 0, dtype)
         self.check_fits(shape, dtype)
         if dtypes.scalar_dtype(value) is not None:
             value = self.number(value, dtype)
@@ -84,9 +96,21 @@ class Request:
             value = placed(converted(as_array(value, self.op), dtype, self.op), self.device)
         return self.finish(layout.fill(value, shape=shape))
 
+    def diagonal(self, shape: Shape, start: Sequence[int], count: int, dtype: DType) -> Array:
+        """A sparse array of `count` ones in a diagonal line, made without the dense one."""
+        ones = layout.fill(self.number(1, dtype), shape=(count,))
+        ones._committed = self.committed
+        coords = [iota(count, self.device) + first for first in start]
+        result = SparseArray(coords, ones, shape, True).requires_grad_(
+            self.options.get("requires_grad", False)
+        )
+        return result  # type: ignore[return-value]
+
     def finish(self, result: Array) -> Array:
         """Hand over a fresh result that has the requested dtype and device."""
         result._committed = self.committed
+        if self.sparse:
+            result = to_sparse(result)  # type: ignore[assignment]
         out = self.options.get("out")
         if out is not None:
             if out.shape == result.shape:
@@ -159,8 +183,10 @@ def full(
 def _like(
     op: str, x: Array, value: Any, dtype: DTypeLike | None, device: DeviceLike | None, options: Options
 ) -> Array:
-    x = as_array(x, op)
-    return Request(op, dtype, device, options, x).filled(x.shape, value, x.dtype)
+    like = x.values() if isinstance(x, SparseArray) else as_array(x, op)
+    if isinstance(x, SparseArray):
+        options = {"layout": sparse_coo, **options}
+    return Request(op, dtype, device, options, like).filled(getattr(x, "shape", ()), value, like.dtype)
 
 
 def zeros_like(
@@ -267,26 +293,29 @@ def arange(
 
 
 def _spaced(request: Request, start: Operand, stop: Operand, num: Any, endpoint: bool) -> Array:
-    """Evenly spaced values along a new first axis, in double precision."""
+    """Evenly spaced values along a new first axis. As in NumPy, only ends in single precision are kept so."""
     if num is None:
         raise TypeError(f"{request.op}: the number of values, num, is missing")
     (count,) = as_shape(as_int(num, request.op, "num"), request.op)
     request.check_fits((count,), dtypes.float64)
-    work = dtypes.promote(common_dtype(request.op, [start, stop]), dtypes.float64)
+    natural = common_dtype(request.op, [start, stop])
+    single = natural in (dtypes.float32, dtypes.complex64) and request.dtype in (None, natural)
+    work = natural if single else dtypes.promote(natural, dtypes.float64)
     first, last = (
         request.number(end, work)
         if dtypes.scalar_dtype(end)
         else placed(cast(as_array(end, request.op), work), request.device)
         for end in (start, stop)
     )
-    index = positions(count, 0, 1 + max(first.ndim, last.ndim), first)
+    places = positions(count, 0, 1 + max(first.ndim, last.ndim), first)
+    index = cast(places, dtypes.real_of(work))
     divisions = max(count - endpoint, 1)
     span = last - first
     # Where the span overflows, its halves do not.
     halves = (index * ((last / 2 - first / 2) / divisions) + first / 2) * 2
     result = choose(span.isinf(), halves, index * (span / divisions) + first)
-    result = choose(index == 0, first, result)
-    return choose(index == divisions, last, result) if endpoint and count > 1 else result
+    result = choose(places == 0, first, result)
+    return choose(places == divisions, last, result) if endpoint and count > 1 else result
 
 
 def _finish_spaced(request: Request, result: Array, start: Operand, stop: Operand, explicit: bool) -> Array:
@@ -347,6 +376,10 @@ def eye(
     request = Request("eye", dtype, device, options)
     shape = as_shape((n_rows, n_rows if n_cols is None else n_cols), "eye")
     wanted = request.dtype or dtypes.float64
+    if request.sparse:
+        start = max(-as_int(k, "eye", "k"), 0), max(k, 0)
+        count = max(min(shape[0] - start[0], shape[1] - start[1]), 0)
+        return request.diagonal(shape, start, count, wanted)
     request.check_fits(shape, wanted)
     rows, columns = _rows_and_columns(shape, as_int(k, "eye", "k"), request.device)
     return request.finish(cast(rows == columns, wanted))

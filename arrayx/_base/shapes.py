@@ -102,7 +102,8 @@ def broadcast(op: str, *shapes: Shape) -> Shape:
             if merged[axis] == 1:
                 merged[axis] = size
             elif size not in (1, merged[axis]):
-                raise ValueError(f"{op}: shapes {' and '.join(map(str, shapes))} do not broadcast together")
+                listed = " and ".join(map(str, shapes))
+                raise ValueError(f"{op}: shapes {listed} could not be broadcast together")
         result = tuple(merged)
     return result
 
