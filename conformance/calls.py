@@ -215,6 +215,7 @@ DIFFERENTIABLE_IN_NEWEST = {
     "stats.gmean(weights)": lambda x: stats.gmean(other(x), weights=x),
     "stats.normaltest.pvalue": lambda x: stats.normaltest(x).pvalue,
     "stats.kurtosistest": lambda x: stats.kurtosistest(x).statistic,
+    "stats.levene": lambda x: stats.levene(col(x), col(x, 1)).statistic,
     "stats.bartlett": lambda x: stats.bartlett(col(x), col(x, 1)).pvalue,
     "stats.combine_pvalues": lambda x: stats.combine_pvalues(x).pvalue,
     "stats.power_divergence": lambda x: stats.power_divergence(x).pvalue,
@@ -320,7 +321,6 @@ LEAVE_THE_NAMESPACE = {
     "sk.mean_squared_error": lambda x: metrics.mean_squared_error(other(x), x),
     "sk.log_loss": lambda x: metrics.log_loss(labels(x), col(x)),
     "sk.LogisticRegression.fit": lambda x: linear_model.LogisticRegression(tol=1e-10).fit(x, labels(x)).coef_,
-    "stats.levene": lambda x: stats.levene(col(x), col(x, 1)).statistic,
     "stats.cramervonmises": lambda x: stats.cramervonmises(col(x), special.ndtr).statistic,
     "stats.trimboth": lambda x: stats.trimboth(x, 0.1).sum(0),
 }

@@ -46,7 +46,7 @@ def _transforms(call: Call, point: np.ndarray) -> str:
     for name, attempt in attempts.items():
         try:
             result = attempt()
-        except TypeError:  # it reads a value
+        except (TypeError, ValueError):  # it reads a value, or mixes in an array of the default device
             continue
         working.append(name if np.allclose(result, call(point)) else f"{name} WRONG")
     return ", ".join(working) or "neither"

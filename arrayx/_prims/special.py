@@ -103,8 +103,14 @@ def _log_ndtr_slope(x: Array, out: Array) -> Array:
 
 log_ndtr = _special("log_ndtr", "x", _log_ndtr_slope, domain=COMPLEX)
 
+# This one is NumPy's: it is faster than SciPy's, and a neural network then has no need to import SciPy.
 expit: Pointwise = _special(
-    "expit", "x", lambda x, out: out * expit(-x), xla=lambda j, x: 1 / (1 + j.np.exp(-x)), cost=4.0
+    "expit",
+    "x",
+    lambda x, out: out * expit(-x),
+    numpy=lambda x, **options: np.reciprocal(1 + np.exp(-x), **options),
+    xla=lambda j, x: 1 / (1 + j.np.exp(-x)),
+    cost=2.0,
 )
 logit = _special("logit", "x", lambda g, x: g / (x * (1 - x)))
 entr = _special("entr", "x", lambda x: -1 - log(x))
@@ -223,6 +229,32 @@ betainc = _special(
     _missing("betainc", "b"),
     lambda a, b, x: exp(xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b)),
     numpy=_widened("betainc"),
+    prefers_numpy=True,
+)
+
+
+def _student_density(df: Array, t: Array) -> Array:
+    finite = -(xlog1py((df + 1) / 2, t * t / df) + log(df) / 2 + betaln(df / 2, scalar(0.5, df.dtype, df)))
+    return exp(choose(df == math.inf, -t * t / 2 - LOG_ROOT_TAU, finite))
+
+
+def _lower_stdtr(j: Any, df: Any, t: Any) -> Any:
+    # Near the centre df / (df + t * t) rounds to 1, so the complement is the accurate argument there.
+    central, half = t * t < j.np.minimum(df, 1), j.np.full_like(df, 0.5)
+    a, b = j.np.where(central, half, df / 2), j.np.where(central, df / 2, half)
+    part = lower.betainc(j, a, b, j.np.where(central, t * t, df) / (df + t * t)) / 2
+    tail = j.np.where(central, 0.5 - part, part)
+    result = j.np.where(df == math.inf, lower.ndtr(j, t), j.np.where(t < 0, tail, 1 - tail))
+    return j.np.where(df > 0, result, math.nan)
+
+
+stdtr = _special(
+    "stdtr",
+    "df t",
+    _missing("stdtr", "df"),
+    _student_density,
+    numpy=_widened("stdtr"),
+    xla=_in_double(_lower_stdtr),
     prefers_numpy=True,
 )
 

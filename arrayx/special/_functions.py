@@ -153,6 +153,44 @@ def betainc(a: Operand, b: Operand, x: Operand, /) -> Array:
     return _apply(special.betainc, a, b, x)
 
 
+def chdtr(v: Operand, x: Operand, /) -> Array:
+    """The probability below `x` of chi-squared with `v` degrees of freedom. Differentiable in `x` only."""
+    v, x = promoted("chdtr", v, x, domain=special.REAL)
+    return gammainc(v / 2, x / 2)
+
+
+def chdtrc(v: Operand, x: Operand, /) -> Array:
+    """`1 - chdtr(v, x)`, accurate in the tail."""
+    v, x = promoted("chdtrc", v, x, domain=special.REAL)
+    return gammaincc(v / 2, x / 2)
+
+
+def stdtr(df: Operand, t: Operand, /) -> Array:
+    """The probability below `t` of Student's distribution. It is differentiable in `t` only."""
+    return _apply(special.stdtr, df, t)
+
+
+def _fisher(op: str, dfn: Operand, dfd: Operand, x: Operand, upper: bool) -> Array:
+    operands = promoted(op, dfn, dfd, x, domain=special.REAL)
+    m, n, ratio = (cast(operand, dtypes.float64) for operand in operands)
+    scaled = m * ratio
+    if upper:
+        result = betainc(n / 2, m / 2, n / (n + scaled))
+    else:
+        result = betainc(m / 2, n / 2, choose(scaled == math.inf, 1, scaled / (n + scaled)))
+    return cast(choose((m > 0) & (n > 0) & (ratio >= 0), result, math.nan), operands[0].dtype)
+
+
+def fdtr(dfn: Operand, dfd: Operand, x: Operand, /) -> Array:
+    """The probability below `x` of the F distribution. It is differentiable in `x` only."""
+    return _fisher("fdtr", dfn, dfd, x, upper=False)
+
+
+def fdtrc(dfn: Operand, dfd: Operand, x: Operand, /) -> Array:
+    """`1 - fdtr(dfn, dfd, x)`, accurate in the tail."""
+    return _fisher("fdtrc", dfn, dfd, x, upper=True)
+
+
 def polygamma(n: Operand, x: Operand) -> Array:
     """The `n`-th derivative of `psi`."""
     return _apply(special.polygamma, n, x)
