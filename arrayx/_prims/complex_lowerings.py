@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+from functools import cache, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -31,7 +31,7 @@ def sign(j: Any, z: Any) -> Any:
     return j.lax.complex(z.real / size, z.imag / size)
 
 
-@functools.cache
+@cache
 def _table(kernel: Function, dtype: np.dtype[Any]) -> NDArray:
     """The NumPy kernel's value for each pair of classes, positive ones first."""
     parts = np.concatenate([_CLASSES, -_CLASSES])
@@ -87,6 +87,20 @@ def expm1(j: Any, z: Any) -> Any:
     return j.lax.complex(j.np.where(x < 40, near, whole.real), whole.imag)
 
 
+def _half_exp(j: Any, x: Any) -> Any:
+    # In JAX 0.10, sinh and cosh subtract log(2) from a large argument, which loses digits.
+    root = j.np.exp(abs(x) / 2)
+    return j.rounded(root * 0.5 * root)
+
+
+def real_sinh(j: Any, x: Any) -> Any:
+    return j.np.where(abs(x) < 20, j.np.sinh(x), j.np.copysign(_half_exp(j, x), x))
+
+
+def real_cosh(j: Any, x: Any) -> Any:
+    return j.np.where(abs(x) < 20, j.np.cosh(x), _half_exp(j, x))
+
+
 def _hyperbolic(j: Any, z: Any, first: Function, second: Function) -> Any:
     x = z.real
     parts = ((first, j.np.cos(z.imag)), (second, j.np.sin(z.imag)))
@@ -94,11 +108,11 @@ def _hyperbolic(j: Any, z: Any, first: Function, second: Function) -> Any:
 
 
 def sinh(j: Any, z: Any) -> Any:
-    return _hyperbolic(j, z, j.np.sinh, j.np.cosh)
+    return _hyperbolic(j, z, partial(real_sinh, j), partial(real_cosh, j))
 
 
 def cosh(j: Any, z: Any) -> Any:
-    return _hyperbolic(j, z, j.np.cosh, j.np.sinh)
+    return _hyperbolic(j, z, partial(real_cosh, j), partial(real_sinh, j))
 
 
 def tanh(j: Any, z: Any) -> Any:
