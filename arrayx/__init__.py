@@ -2,14 +2,27 @@
 
 # Each `name as name` is a public name.
 
+from importlib import import_module as _import_module
 from math import e as e, inf as inf, nan as nan, pi as pi
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from arrayx import autograd as autograd, fft as fft, linalg as linalg, special as special, xla as xla
+from arrayx import (
+    autograd as autograd,
+    fft as fft,
+    linalg as linalg,
+    random as random,
+    sparse as sparse,
+    special as special,
+    xla as xla,
+)
 from arrayx._api.conversion import (
     asarray as asarray,
     from_dlpack as from_dlpack,
     from_numpy as from_numpy,
     tensor as tensor,
+)
+from arrayx._api.coo import (
+    sparse_coo_tensor as sparse_coo_tensor,
 )
 from arrayx._api.creation import (
     arange as arange,
@@ -101,6 +114,10 @@ from arrayx._api.extras import (
     median as median,
     unravel_index as unravel_index,
 )
+from arrayx._api.hooks import (
+    PrimitiveCall as PrimitiveCall,
+    dispatch_hook as dispatch_hook,
+)
 from arrayx._api.inspection import (
     __array_namespace_info__ as __array_namespace_info__,
     default_device as default_device,
@@ -145,6 +162,16 @@ from arrayx._api.manipulation import (
     tile as tile,
     unstack as unstack,
 )
+from arrayx._api.networks import (
+    addcdiv as addcdiv,
+    addcmul as addcmul,
+    conv1d as conv1d,
+    conv2d as conv2d,
+    lerp as lerp,
+    relu as relu,
+    rsqrt as rsqrt,
+    sigmoid as sigmoid,
+)
 from arrayx._api.products import (
     matmul as matmul,
     matrix_transpose as matrix_transpose,
@@ -158,6 +185,17 @@ from arrayx._api.searching import (
     nonzero as nonzero,
     searchsorted as searchsorted,
     where as where,
+)
+from arrayx._api.selecting import (
+    chunk as chunk,
+    gather as gather,
+    index_select as index_select,
+    masked_fill as masked_fill,
+    pad as pad,
+    scatter as scatter,
+    scatter_add as scatter_add,
+    split as split,
+    topk as topk,
 )
 from arrayx._api.sets import (
     isin as isin,
@@ -184,6 +222,15 @@ from arrayx._api.statistics import (
 from arrayx._api.taking import (
     take as take,
     take_along_axis as take_along_axis,
+)
+from arrayx._api.tolerant import (
+    allclose as allclose,
+    isclose as isclose,
+    nanmax as nanmax,
+    nanmean as nanmean,
+    nanmin as nanmin,
+    nansum as nansum,
+    require as require,
 )
 from arrayx._api.utility import (
     all as all,
@@ -212,6 +259,24 @@ from arrayx._base.dtypes import (
     uint32 as uint32,
     uint64 as uint64,
 )
+from arrayx._base.layouts import (
+    Layout as Layout,
+    sparse_coo as sparse_coo,
+    strided as strided,
+)
+from arrayx._shorthands import (
+    BFloat16Tensor as BFloat16Tensor,
+    BoolTensor as BoolTensor,
+    ByteTensor as ByteTensor,
+    CharTensor as CharTensor,
+    DoubleTensor as DoubleTensor,
+    FloatTensor as FloatTensor,
+    HalfTensor as HalfTensor,
+    IntTensor as IntTensor,
+    LongTensor as LongTensor,
+    ShortTensor as ShortTensor,
+    numel as numel,
+)
 from arrayx._transforms.batching import (
     vmap as vmap,
 )
@@ -234,10 +299,60 @@ from arrayx.autograd import (
     no_grad as no_grad,
     set_grad_enabled as set_grad_enabled,
 )
+from arrayx.random import (
+    Generator as Generator,
+    bernoulli as bernoulli,
+    get_rng_state as get_rng_state,
+    initial_seed as initial_seed,
+    manual_seed as manual_seed,
+    multinomial as multinomial,
+    normal as normal,
+    rand as rand,
+    rand_like as rand_like,
+    randint as randint,
+    randint_like as randint_like,
+    randn as randn,
+    randn_like as randn_like,
+    randperm as randperm,
+    set_rng_state as set_rng_state,
+)
+from arrayx.special import (
+    log_softmax as log_softmax,
+    logsumexp as logsumexp,
+    softmax as softmax,
+)
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
 
 device = _Device
 newaxis = None
+
+# PyTorch's names.
+Tensor = Array
 cat = concat
+clamp = clip
+unsqueeze = expand_dims
+mm = matmul
+mul = multiply
+sub = subtract
+div = divide
+eq = equal
+half, double, long = float16, float64, int64
+
+# Training and files load on first use, which keeps `import arrayx` light.
+if _TYPE_CHECKING:
+    from arrayx import data as data, nn as nn, optim as optim, tensorboard as tensorboard, vision as vision
+    from arrayx._saving import load as load, save as save
+else:
+    _MODULES, _FUNCTIONS = ("data", "nn", "optim", "tensorboard", "vision"), ("load", "save")
+
+    def __getattr__(name: str) -> object:
+        if name in _MODULES:
+            return _import_module(f"arrayx.{name}")
+        if name in _FUNCTIONS:
+            return getattr(_import_module("arrayx._saving"), name)
+        raise AttributeError(f"module 'arrayx' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_MODULES, *_FUNCTIONS})

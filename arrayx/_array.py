@@ -14,8 +14,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from arrayx import _shorthands as shorthands
 from arrayx._alias import indexing
 from arrayx._api import (
+    coo,
     creation,
     data_types,
     elementwise,
@@ -24,21 +26,28 @@ from arrayx._api import (
     logic,
     manipulation,
     methods,
+    networks,
     printing,
     products,
     searching,
+    selecting,
     sorting,
     statistics,
     taking,
+    tolerant,
     utility,
 )
 from arrayx._api.in_place import Operator, augmented, in_place, operator
 from arrayx._api.inspection import API_VERSIONS
 from arrayx._api.operands import Operand
+from arrayx._base import dtypes
+from arrayx._base.layouts import strided
 from arrayx._core.array import ArrayState, construct_as
 from arrayx._core.tape import TapeNode
 from arrayx._prims import arithmetic
 from arrayx.autograd import _backward, _state
+from arrayx.random import _draws as draws, default_generator
+from arrayx.special import _functions as special
 
 # NumPy's operators reach an Array on their right through these ufuncs.
 _OPERATOR_UFUNCS: dict[np.ufunc, Callable[[Any, Any], Array]] = {
@@ -100,6 +109,14 @@ class Array(ArrayState):
     def imag(self) -> Array:
         """The imaginary part, as a view."""
         return elementwise.imag(self)
+
+    @property
+    def is_cuda(self) -> builtins.bool:
+        """Whether the data is on an NVIDIA GPU."""
+        return self.device.type == "cuda"
+
+    layout = strided
+    is_sparse = False
 
     # Protocols.
 
@@ -261,6 +278,29 @@ class Array(ArrayState):
     item = export.item
     tolist = export.tolist
     data_ptr = export.data_ptr
+    to_sparse = coo.to_sparse
+    to_dense = shorthands.to_dense
+    pin_memory = shorthands.pin_memory
+    as_subclass = shorthands.as_subclass
+    element_size = shorthands.element_size
+    is_floating_point = shorthands.is_floating_point
+    is_complex = shorthands.is_complex
+    new_zeros = shorthands.new_zeros
+    new_ones = shorthands.new_ones
+    new_full = shorthands.new_full
+    new_tensor = shorthands.new_tensor
+    type_as = shorthands.type_as
+    type = shorthands.typed
+    bool = shorthands.casting(dtypes.bool)
+    byte = shorthands.casting(dtypes.uint8)
+    char = shorthands.casting(dtypes.int8)
+    short = shorthands.casting(dtypes.int16)
+    int = shorthands.casting(dtypes.int32)
+    long = shorthands.casting(dtypes.int64)
+    half = shorthands.casting(dtypes.float16)
+    bfloat16 = shorthands.casting(dtypes.bfloat16)
+    float = shorthands.casting(dtypes.float32)
+    double = shorthands.casting(dtypes.float64)
 
     # Shapes and layout.
 
@@ -284,6 +324,30 @@ class Array(ArrayState):
     tril = creation.tril
     triu = creation.triu
     take = taking.take
+    numel = shorthands.numel
+    dim = shorthands.dim
+    view_as = shorthands.view_as
+    reshape_as = shorthands.reshape_as
+    expand_as = shorthands.expand_as
+    t_ = shorthands.t_
+    transpose_ = shorthands.transpose_
+    squeeze_ = shorthands.squeeze_
+    unsqueeze_ = shorthands.unsqueeze_
+    nonzero = shorthands.nonzero
+    unbind = manipulation.unstack
+    repeat_interleave = manipulation.repeat
+    tile = manipulation.tile
+    moveaxis = manipulation.moveaxis
+    split = selecting.split
+    chunk = selecting.chunk
+    gather = selecting.gather
+    index_select = selecting.index_select
+    scatter = selecting.scatter
+    scatter_ = in_place(selecting.scatter)
+    scatter_add = selecting.scatter_add
+    scatter_add_ = in_place(selecting.scatter_add)
+    masked_fill = selecting.masked_fill
+    masked_fill_ = in_place(selecting.masked_fill)
 
     # Reductions, sorting and products.
 
@@ -301,7 +365,20 @@ class Array(ArrayState):
     count_nonzero = searching.count_nonzero
     sort = sorting.sort
     argsort = sorting.argsort
-    matmul = products.matmul
+    matmul = mm = bmm = dot = products.matmul
+    topk = selecting.topk
+    norm = shorthands.norm
+    amax = statistics.max
+    amin = statistics.min
+    nansum = tolerant.nansum
+    nanmean = tolerant.nanmean
+    nanmax = tolerant.nanmax
+    nanmin = tolerant.nanmin
+    isclose = tolerant.isclose
+    allclose = tolerant.allclose
+    logsumexp = special.logsumexp
+    softmax = special.softmax
+    log_softmax = special.log_softmax
     cumsum = statistics.cumulative_sum
     cumprod = statistics.cumulative_prod
 
@@ -311,10 +388,52 @@ class Array(ArrayState):
     isinf = logic.isinf
     isfinite = logic.isfinite
     conj = elementwise.conj
-    add = elementwise.add
-    add_ = in_place(elementwise.add)
-    sub = elementwise.subtract
-    sub_ = in_place(elementwise.subtract)
+    eq = logic.equal
+    ne = logic.not_equal
+    lt = logic.less
+    le = logic.less_equal
+    gt = logic.greater
+    ge = logic.greater_equal
+    logical_and = logic.logical_and
+    logical_or = logic.logical_or
+    logical_xor = logic.logical_xor
+    logical_not = logic.logical_not
+    add = shorthands.add
+    add_ = in_place(shorthands.add)
+    sub = shorthands.sub
+    sub_ = in_place(shorthands.sub)
+    floor_divide = elementwise.floor_divide
+    floor_divide_ = in_place(elementwise.floor_divide)
+    remainder = elementwise.remainder
+    remainder_ = in_place(elementwise.remainder)
+    maximum = elementwise.maximum
+    maximum_ = in_place(elementwise.maximum)
+    minimum = elementwise.minimum
+    minimum_ = in_place(elementwise.minimum)
+    atan2 = elementwise.atan2
+    atan2_ = in_place(elementwise.atan2)
+    hypot = elementwise.hypot
+    hypot_ = in_place(elementwise.hypot)
+    copysign = elementwise.copysign
+    copysign_ = in_place(elementwise.copysign)
+    relu = networks.relu
+    relu_ = in_place(networks.relu)
+    sigmoid = networks.sigmoid
+    sigmoid_ = in_place(networks.sigmoid)
+    rsqrt = networks.rsqrt
+    rsqrt_ = in_place(networks.rsqrt)
+    lerp = networks.lerp
+    lerp_ = in_place(networks.lerp)
+    addcmul = networks.addcmul
+    addcmul_ = in_place(networks.addcmul)
+    addcdiv = networks.addcdiv
+    addcdiv_ = in_place(networks.addcdiv)
+    erf = special.erf
+    erf_ = in_place(special.erf)
+    erfc = special.erfc
+    erfc_ = in_place(special.erfc)
+    erfinv = special.erfinv
+    erfinv_ = in_place(special.erfinv)
     mul = elementwise.multiply
     mul_ = in_place(elementwise.multiply)
     div = elementwise.divide
@@ -384,6 +503,13 @@ class Array(ArrayState):
     copy_ = writing.copy_
     fill_ = writing.fill_
     zero_ = writing.zero_
+    uniform_ = draws.uniform_
+    normal_ = draws.normal_
+    bernoulli_ = draws.bernoulli_
+    random_ = draws.random_
+    bernoulli = draws.bernoulli
+    multinomial = draws.multinomial
 
 
 construct_as(Array)
+default_generator._allocate()  # it was made before this class, and its state has to be of it

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -250,6 +250,26 @@ def rebind(x: Array, value: Array) -> None:
     x._data, x._committed, x._edge = without_derivatives(value)._data, value._committed, edge
     x._alias = Alias(source.storage, source.steps, None, ())
     x._alias.detached = True
+
+
+def become_view(x: Array, change: Callable[[Array], Array], op: str) -> Array:
+    """Turn `x` itself into the view `change(x)`. Its aliases keep their shapes, and go on sharing its data."""
+    if live(x) is not x:
+        raise RuntimeError(f"{op}: an outside array cannot change its shape here; use {op[:-1]}()")
+    leaf = x._edge is not None and type(x._edge[0]) is Leaf
+    if leaf and modes.grad:
+        raise RuntimeError(f"{op}: this is a leaf that requires grad; call it under no_grad(), or use {op[:-1]}()")
+    old = wrap(x._data, x._committed)
+    old._edge, old._alias = None if leaf else x._edge, alias_of(x)
+    with setting("grad", True):
+        new = change(old)
+    _announce(old)
+    x._data, x._edge, x._alias = new._data, new._edge, alias_of(new)
+    x._alias.former = x._alias.storage.epoch, old
+    if leaf:
+        set_history(live(x), leaf=True)
+        x._grad = None
+    return x
 
 
 def replace_value(x: Array, data: Any) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -12,18 +13,23 @@ from arrayx._base import dtypes
 from arrayx._base.devices import CPU, Device
 from arrayx._base.dtypes import DType, Scalar
 from arrayx._base.errors import quiet
+from arrayx._base.layouts import Sparse, needs_dense
 from arrayx._base.memory import NDArray
 from arrayx._core.array import Array, wrap
 from arrayx._core.constants import scalar
-from arrayx._core.dispatch import bind
-from arrayx._core.modes import switch
+from arrayx._core.dispatch import bind, live
+from arrayx._core.modes import modes, switch
 from arrayx._core.payloads import from_host
+from arrayx._lazy.graph import Node
+from arrayx._lazy.recording import record
 from arrayx._prims.casts import cast
 from arrayx._prims.pointwise import Domain, Pointwise
 
 Operand: TypeAlias = "Array | Scalar | np.generic | NDArray"
 
 OPERAND_TYPES = (Array, int, float, complex, np.generic, ndarray)
+_SPARSE_OPERATORS = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": operator.truediv}
+_NO_PARAMS: dict[str, Any] = {}
 
 
 def usable(host: Any, op: str) -> NDArray:
@@ -51,6 +57,8 @@ def as_array(x: Any, op: str) -> Array:
         return wrap(from_host(usable(x, op), CPU, shared=True), False)
     dtype = dtypes.scalar_dtype(x)
     if dtype is None:
+        if isinstance(x, Sparse):
+            raise needs_dense(op)
         raise TypeError(f"{op}: expected an array, not {type(x).__name__}; convert it with asarray()")
     return scalar(x, dtype, op=op)
 
@@ -117,20 +125,18 @@ def converted(x: Array, dtype: DType, op: str) -> Array:
 
 def unary(prim: Pointwise, x: Any) -> Array:
     """Apply a pointwise primitive to what the caller passed."""
-    if isinstance(x, Array):
-        a, alias = x._data, x._alias
-        if (
-            type(a) is ndarray
-            and x._edge is None
-            and switch.fast
-            and a.dtype in prim.direct
-            and (alias is None or alias.epoch == alias.storage.epoch)
-        ):
+    if not isinstance(x, Array):
+        x = as_array(x, prim.name)
+    a, alias = x._data, x._alias
+    if x._edge is None and switch.fast and (alias is None or alias.epoch == alias.storage.epoch):
+        if type(a) is ndarray and a.dtype in prim.direct:
             result = quiet().run(prim.numpy, a, order="C")
             return wrap(result if type(result) is ndarray else np.asarray(result), x._committed)
-    else:
-        x = as_array(x, prim.name)
-    return bind(prim, (cast(x, in_domain(x.dtype, prim.domain, prim.name)),), {})  # type: ignore[no-any-return]
+        if type(a) is Node and a.dtype in prim.unconverted:
+            return wrap(record(prim, (a,), _NO_PARAMS, a.device), x._committed)
+    if x.dtype not in prim.unconverted:
+        x = cast(x, in_domain(x.dtype, prim.domain, prim.name))
+    return bind(prim, (x,), _NO_PARAMS)  # type: ignore[no-any-return]
 
 
 def plain_pair(prim: Pointwise, x: Any, y: Any) -> NDArray | Scalar | None:
@@ -153,30 +159,43 @@ def binary(prim: Pointwise, x: Any, y: Any) -> Array:
     if forward or isinstance(y, Array):
         array, other = (x, y) if forward else (y, x)
         a, alias = array._data, array._alias
-        if (
-            type(a) is ndarray
-            and array._edge is None
-            and switch.fast
-            and (alias is None or alias.epoch == alias.storage.epoch)
-            and (b := plain_pair(prim, array, other)) is not None
-        ):
-            try:
-                run = quiet().run
-                result = run(prim.numpy, a, b, order="C") if forward else run(prim.numpy, b, a, order="C")
-            except (ValueError, OverflowError):
-                pass  # the general path words the error
-            else:
-                committed = array._committed or (b is not other and other._committed)
-                return wrap(result if type(result) is ndarray else np.asarray(result), committed)
-        dtype: DType = array.dtype
+        if type(a) is ndarray:
+            if (
+                array._edge is None
+                and switch.fast
+                and (alias is None or alias.epoch == alias.storage.epoch)
+                and (b := plain_pair(prim, array, other)) is not None
+            ):
+                try:
+                    run = quiet().run
+                    result = run(prim.numpy, a, b, order="C") if forward else run(prim.numpy, b, a, order="C")
+                except (ValueError, OverflowError):
+                    pass  # the general path words the error
+                else:
+                    committed = array._committed or (b is not other and other._committed)
+                    return wrap(result if type(result) is ndarray else np.asarray(result), committed)
+            dtype: DType = dtypes.BY_NUMPY[a.dtype]
+        else:
+            dtype = a.dtype
         if dtype in prim.unconverted:
-            if isinstance(other, Array):
-                if other.dtype is dtype:
-                    return bind(prim, (x, y), {})  # type: ignore[no-any-return]
-            elif dtype._inexact and type(other) in (float, int):
+            kind = type(other)
+            if (kind is float or kind is int) and dtype._inexact:
                 other = scalar(other, dtype, array, prim.name)
-                return bind(prim, (x, other) if forward else (other, y), {})  # type: ignore[no-any-return]
+                return bind(prim, (x, other) if forward else (other, y), _NO_PARAMS)  # type: ignore[no-any-return]
+            if isinstance(other, Array) and (other._data.dtype is a.dtype or other.dtype is dtype):
+                return bind(prim, (x, y), _NO_PARAMS)  # type: ignore[no-any-return]
+    if (isinstance(x, Sparse) or isinstance(y, Sparse)) and prim.name in _SPARSE_OPERATORS:
+        return _SPARSE_OPERATORS[prim.name](x, y)  # type: ignore[no-any-return]
     return bind(prim, promoted(prim.name, x, y, domain=prim.domain), {})  # type: ignore[no-any-return]
+
+
+def known_number(x: Array) -> Any:
+    """The value of a 0-d array on the lazy device, if nothing has to run for it and no gradient goes to it."""
+    x = live(x)
+    data = x._data
+    if type(data) is not Node or data.shape or data.value is None or x._edge is not None or modes.hooks:
+        return None
+    return data.value.item()
 
 
 def either(op: str, value: Any, alias: Any, default: Any, names: str = "axis and dim") -> Any:

@@ -11,6 +11,7 @@ from arrayx._alias.views import is_plain
 from arrayx._api.manipulation import swapaxes
 from arrayx._api.operands import as_array, either, promoted
 from arrayx._base.errors import quiet
+from arrayx._base.layouts import Sparse
 from arrayx._base.shapes import as_axes, as_axis, as_int, without
 from arrayx._core.array import Array, wrap
 from arrayx._prims import layout, products
@@ -32,6 +33,12 @@ def matmul(x1: Array, x2: Array, /) -> Array:
                 )
             except ValueError:
                 pass  # the general path words the error
+    if isinstance(x1, Array) and isinstance(x2, Array) and x1.dtype is x2.dtype:
+        left, right = x1._data.shape, x2._data.shape
+        if len(left) > 1 and len(right) > 1 and left[-1] == right[-2] and x1.dtype._inexact:
+            return products.matmul(x1, x2)
+    if isinstance(x1, Sparse) or isinstance(x2, Sparse):
+        return x1 @ x2
     x, y = _pair("matmul", x1, x2)
     left, right = x.shape, y.shape
     if not left or not right:

@@ -14,6 +14,7 @@ from arrayx._api.reducing import Aliases, Reduction
 from arrayx._base import dtypes
 from arrayx._base.dtypes import DType, DTypeLike, as_dtype
 from arrayx._base.errors import quiet
+from arrayx._base.layouts import Sparse
 from arrayx._base.shapes import Axes, as_axis, with_size
 from arrayx._core.array import Array, wrap
 from arrayx._core.dispatch import Primitive
@@ -57,6 +58,10 @@ def sum(
     if axis is None and dtype is None and not (keepdims or aliases) and isinstance(x, Array):
         if is_plain(x) and x._data.dtype in _SUMMED_AS_IS:
             return wrap(np.asarray(quiet().run(np.add.reduce, x._data, None)), x._committed)
+        if x.dtype._numpy in _SUMMED_AS_IS:
+            return reductions.reduce_sum(x, axes=tuple(range(x.ndim)))
+    if isinstance(x, Sparse):
+        return x.sum(axis, dtype=dtype, keepdims=keepdims, **aliases)
     return _total(reductions.reduce_sum, Reduction("sum", x, axis, keepdims, aliases), dtype)
 
 

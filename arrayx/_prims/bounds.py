@@ -9,22 +9,22 @@ from arrayx._core.dispatch import Primitive
 from arrayx._prims.layout import batch_by_broadcasting
 
 
-def _below(x: NDArray, limit: int, message: str) -> NDArray:
+def _below(x: NDArray, limit: int, message: str, error: type[Exception] = ValueError) -> NDArray:
     outside = (x < 0) | (x >= limit)
     if outside.any():
-        raise ValueError(message.format(x[outside].flat[0]))
+        raise error(message.format(x[outside].flat[0]))
     return x.copy()
 
 
-def _lower_below(j: Any, x: Any, limit: int, message: str) -> Any:
-    j.check((x < 0) | (x >= limit), ValueError, message, x)
+def _lower_below(j: Any, x: Any, limit: int, message: str, error: type[Exception] = ValueError) -> Any:
+    j.check((x < 0) | (x >= limit), error, message, x)
     return x
 
 
-# `x` itself, or a ValueError if an element is not in range(limit). `{}` in the message stands for it.
+# `x` itself, or `error` if an element is not in range(limit). `{}` in the message stands for it.
 below: Primitive = Primitive(
     "below",
-    spec=lambda x, limit, message: x,
+    spec=lambda x, **params: x,
     numpy=_below,
     xla=_lower_below,
     batch=batch_by_broadcasting(lambda: below),

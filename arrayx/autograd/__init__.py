@@ -7,9 +7,11 @@ from arrayx.autograd._dot import to_dot
 from arrayx.autograd._function import Function
 from arrayx.autograd._grad_mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from arrayx.autograd._gradcheck import gradcheck
+from arrayx.autograd._state import RemovableHandle
 
 __all__ = [
     "Function",
+    "RemovableHandle",
     "backward",
     "checkpoint",
     "detect_anomaly",

@@ -1,0 +1,163 @@
+"""The functions behind the layers that have parameters, and attention."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import arrayx as ax
+from arrayx import Array
+from arrayx.nn._activations import dropout
+
+
+def in_dtype_of(input: Array, weight: Array | None) -> Array:
+    """Floating input, cast to the dtype of a layer's parameter."""
+    if not isinstance(input, Array):
+        raise TypeError(f"a layer takes an Array, not {type(input).__name__}; convert it with asarray()")
+    dtype = input.dtype
+    if weight is None or dtype is weight.dtype or dtype.is_complex:
+        return input
+    return input.to(weight.dtype)
+
+
+def linear(input: Array, weight: Array, bias: Array | None = None) -> Array:
+    """`input @ weight.T + bias`."""
+    input = in_dtype_of(input, weight)
+    if input.shape[-1:] != weight.shape[-1:]:
+        raise ValueError(
+            f"linear: the last axis of shape {input.shape} must have {weight.shape[-1]} features"
+        )
+    out = input @ weight.T
+    return out if bias is None else out + bias
+
+
+def embedding(input: Array, weight: Array, padding_idx: int | None = None) -> Array:
+    """The rows of `weight` at the indices. Row `padding_idx` gets no gradient."""
+    rows = weight.index_select(0, input)
+    if padding_idx is None:
+        return rows
+    if not -len(weight) <= padding_idx < len(weight):
+        raise IndexError(f"embedding: padding_idx {padding_idx} is out of range for {len(weight)} rows")
+    return ax.where((input == padding_idx % len(weight))[..., None], rows.detach(), rows)
+
+
+def one_hot(input: Array, num_classes: int = -1) -> Array:
+    """A new last axis of int64 zeros, with a one at each index. By default it is just long enough."""
+    count = int(input.max()) + 1 if num_classes == -1 else num_classes
+    classes = ax.arange(count, device=input.device)
+    return (classes.index_select(0, input)[..., None] == classes).long()
+
+
+def normalize(input: Array, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Array:
+    """The vectors along `dim`, divided by their norm or by `eps` if that is larger."""
+    return input / ax.linalg.vector_norm(input, axis=dim, keepdims=True, ord=p).clip(eps)
+
+
+def _widened(x: Array) -> Array:
+    return x.float() if x.dtype in (ax.float16, ax.bfloat16) else x
+
+
+def _moments(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array, Array]:
+    """The mean, the distances from it, and the variance."""
+    mean = x.mean(axes, keepdims=True)
+    centred = x - mean
+    return mean, centred, ax.square(centred).mean(axes, keepdims=True)
+
+
+def layer_norm(
+    input: Array,
+    normalized_shape: Sequence[int],
+    weight: Array | None = None,
+    bias: Array | None = None,
+    eps: float = 1e-5,
+) -> Array:
+    """Give each sample mean 0 and variance 1 over the last axes, then scale and shift it."""
+    input, shape = in_dtype_of(input, weight), tuple(normalized_shape)
+    if input.shape[-len(shape) :] != shape:
+        raise ValueError(f"layer_norm: the input's shape {input.shape} must end in {shape}")
+    _, centred, variance = _moments(_widened(input), tuple(range(-len(shape), 0)))
+    out = centred * ax.rsqrt(variance + eps)
+    out = out if weight is None else out * weight
+    out = out if bias is None else out + bias
+    return out.to(input.dtype) if input.dtype.is_floating_point else out
+
+
+def batch_norm(
+    input: Array,
+    running_mean: Array | None,
+    running_var: Array | None,
+    weight: Array | None = None,
+    bias: Array | None = None,
+    training: bool = False,
+    momentum: float | Array = 0.1,
+    eps: float = 1e-5,
+) -> Array:
+    """Give each channel, along axis 1, mean 0 and variance 1, then scale and shift it.
+
+    In training the moments are the batch's, and the running ones move toward them in place.
+    """
+    input = in_dtype_of(input, running_mean if weight is None else weight)
+    for x in (running_mean, running_var, weight, bias):
+        if input.ndim < 2 or (x is not None and x.shape != input.shape[1:2]):
+            expected = "channels" if x is None else f"{x.size} channels"
+            raise ValueError(f"batch_norm: the input's shape {input.shape} must have {expected} along axis 1")
+    column = (-1, *(1,) * (input.ndim - 2))
+    if training:
+        count = math.prod(input.shape[:1] + input.shape[2:])
+        if count < 2:
+            raise ValueError(
+                f"batch_norm: training needs more than one value per channel, and got shape {input.shape}"
+            )
+        mean, centred, variance = _moments(_widened(input), (0, *range(2, input.ndim)))
+        with ax.no_grad():
+            if running_mean is not None:
+                running_mean.lerp_(mean.detach().reshape(-1), momentum)
+            if running_var is not None:
+                running_var.lerp_(variance.detach().reshape(-1) * (count / (count - 1)), momentum)
+    elif running_mean is None or running_var is None:
+        raise ValueError("batch_norm: outside training, running_mean and running_var are needed")
+    else:
+        centred, variance = (
+            _widened(input) - running_mean.reshape(column),
+            _widened(running_var).reshape(column),
+        )
+    scale = ax.rsqrt(variance + eps)
+    out = centred * (scale if weight is None else scale * weight.reshape(column))
+    out = out if bias is None else out + bias.reshape(column)
+    return out.to(input.dtype) if input.dtype.is_floating_point else out
+
+
+def scaled_dot_product_attention(
+    query: Array,
+    key: Array,
+    value: Array,
+    attn_mask: Array | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+) -> Array:
+    """`softmax(query @ key.mT * scale + mask) @ value`, for arrays of shape (..., positions, features).
+
+    A boolean mask says which keys each query may see, and any other is added. A query that sees none gets zeros.
+    """
+    if (
+        min(query.ndim, key.ndim, value.ndim) < 2
+        or query.shape[-1] != key.shape[-1]
+        or key.shape[-2] != value.shape[-2]
+    ):
+        raise ValueError(
+            f"scaled_dot_product_attention: shapes {query.shape}, {key.shape} and {value.shape} do not fit "
+            "(..., queries, features), (..., keys, features) and (..., keys, outputs)"
+        )
+    scores = (query * (max(query.shape[-1], 1) ** -0.5 if scale is None else scale)) @ key.mT
+    if is_causal:
+        scores = ax.where(ax.tril(scores.new_ones(scores.shape[-2:], dtype=ax.bool)), scores, -math.inf)
+    if attn_mask is None:
+        return dropout(scores.softmax(-1), dropout_p) @ value
+    if attn_mask.dtype is ax.bool:
+        scores = ax.where(attn_mask, scores, -math.inf)
+    else:
+        scores = scores + attn_mask.to(scores.dtype)
+    blind = (scores == -math.inf).all(-1, keepdims=True)
+    return dropout(scores.masked_fill(blind, 0).softmax(-1).masked_fill(blind, 0), dropout_p) @ value

@@ -1,0 +1,246 @@
+"""Loss functions, and their modules."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import arrayx as ax
+from arrayx import Array
+from arrayx.nn._module import Module
+
+
+def _reduced(op: str, losses: Array, reduction: str, count: Array | None = None) -> Array:
+    if reduction == "mean":
+        return losses.mean() if count is None else losses.sum() / count
+    if reduction not in ("sum", "none"):
+        raise ValueError(f"{op}: reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
+    return losses.sum() if reduction == "sum" else losses
+
+
+def _check_same(op: str, input: Array, target: Array) -> None:
+    # Shapes (n, 1) and (n,) would broadcast to every pair, and train on the wrong loss without a sign.
+    if input.shape != target.shape:
+        raise ValueError(
+            f"{op}: the input has shape {input.shape} and the target {target.shape}; reshape one"
+        )
+
+
+def mse_loss(input: Array, target: Array, *, reduction: str = "mean") -> Array:
+    """Squared differences of two arrays of one shape."""
+    _check_same("mse_loss", input, target)
+    return _reduced("mse_loss", ax.square(input - target), reduction)
+
+
+def l1_loss(input: Array, target: Array, *, reduction: str = "mean") -> Array:
+    """Absolute differences of two arrays of one shape."""
+    _check_same("l1_loss", input, target)
+    return _reduced("l1_loss", abs(input - target), reduction)
+
+
+def _class_axis(op: str, input: Array, weight: Array | None) -> int:
+    if not input.ndim:
+        raise ValueError(f"{op}: the input needs an axis of classes, and is 0-d")
+    axis = min(input.ndim - 1, 1)
+    if weight is not None and weight.shape != (input.shape[axis],):
+        raise ValueError(f"{op}: weight has shape {weight.shape}, and there are {input.shape[axis]} classes")
+    return axis
+
+
+def _by_class(logs: Array, weight: Array | None) -> Array:
+    return logs if weight is None else logs * weight.to(logs.dtype).reshape(-1, *(1,) * (logs.ndim - 2))
+
+
+def _of_labels(
+    op: str,
+    logs: Array,
+    target: Array,
+    weight: Array | None,
+    ignore_index: int,
+    reduction: str,
+    smoothing: float,
+) -> Array:
+    axis = _class_axis(op, logs, weight)
+    if target.shape != logs.shape[:axis] + logs.shape[axis + 1 :] or not ax.isdtype(target.dtype, "integral"):
+        raise ValueError(
+            f"{op}: for an input of shape {logs.shape}, with classes along axis {axis}, the target must hold one "
+            f"integer for each sample, and is {target.dtype.name} of shape {target.shape}"
+        )
+    counted = target != ignore_index
+    labels = target * counted
+    weighted = _by_class(logs, weight)
+    picked = weighted.gather(axis, labels.unsqueeze(axis))
+    if smoothing:
+        picked = (1 - smoothing) * picked + smoothing * weighted.mean(axis, keepdims=True)
+    picked = ax.where(counted.unsqueeze(axis), picked, 0)
+    if reduction != "mean":
+        return _reduced(op, -picked.squeeze(axis), reduction)
+    shares = counted if weight is None else weight.index_select(0, labels) * counted
+    return picked.sum() / -shares.sum(dtype=logs.dtype)
+
+
+def nll_loss(
+    input: Array,
+    target: Array,
+    weight: Array | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+) -> Array:
+    """Minus the log-probability, along axis 1 of `input`, of each sample's class."""
+    return _of_labels("nll_loss", input, target, weight, ignore_index, reduction, 0.0)
+
+
+def cross_entropy(
+    input: Array,
+    target: Array,
+    weight: Array | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Array:
+    """The cross-entropy of logits, with classes along axis 1, and either class indices or probabilities."""
+    op = "cross_entropy"
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"{op}: label_smoothing must be between 0 and 1, not {label_smoothing}")
+    axis = _class_axis(op, input, weight)
+    logs = ax.special.log_softmax(input, axis)
+    if target.shape != input.shape or not target.dtype.is_floating_point:
+        return _of_labels(op, logs, target, weight, ignore_index, reduction, label_smoothing)
+    if label_smoothing:
+        target = target * (1 - label_smoothing) + label_smoothing / input.shape[axis]
+    logs = ax.where((target == 0) & logs.isinf(), 0, logs)
+    return _reduced(op, -(_by_class(logs, weight) * target).sum(axis), reduction)
+
+
+class _BinaryCrossEntropy(ax.autograd.Function):
+    """PyTorch's limits at probabilities of 0 and 1: logarithms stop at -100, and gradients at 1e12."""
+
+    @staticmethod
+    def forward(ctx: Any, p: Array, target: Array) -> Array:
+        ctx.save_for_backward(p, target)
+        return -(target * p.log().clip(-100) + (1 - target) * (-p).log1p().clip(-100))
+
+    @staticmethod
+    def backward(ctx: Any, g: Array) -> tuple[Array, Array | None]:
+        p, target = ctx.saved_tensors
+        by_target = g * ((-p).log1p().clip(-100) - p.log().clip(-100)) if ctx.needs_input_grad[1] else None
+        return g * (p - target) / (p * (1 - p)).clip(1e-12), by_target
+
+
+def binary_cross_entropy(
+    input: Array, target: Array, weight: Array | None = None, *, reduction: str = "mean"
+) -> Array:
+    """The cross-entropy of probabilities and targets of one shape. An input outside [0, 1] is an error."""
+    op = "binary_cross_entropy"
+    _check_same(op, input, target)
+    message = f"{op}: every input must be between 0 and 1; for logits, use {op}_with_logits"
+    losses = _BinaryCrossEntropy.apply(
+        ax.require(input, (input >= 0) & (input <= 1), message), target.to(input.dtype)
+    )
+    return _reduced(op, losses if weight is None else losses * weight, reduction)
+
+
+def logsigmoid(input: Array) -> Array:
+    """The logarithm of `sigmoid`, without its underflow."""
+    return -ax.logaddexp(-input, 0)
+
+
+def binary_cross_entropy_with_logits(
+    input: Array,
+    target: Array,
+    weight: Array | None = None,
+    *,
+    reduction: str = "mean",
+    pos_weight: Array | None = None,
+) -> Array:
+    """`binary_cross_entropy` of `sigmoid(input)`, without overflow. `pos_weight` scales the positive term."""
+    op = "binary_cross_entropy_with_logits"
+    _check_same(op, input, target)
+    target = target.to(input.dtype)
+    positive = target if pos_weight is None else target * pos_weight
+    losses = positive * ax.logaddexp(-input, 0) + (1 - target) * ax.logaddexp(input, 0)
+    return _reduced(op, losses if weight is None else losses * weight, reduction)
+
+
+class _Loss(Module):
+    """A loss function with its options, which are the attributes named in `_shown`, and arrays of weights."""
+
+    _function: Callable[..., Array]
+    _shown: tuple[str, ...] = ("reduction",)
+
+    def __init__(self, *, reduction: str = "mean") -> None:
+        super().__init__()
+        self.reduction = reduction
+
+    def forward(self, input: Array, target: Array) -> Array:
+        return type(self)._function(
+            input, target, **{name: getattr(self, name) for name in (*self._shown, *self._buffers)}
+        )
+
+
+class MSELoss(_Loss):
+    """`mse_loss` as a module."""
+
+    _function = mse_loss
+
+
+class L1Loss(_Loss):
+    """`l1_loss` as a module."""
+
+    _function = l1_loss
+
+
+class NLLLoss(_Loss):
+    """`nll_loss` as a module."""
+
+    _function, _shown = nll_loss, ("reduction", "ignore_index")
+
+    def __init__(
+        self, weight: Array | None = None, *, ignore_index: int = -100, reduction: str = "mean"
+    ) -> None:
+        super().__init__(reduction=reduction)
+        self.register_buffer("weight", weight)
+        self.ignore_index = ignore_index
+
+
+class CrossEntropyLoss(_Loss):
+    """`cross_entropy` as a module."""
+
+    _function, _shown = cross_entropy, ("reduction", "ignore_index", "label_smoothing")
+
+    def __init__(
+        self,
+        weight: Array | None = None,
+        *,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        label_smoothing: float = 0.0,
+    ) -> None:
+        super().__init__(reduction=reduction)
+        self.register_buffer("weight", weight)
+        self.ignore_index, self.label_smoothing = ignore_index, label_smoothing
+
+
+class BCELoss(_Loss):
+    """`binary_cross_entropy` as a module."""
+
+    _function = binary_cross_entropy
+
+    def __init__(self, weight: Array | None = None, *, reduction: str = "mean") -> None:
+        super().__init__(reduction=reduction)
+        self.register_buffer("weight", weight)
+
+
+class BCEWithLogitsLoss(_Loss):
+    """`binary_cross_entropy_with_logits` as a module."""
+
+    _function = binary_cross_entropy_with_logits
+
+    def __init__(
+        self, weight: Array | None = None, *, reduction: str = "mean", pos_weight: Array | None = None
+    ) -> None:
+        super().__init__(reduction=reduction)
+        self.register_buffer("weight", weight)
+        self.register_buffer("pos_weight", pos_weight)

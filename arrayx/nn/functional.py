@@ -1,0 +1,71 @@
+"""The layers and losses as plain functions."""
+
+from arrayx import conv1d, conv2d, pad, sigmoid, tanh
+from arrayx.nn._activations import (
+    dropout,
+    dropout2d,
+    elu,
+    gelu,
+    leaky_relu,
+    log_softmax,
+    relu,
+    silu,
+    softmax,
+    softplus,
+)
+from arrayx.nn._functions import (
+    batch_norm,
+    embedding,
+    layer_norm,
+    linear,
+    normalize,
+    one_hot,
+    scaled_dot_product_attention,
+)
+from arrayx.nn._losses import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    l1_loss,
+    logsigmoid,
+    mse_loss,
+    nll_loss,
+)
+from arrayx.nn._pooling import adaptive_avg_pool2d, avg_pool1d, avg_pool2d, max_pool1d, max_pool2d
+
+__all__ = [
+    "adaptive_avg_pool2d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "batch_norm",
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "conv1d",
+    "conv2d",
+    "cross_entropy",
+    "dropout",
+    "dropout2d",
+    "elu",
+    "embedding",
+    "gelu",
+    "l1_loss",
+    "layer_norm",
+    "leaky_relu",
+    "linear",
+    "log_softmax",
+    "logsigmoid",
+    "max_pool1d",
+    "max_pool2d",
+    "mse_loss",
+    "nll_loss",
+    "normalize",
+    "one_hot",
+    "pad",
+    "relu",
+    "scaled_dot_product_attention",
+    "sigmoid",
+    "silu",
+    "softmax",
+    "softplus",
+    "tanh",
+]

@@ -1,0 +1,113 @@
+"""Ways to fill a parameter in place, outside autograd. Each returns its argument."""
+
+from __future__ import annotations
+
+import math as _math
+
+import arrayx as _ax
+
+__all__ = [
+    "calculate_gain",
+    "constant_",
+    "kaiming_normal_",
+    "kaiming_uniform_",
+    "normal_",
+    "ones_",
+    "uniform_",
+    "xavier_normal_",
+    "xavier_uniform_",
+    "zeros_",
+]
+
+
+def constant_(tensor: _ax.Array, val: float) -> _ax.Array:
+    """Fill with one value."""
+    with _ax.no_grad():
+        return tensor.fill_(val)
+
+
+def zeros_(tensor: _ax.Array) -> _ax.Array:
+    """Fill with zeros."""
+    return constant_(tensor, 0)
+
+
+def ones_(tensor: _ax.Array) -> _ax.Array:
+    """Fill with ones."""
+    return constant_(tensor, 1)
+
+
+def uniform_(
+    tensor: _ax.Array, a: float = 0.0, b: float = 1.0, generator: _ax.Generator | None = None
+) -> _ax.Array:
+    """Fill with uniform numbers in [a, b)."""
+    with _ax.no_grad():
+        return tensor.uniform_(a, b, generator=generator)
+
+
+def normal_(
+    tensor: _ax.Array, mean: float = 0.0, std: float = 1.0, generator: _ax.Generator | None = None
+) -> _ax.Array:
+    """Fill with normal numbers."""
+    with _ax.no_grad():
+        return tensor.normal_(mean, std, generator=generator)
+
+
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """The factor on the deviation of weights that makes up for an activation. `param` is leaky_relu's slope."""
+    slope = 0.01 if param is None else param
+    gains = dict.fromkeys(("linear", "conv1d", "conv2d", "sigmoid"), 1.0)
+    gains |= {
+        "tanh": 5 / 3,
+        "relu": _math.sqrt(2),
+        "leaky_relu": _math.sqrt(2 / (1 + slope**2)),
+        "selu": 0.75,
+    }
+    if nonlinearity not in gains:
+        raise ValueError(f"calculate_gain: {nonlinearity!r} is not one of {', '.join(gains)}")
+    return gains[nonlinearity]
+
+
+def _deviation(tensor: _ax.Array, gain: float, mode: str) -> float:
+    if tensor.ndim < 2:
+        raise ValueError(f"init: a weight needs at least two axes, and this has shape {tensor.shape}")
+    fan_out, fan_in = (size * _math.prod(tensor.shape[2:]) for size in tensor.shape[:2])
+    fans = {"fan_in": fan_in, "fan_out": fan_out, "fan_avg": (fan_in + fan_out) / 2}
+    if mode not in fans:
+        raise ValueError(f"init: mode must be one of {', '.join(fans)}, not {mode!r}")
+    return gain / _math.sqrt(fans[mode] or 1)
+
+
+def xavier_uniform_(
+    tensor: _ax.Array, gain: float = 1.0, generator: _ax.Generator | None = None
+) -> _ax.Array:
+    """Fill with uniform numbers of variance `gain**2` over the mean of the numbers of inputs and outputs."""
+    bound = _math.sqrt(3) * _deviation(tensor, gain, "fan_avg")
+    return uniform_(tensor, -bound, bound, generator)
+
+
+def xavier_normal_(tensor: _ax.Array, gain: float = 1.0, generator: _ax.Generator | None = None) -> _ax.Array:
+    """Fill with normal numbers of the variance that `xavier_uniform_` has."""
+    return normal_(tensor, 0.0, _deviation(tensor, gain, "fan_avg"), generator)
+
+
+def kaiming_uniform_(
+    tensor: _ax.Array,
+    a: float = 0,
+    mode: str = "fan_in",
+    nonlinearity: str = "leaky_relu",
+    generator: _ax.Generator | None = None,
+) -> _ax.Array:
+    """Fill with uniform numbers whose variance is the activation's squared gain over the number of inputs."""
+    bound = _math.sqrt(3) * _deviation(tensor, calculate_gain(nonlinearity, a), mode)
+    return uniform_(tensor, -bound, bound, generator)
+
+
+def kaiming_normal_(
+    tensor: _ax.Array,
+    a: float = 0,
+    mode: str = "fan_in",
+    nonlinearity: str = "leaky_relu",
+    generator: _ax.Generator | None = None,
+) -> _ax.Array:
+    """Fill with normal numbers of the variance that `kaiming_uniform_` has."""
+    return normal_(tensor, 0.0, _deviation(tensor, calculate_gain(nonlinearity, a), mode), generator)

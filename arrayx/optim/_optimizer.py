@@ -1,0 +1,242 @@
+"""What optimisers have in common. All their state is in arrays that change in place, so a step can be compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import arrayx as ax
+from arrayx import Array
+
+
+class Group(dict[str, Any]):
+    """Parameters and their settings. Assigning to "lr" also stores it in `rate`, which is what a step reads."""
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        super().__init__(settings, lr=float(settings["lr"]))
+        self.rate = ax.tensor(self["lr"], device="cpu")
+        self.steps = ax.zeros(len(self["params"]), dtype=ax.float64, device="cpu")  # for each parameter
+        self.together = True  # whether all of `steps` are equal
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if key == "lr":
+            value = float(value)
+            self.rate.fill_(value)
+        super().__setitem__(key, value)
+
+    def update(self, *args: Any, **kwargs: Any) -> None:
+        for key, value in dict(*args, **kwargs).items():
+            self[key] = value
+
+    def __ior__(self, other: Any) -> Group:  # type: ignore[override, misc]
+        self.update(other)
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Group, (dict(self),), vars(self)
+
+    @property
+    def structure(self) -> tuple[Any, ...]:
+        """What a compiled step has built in."""
+        fixed = [
+            (key, value)
+            for key, value in self.items()
+            if isinstance(value, int | float | tuple) and key != "lr"
+        ]
+        return self.together, *fixed
+
+
+class Optimizer:
+    """The base of optimisers. `params` are arrays, or dicts of "params" and the settings that differ for them.
+
+    A subclass names each parameter's state in `buffers`, and changes parameters and state in place in `update`.
+    """
+
+    def __init__(self, params: Iterable[Any], defaults: Mapping[str, Any]) -> None:
+        self.defaults = dict(defaults)
+        self.param_groups: list[Group] = []
+        self._buffers: dict[Array, dict[str, Array]] = {}
+        if isinstance(params, Array | Mapping | set):
+            raise TypeError(
+                f"{self._name}: expected a list of arrays or of dicts, not {type(params).__name__}"
+            )
+        given = list(params)
+        if not given:
+            raise ValueError(f"{self._name}: there are no parameters to optimise")
+        for group in given if isinstance(given[0], Mapping) else [{"params": given}]:
+            self.add_param_group(group)
+
+    @property
+    def _name(self) -> str:
+        return type(self).__name__
+
+    @property
+    def _group_count(self) -> int:
+        return len(self.param_groups)
+
+    def check(self, settings: Mapping[str, Any]) -> None:
+        """Raise ValueError for settings that make no sense."""
+        for key in ("lr", "eps", "momentum", "weight_decay"):
+            if not settings.get(key, 0) >= 0:
+                raise ValueError(f"{self._name}: {key} must be zero or more, not {settings[key]}")
+
+    def buffers(self, group: Group) -> tuple[str, ...]:
+        """The names of the arrays, zero at first, that each parameter of the group needs."""
+        return ()
+
+    def update(self, group: Group, params: list[Array], states: list[dict[str, Array]], step: Array) -> None:
+        """Take step number `step`, counted from 1, for parameters of one device and dtype that have gradients."""
+        raise NotImplementedError(f"{self._name}: an optimiser must define update()")
+
+    def add_param_group(self, param_group: Mapping[str, Any]) -> None:
+        """Optimise more parameters, with settings of their own."""
+        given = param_group["params"]
+        params = [
+            x[1] if isinstance(x, tuple) else x for x in ([given] if isinstance(given, Array) else given)
+        ]
+        for x in params:
+            if not isinstance(x, Array):
+                raise TypeError(f"{self._name}: only arrays can be optimised, not {type(x).__name__}")
+            if not x.is_leaf:
+                raise ValueError(
+                    f"{self._name}: only a leaf can be optimised; use x.detach().requires_grad_()"
+                )
+        if len(set(params) - self._buffers.keys()) != len(params):
+            raise ValueError(f"{self._name}: a parameter is given more than once")
+        group = Group({**self.defaults, **param_group, "params": params})
+        self.check(group)
+        self.param_groups.append(group)
+        for x in params:
+            self._buffers[x] = {name: ax.zeros_like(x) for name in self.buffers(group)}
+
+    @property
+    def state(self) -> dict[Array, dict[str, Array]]:
+        """For each parameter, its count of steps and its buffers."""
+        return {
+            x: {"step": step, **self._buffers[x]}
+            for group in self.param_groups
+            for x, step in zip(group["params"], group.steps)
+        }
+
+    def _state_of(self, x: Array, names: tuple[str, ...]) -> dict[str, Array]:
+        """The buffers of `x`, after following it to another device or dtype, or a change of settings."""
+        state = self._buffers[x]
+        for name in names:
+            old = state.get(name)
+            if old is None or old.device is not x.device or old.dtype is not x.dtype:
+                new = ax.zeros_like(x) if old is None else old.to(x)
+                try:
+                    new.reshape(-1)[
+                        :0
+                    ].tolist()  # only inside `compile`, where `new` would not last, does this fail
+                except TypeError:
+                    raise RuntimeError(
+                        f"{self._name}: the parameters were moved or the settings changed after the optimiser was "
+                        "made, and its state cannot follow inside compile; make it afterwards, or take one "
+                        "step outside"
+                    ) from None
+                state[name] = new
+        return state
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drop the gradient of every parameter, or fill it with zeros."""
+        for x in self._buffers:
+            if set_to_none:
+                x.grad = None
+            elif x.grad is not None:
+                x.grad.detach().zero_()
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update every parameter that has a gradient. `closure` is called first, and its result returned."""
+        loss = None
+        if closure is not None:
+            with ax.enable_grad():
+                loss = closure()
+        ax.compile_guard(self, "_group_count")
+        changed: list[Array] = []
+        with ax.no_grad():
+            for group in self.param_groups:
+                self._step_group(group, changed)
+        if changed:
+            ax.sync(*changed, wait=False)
+        return loss
+
+    def _step_group(self, group: Group, changed: list[Array]) -> None:
+        names, params = self.buffers(group), group["params"]
+        active = [k for k, x in enumerate(params) if x.grad is not None]
+        states = {k: self._state_of(params[k], names) for k in active}
+        if len(active) == len(params):
+            group.steps += 1
+        elif active:
+            group.together = False
+            group.steps += ax.tensor([k in states for k in range(len(params))], device="cpu")
+        ax.compile_guard(group, "structure")
+        alike: dict[Any, list[int]] = {}
+        for k in active:
+            alike.setdefault((params[k].device, params[k].dtype, group.together or k), []).append(k)
+        for members in alike.values():
+            self.update(
+                group, [params[k] for k in members], [states[k] for k in members], group.steps[members[0]]
+            )
+        for k, state in states.items():
+            changed += params[k], *state.values()
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of the state and the settings, in PyTorch's form: parameters are numbered in order."""
+        numbers = {x: k for k, x in enumerate(self._buffers)}
+        return {
+            "state": {
+                numbers[x]: {name: v.clone() for name, v in state.items()} for x, state in self.state.items()
+            },
+            "param_groups": [
+                {**group, "params": [numbers[x] for x in group["params"]]} for group in self.param_groups
+            ],
+        }
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Go on from what `state_dict` returned, here or in PyTorch. If it does not fit, nothing changes."""
+        saved_groups = state_dict["param_groups"]
+        sizes, own = (
+            [len(group["params"]) for group in groups] for groups in (saved_groups, self.param_groups)
+        )
+        if sizes != own:
+            raise ValueError(
+                f"load_state_dict: the saved groups have {sizes} parameters, and these have {own}"
+            )
+        loaded = []
+        for group, saved in zip(self.param_groups, saved_groups):
+            if missing := [key for key in self.defaults if key not in saved]:
+                raise ValueError(
+                    f"load_state_dict: this is not the state of {self._name}: it lacks {missing}"
+                )
+            settings = Group({**saved, "params": group["params"]})
+            self.check(settings)
+            states = [state_dict["state"].get(number, {}) for number in saved["params"]]
+            buffers = [
+                self._read(x, state, self.buffers(settings)) for x, state in zip(group["params"], states)
+            ]
+            loaded.append((settings, [float(state.get("step", bool(state))) for state in states], buffers))
+        for group, (settings, steps, buffers) in zip(self.param_groups, loaded):
+            group.update(settings)
+            group.steps.copy_(ax.tensor(steps, device="cpu"))
+            group.together = len(set(steps)) < 2
+            for x, values in zip(group["params"], buffers):
+                state = self._state_of(x, tuple(values))
+                for name, value in values.items():
+                    state[name].copy_(value)
+
+    def _read(self, x: Array, state: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, Array]:
+        values = {}
+        for name in names:
+            saved = state.get(name)
+            value = ax.zeros_like(x) if saved is None else ax.tensor(saved, dtype=x.dtype, device=x.device)
+            if value.shape != x.shape:
+                raise ValueError(
+                    f"load_state_dict: {name} has shape {value.shape}, and its parameter {x.shape}"
+                )
+            values[name] = value
+        return values
+
+    def __repr__(self) -> str:
+        groups = [{**group, "params": len(group["params"])} for group in self.param_groups]
+        return f"{self._name}({', '.join(map(repr, groups))})"

@@ -1,0 +1,112 @@
+"""The state of a stream of random numbers."""
+
+from __future__ import annotations
+
+import math
+import os
+import threading
+
+from arrayx._api.manipulation import stack
+from arrayx._base import dtypes
+from arrayx._base.devices import CPU, META, Device, DeviceLike, as_device
+from arrayx._base.shapes import Shape, as_int
+from arrayx._core.array import Array
+from arrayx._core.constants import scalar
+from arrayx._core.dispatch import transfer
+from arrayx._prims.layout import reshape
+from arrayx._prims.random import random_bits
+
+_lock = threading.RLock()
+
+
+def _entropy() -> int:
+    return int.from_bytes(os.urandom(8))
+
+
+class Generator:
+    """A stream of random numbers, seeded by the operating system until `manual_seed`.
+
+    One generator serves every device; `device` is accepted as in PyTorch and changes nothing.
+    """
+
+    __module__ = "arrayx.random"
+
+    def __init__(self, device: DeviceLike = "cpu") -> None:
+        self.device = as_device(device, "Generator")
+        self._allocate()
+
+    def _allocate(self) -> None:
+        # Arrays that change in place, so that `compile` and `checkpoint` treat them as any other state.
+        self._seed = scalar(_entropy(), dtypes.uint64)
+        self._draws = scalar(0, dtypes.uint64)
+
+    def manual_seed(self, seed: int) -> Generator:
+        """Start again from a seed of 64 bits. Returns this generator."""
+        number = as_int(seed, "manual_seed", "the seed")
+        if not -(2**63) <= number < 2**64:
+            raise ValueError(f"manual_seed: {number} does not fit in 64 bits")
+        with _lock:
+            self._seed.fill_(number % 2**64)
+            self._draws.zero_()
+        return self
+
+    def seed(self) -> int:
+        """Start again from a seed that the operating system chooses, and return that."""
+        return self.manual_seed(_entropy()).initial_seed()
+
+    def initial_seed(self) -> int:
+        """The seed of the present stream."""
+        return int(self._seed)
+
+    def get_state(self) -> Array:
+        """The seed and the number of draws since, as two uint64."""
+        with _lock:
+            return stack([self._seed, self._draws])
+
+    def set_state(self, state: Array) -> Generator:
+        """Go on from what `get_state` returned. Returns this generator."""
+        if not isinstance(state, Array) or (state.shape, state.dtype) != ((2,), dtypes.uint64):
+            raise TypeError(f"set_state: expected the two uint64 that get_state() returns, not {state!r}")
+        with _lock:
+            self._seed.copy_(state[0])
+            self._draws.copy_(state[1])
+        return self
+
+
+default_generator = Generator()
+
+
+def words(shape: Shape, device: Device, generator: Generator | None) -> Array:
+    """Uncommitted uint64 of random bits. Every draw advances the counter by one, except on meta."""
+    generator = default_generator if generator is None else generator
+    if not isinstance(generator, Generator):
+        raise TypeError(f"generator: expected an arrayx.Generator, not {type(generator).__name__}")
+    with _lock:
+        state = [generator._seed, generator._draws]
+        if device is not CPU:
+            state = [transfer(part, device=device, source=CPU) for part in state]
+        bits = random_bits(*state, count=math.prod(shape))
+        if device is not META:
+            generator._draws += 1
+    bits._committed = False
+    return bits if len(shape) == 1 else reshape(bits, shape=shape)
+
+
+def manual_seed(seed: int) -> Generator:
+    """Seed the default generator, and return it."""
+    return default_generator.manual_seed(seed)
+
+
+def initial_seed() -> int:
+    """The seed of the default generator."""
+    return default_generator.initial_seed()
+
+
+def get_rng_state() -> Array:
+    """The state of the default generator."""
+    return default_generator.get_state()
+
+
+def set_rng_state(state: Array) -> None:
+    """Restore a state of the default generator."""
+    default_generator.set_state(state)

@@ -1,0 +1,208 @@
+"""Layers and losses against finite differences, plain NumPy and, where it is installed, PyTorch."""
+
+import math
+
+import numpy as np
+import pytest
+import scipy.special
+
+import arrayx as ax
+from arrayx import nn
+from arrayx.nn import functional as F
+from tests.helpers import close, leaf
+from tests.nn.cases import CASES, LABELS, inputs_of
+
+
+def built(name, device, xp=ax):
+    """The layer in double precision, with state that is neither zero nor one."""
+    layer, rng = CASES[name][0](xp, xp.nn), np.random.default_rng(1)
+    if isinstance(layer, xp.nn.Module):
+        state = layer.double().to(device).state_dict()
+        drawn = {key: xp.tensor(rng.uniform(0.2, 1, x.shape)) for key, x in state.items() if x.ndim}
+        layer.load_state_dict({**state, **drawn})
+    return layer
+
+
+def run(name, device, xp=ax):
+    """The output, every gradient of a weighted sum of it, and the state afterwards."""
+    layer = built(name, device, xp)
+    inputs = [xp.tensor(x, device=device, requires_grad=x.dtype == float) for x in inputs_of(name)]
+    out = layer(*inputs)
+    (out * xp.tensor(np.random.default_rng(2).normal(size=out.shape), device=device)).sum().backward()
+    results = {"out": out, **{k: x.grad for k, x in enumerate(inputs) if x.requires_grad}}
+    if isinstance(layer, xp.nn.Module):
+        results |= {f"grad {key}": x.grad for key, x in layer.named_parameters()} | layer.state_dict()
+    return results
+
+
+def assert_same(results, expected):
+    assert list(results) == list(expected)
+    ax.sync()
+    for key, x in results.items():
+        np.testing.assert_allclose(
+            x.tolist(), expected[key].tolist(), rtol=1e-9, atol=1e-11, err_msg=str(key)
+        )
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize("name", CASES)
+def test_values_gradients_and_state_match_pytorch(name, kernel_device):
+    torch = pytest.importorskip("torch")
+    assert_same(run(name, kernel_device), run(name, "cpu", torch))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_compiled_layers_match_cpu(name, compiled):
+    assert_same(run(name, compiled), run(name, "cpu"))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_gradients_match_finite_differences(name):
+    layer, inputs = built(name, "cpu"), list(map(ax.tensor, inputs_of(name)))
+    parameters = dict(layer.named_parameters()) if isinstance(layer, nn.Module) else {}
+    point = {k: x.detach() for k, x in [*enumerate(inputs), *parameters.items()] if x.dtype is ax.float64}
+    ax.manual_seed(0)
+    direction = {k: ax.randn_like(x) for k, x in point.items()}
+
+    def loss(values):
+        args = tuple(values.get(k, x) for k, x in enumerate(inputs))
+        out = (
+            nn.functional_call(layer, {k: values[k] for k in parameters}, args)
+            if parameters
+            else layer(*args)
+        )
+        return (out + 0.3).sin().sum()
+
+    ahead, behind = (loss({k: x + s * direction[k] for k, x in point.items()}) for s in (1e-6, -1e-6))
+    slope = sum((g * direction[k]).sum() for k, g in ax.grad(loss)(point).items())
+    assert slope.item() == pytest.approx((ahead - behind).item() / 2e-6, rel=1e-5, abs=1e-7)
+
+
+def standardised(x, axes):
+    return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + 1e-5)
+
+
+def windows(x, filler, shape):
+    padded = np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 2)], constant_values=filler)
+    return np.lib.stride_tricks.sliding_window_view(padded, shape, (2, 3))[:, :, ::2, ::2]
+
+
+def attention(q, k, v, mask):
+    weights = np.exp(q @ k.mT / math.sqrt(5)) * mask
+    return weights / np.maximum(weights.sum(-1, keepdims=True), 1e-300) @ v
+
+
+def binary(p, y, positive=1):
+    return -(positive * y * np.log(p) + (1 - y) * np.log(1 - p))
+
+
+expit, COUNTED = scipy.special.expit, np.flatnonzero(LABELS >= 0)
+IN_NUMPY = {
+    "Linear": lambda x, weight, bias: x @ weight.T + bias,
+    "Conv1d": lambda x, weight, bias: np.stack(
+        [
+            sum(np.correlate(np.pad(row, 1), w)[::2] for row, w in zip(x, ws)) + b
+            for ws, b in zip(weight, bias)
+        ]
+    ),
+    "MaxPool2d": lambda x: windows(x, -np.inf, (3, 5))[..., ::2].max((4, 5)),
+    "AvgPool2d": lambda x: windows(x, 0, (2, 3)).sum((4, 5)) / [6, 6, 6, 4],
+    "BatchNorm2d": lambda x, weight, bias, **_: (
+        (standardised(x, (0, 2, 3)).T * weight[:, None] + bias[:, None]).T
+    ),
+    "LayerNorm": lambda x, weight, bias: standardised(x, (2, 3)) * weight + bias,
+    "Embedding": lambda x, weight: weight[x],
+    "LeakyReLU": lambda x: np.maximum(x, 0.2 * x),
+    "ELU": lambda x: np.where(x > 0, x, 0.7 * np.expm1(x)),
+    "SiLU": lambda x: x * expit(x),
+    "GELU": lambda x: x * (1 + scipy.special.erf(x / math.sqrt(2))) / 2,
+    "GELU tanh": lambda x: x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2,
+    "Softplus": lambda x: np.log1p(np.exp(2 * x)) / 2,
+    "Softmax": lambda x: np.exp(x) / np.exp(x).sum(0),
+    "attention masked": attention,
+    "MSELoss": lambda x, y: np.mean((x - y) ** 2),
+    "CrossEntropyLoss": lambda x, y: -scipy.special.log_softmax(x, 1)[COUNTED, y[COUNTED]].mean(),
+    "BCELoss": lambda x, y: (binary(expit(x), expit(y)) * [0.5, 1, 2, 3]).mean(),
+    "BCEWithLogitsLoss": lambda x, y, pos_weight: binary(expit(x), y, pos_weight).mean(),
+}
+
+
+@pytest.mark.parametrize("name", IN_NUMPY)
+def test_values_match_numpy(name):
+    layer, inputs = built(name, "cpu"), inputs_of(name)
+    state = {key: x.numpy() for key, x in getattr(layer, "state_dict", dict)().items()}
+    close(layer(*map(ax.tensor, inputs)), IN_NUMPY[name](*inputs, **state))
+
+
+def test_batch_norm_keeps_running_moments_for_eval(device):
+    layer, x = nn.BatchNorm1d(1, eps=0, momentum=0.5).to(device), ax.asarray([[1.0], [5.0]], device=device)
+    assert layer(x).tolist() == [[-1], [1]]
+    close(layer.eval()(x), (np.array([[1], [5]]) - 1.5) / math.sqrt(4.5), rtol=1e-6)
+    assert [value.item() for value in layer.buffers()] == [1.5, 4.5, 1]
+
+
+def test_a_tie_in_max_pooling_goes_to_the_first(device):
+    x = leaf([[[0.0, 1.0], [1.0, 1.0]]], device)
+    F.max_pool2d(x, 2).sum().backward()
+    assert x.grad.tolist() == [[[0, 1], [0, 0]]]
+
+
+def test_the_padding_row_of_an_embedding_stays_zero(device):
+    layer = nn.Embedding(3, 1, padding_idx=-1, device=device)
+    layer(ax.asarray([0, 2, 0], device=device)).sum().backward()
+    assert (layer.weight[2].item(), layer.weight.grad.tolist()) == (0, [[2], [0], [0]])
+
+
+def test_dropout_keeps_the_mean_and_stops_in_eval_even_when_compiled(device):
+    layer, x = nn.Dropout(0.75), ax.ones(4000, dtype=ax.float32, device=device)
+    step = ax.compile(layer)
+    ax.manual_seed(0)
+    first, second = step(x), step(x)
+    assert set(first.tolist()) == {0, 4} and first.tolist() != second.tolist() and first.dtype is ax.float32
+    assert abs(first.mean() - 1) < 0.1
+    layer.eval()
+    assert set(step(x).tolist()) == {1} and set(F.dropout(x, 1).tolist()) == {0}
+
+
+def test_losses_stay_finite_at_extremes(device):
+    logits, p = leaf([[1e4, -math.inf, -1e4]], device), leaf([0.0, 1.0, 0.0], device)
+    target = ax.asarray([0.0, 1.0, 1.0], device=device)
+    losses = F.cross_entropy(logits, ax.asarray([2])), F.binary_cross_entropy(p, target, reduction="sum")
+    sum(losses).backward()
+    assert [loss.item() for loss in losses] == [2e4, 100]
+    assert (logits.grad.tolist(), p.grad.tolist()) == ([[1, 0, -1]], [0, 0, -1e12])
+    assert F.binary_cross_entropy_with_logits(logits[0, ::2], target[:2]).item() == 1e4
+
+
+def test_parameters_are_float32_within_pytorchs_bounds_and_input_follows_them():
+    ax.manual_seed(0)
+    for layer, inputs, shape in [
+        (nn.Linear(64, 200), 64, (2, 64)),
+        (nn.Conv2d(8, 200, 2, groups=2), 16, (8, 2, 2)),
+    ]:
+        assert layer(ax.ones(shape)).dtype is ax.float32
+        for x in layer.parameters():
+            assert 0.9 < abs(x).max() * math.sqrt(inputs) <= 1
+    weight = nn.init.kaiming_normal_(nn.Linear(50, 200).weight)
+    assert weight.std().item() == pytest.approx(0.2, rel=0.03)
+    assert abs(nn.init.xavier_uniform_(weight)).max().item() == pytest.approx(math.sqrt(6 / 250), rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda: nn.Linear(3, 2)(ax.ones(2, 4)), ValueError, "must have 3 features"),
+        (lambda: nn.Conv2d(3, 2, 1)(ax.ones(1, 4, 2, 2)), ValueError, "4 input channels"),
+        (lambda: nn.BatchNorm1d(2)(ax.ones(1, 2)), ValueError, "more than one value"),
+        (lambda: nn.MaxPool2d(3)(ax.ones(1, 2, 2)), ValueError, "must fit"),
+        (lambda: nn.Embedding(3, 2)(ax.asarray([-1])), IndexError, "index -1"),
+        (lambda: F.cross_entropy(ax.ones(1, 3), ax.asarray([3])), IndexError, "index 3"),
+        (lambda: F.cross_entropy(ax.ones(1, 3), ax.asarray([-1])), IndexError, "index -1"),
+        (lambda: F.cross_entropy(ax.ones(2, 3), ax.ones(2)), ValueError, "one integer for each"),
+        (lambda: F.mse_loss(ax.ones(3, 1), ax.ones(3)), ValueError, "reshape one"),
+        (lambda: F.binary_cross_entropy(ax.full(1, 2.0), ax.ones(1)), ValueError, "between 0 and 1"),
+    ],
+)
+def test_bad_input_is_refused(call, error, words, device):
+    with ax.default_device(device), pytest.raises(error, match=words):
+        call().tolist()

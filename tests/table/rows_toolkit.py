@@ -1,0 +1,127 @@
+"""Rows for the functions that come from PyTorch."""
+
+import numpy as np
+
+import arrayx as ax
+from tests.table.row import ANY, NUMERIC, REAL, REAL_FLOATING, Op
+
+INDEX = np.array([[2, 0, 2], [1, 1, 0]])
+TRIPLES = [[(2, 3), (3,), (2, 1)], [(), (), ()]]
+
+
+def conv(x, w, b, stride, padding, dilation, groups):
+    """The definition, one output position at a time."""
+    x = np.pad(x, [(0, 0), (0, 0), *((n, n) for n in padding)])
+    spans = [gap * (width - 1) + 1 for gap, width in zip(dilation, w.shape[2:])]
+    sizes = [(n - span) // step + 1 for n, span, step in zip(x.shape[2:], spans, stride)]
+    out = np.empty((len(x), len(w), *sizes), x.dtype)
+    for image, k, *place in np.ndindex(out.shape):
+        first = k // (len(w) // groups) * w.shape[1]
+        window = [
+            slice(p * step, p * step + span, gap)
+            for p, step, span, gap in zip(place, stride, spans, dilation)
+        ]
+        out[image, k, *place] = (x[image, first : first + w.shape[1], *window] * w[k]).sum() + b[k]
+    return out
+
+
+def scatter(combine):
+    def reference(x, dim, index, src):
+        out = x.copy()
+        for row, column in np.ndindex(index.shape):
+            out[row, index[row, column]] = combine(out[row, index[row, column]], src[row, column])
+        return out
+
+    return reference
+
+
+def topk(x, k, dim, largest):
+    order = np.argsort(-x.astype(float) if largest else x, dim, stable=True).take(range(k), dim)
+    return np.take_along_axis(x, order, dim), order
+
+
+def with_nan(x):
+    return [np.where(np.arange(x.size).reshape(x.shape) % 5 == 1, np.nan, x) if x.dtype.kind == "f" else x]
+
+
+def pads(f, x):
+    return [f(x, ((1, 0), (2, 5)), mode) for mode in ("constant", "reflect", "symmetric", "edge", "wrap")]
+
+
+ROWS = [
+    Op(ax.relu, lambda x: np.maximum(x, 0), REAL),
+    Op(ax.sigmoid, lambda x: 1 / (1 + np.exp(-x)), REAL_FLOATING),
+    Op(ax.rsqrt, lambda x: 1 / np.sqrt(x), domain=(0.2, 3)),
+    Op(ax.lerp, lambda a, b, w: a + w * (b - a), shapes=TRIPLES),
+    *(
+        Op(f, reference, shapes=TRIPLES, domain=(0.5, 2), call=lambda f, x, a, b: f(x, a, b, value=b))
+        for f, reference in [
+            (ax.addcmul, lambda x, a, b, value: x + value * a * b),
+            (ax.addcdiv, lambda x, a, b, value: x + value * a / b),
+        ]
+    ),
+    Op(
+        ax.conv2d,
+        conv,
+        REAL_FLOATING,
+        [[(2, 4, 6, 5), (6, 2, 3, 2), (6,)], [(0, 2, 4, 4), (2, 1, 1, 1), (2,)]],
+        lambda f, x, w, b: f(x, w, b, (2, 1), (1, 0), (1, 2), 2),
+        domain=(-1, 1),
+    ),
+    Op(
+        ax.conv1d,
+        conv,
+        REAL_FLOATING,
+        [[(2, 3, 9), (2, 3, 2), (2,)]],
+        lambda f, *a: f(*a, (3,), (3,), (1,), 1),
+    ),
+    Op(
+        ax.gather,
+        lambda x, d, i: np.take_along_axis(x[:2], i, d),
+        ANY,
+        [[(3, 4)]],
+        lambda f, x: f(x, 1, INDEX),
+    ),
+    Op(ax.index_select, lambda x, d, i: x.take(i, d), ANY, [[(2, 3)]], lambda f, x: f(x, 1, INDEX[0])),
+    *(
+        Op(f, scatter(combine), NUMERIC, [[(3, 4), (2, 4)]], lambda f, x, src: f(x, 1, INDEX, src))
+        for f, combine in [(ax.scatter, lambda old, new: new), (ax.scatter_add, np.add)]
+    ),
+    Op(
+        ax.masked_fill,
+        lambda x, m, v: np.where(m, v, x),
+        ANY,
+        [[(2, 3), ()]],
+        lambda f, x, v: f(x, INDEX[0] > 1, v),
+    ),
+    Op(ax.topk, topk, REAL, [[(3, 5)]], lambda f, x: (*f(x, 2, 1, True), *f(x, 1, 0, False))),
+    Op(ax.split, lambda x, n, d: np.split(x, [2, 4], d), ANY, [[(2, 5)]], lambda f, x: f(x, 2, 1), view=True),
+    Op(ax.chunk, lambda x, n, d: np.split(x, [2, 4], d), ANY, [[(2, 6)]], lambda f, x: f(x, 4, 1), view=True),
+    Op(ax.pad, dtypes=("int64", "float64"), shapes=[[(2, 3)], [(1, 1)]], call=pads),
+    *(
+        Op(
+            f,
+            dtypes=REAL,
+            shapes=[[(3, 4)]],
+            prepare=with_nan,
+            call=lambda f, x: (f(x), f(x, 0, keepdims=True)),
+        )
+        for f in (ax.nansum, ax.nanmean, ax.nanmax, ax.nanmin)
+    ),
+    Op(
+        ax.isclose,
+        dtypes=NUMERIC,
+        shapes=[[(4, 3), (3,)]],
+        call=lambda f, a, b: f(a, b, 0.45, 0.6),
+        no_derivative="the result is boolean",
+    ),
+    Op(ax.require, lambda x, *_: x, call=lambda f, x: f(x, x == x, "NaN")),
+]
+
+RANDOM = [getattr(ax.random, name) for name in ax.random.__all__]
+WITHOUT_ROW = {
+    **dict.fromkeys(RANDOM, "it is random"),
+    **dict.fromkeys([ax.allclose, ax.numel], "it returns no array"),
+    ax.sparse_coo_tensor: "the result is sparse",
+    ax.dispatch_hook: "it controls the engine",
+}

@@ -1,0 +1,119 @@
+"""Saving and loading."""
+
+import io
+import math
+import os
+import pathlib
+import pickle
+import sys
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import arrayx as ax
+
+DTYPES = [*ax.__array_namespace_info__().dtypes().values(), ax.float16, ax.bfloat16]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "state.safetensors"
+
+
+def test_every_dtype_and_layout_round_trips(path, device):
+    grid = ax.arange(6).reshape(2, 3)
+    arrays = [x.to(dtype).to(device) for dtype in DTYPES for x in (grid.T, grid[1, 1], grid[:0])]
+    arrays.append(ax.tensor([1 + 2j, complex(math.inf, -0.0)], device=device, requires_grad=True))
+    ax.save(arrays, path)
+    loaded = ax.load(path)
+    assert list(map(repr, loaded)) == list(map(repr, arrays))
+    loaded[0].fill_(1)
+    assert ax.load(path, map_location="cpu")[0].tolist() == arrays[0].tolist()
+
+
+def test_containers_keep_their_types_keys_and_order():
+    one, stream = ax.ones(1), io.BytesIO()
+    state = {
+        "z": (1, 2.0, None, -math.inf),
+        3: [True, "s"],
+        "a.b": one,
+        "a": {"b": -one},
+        "s": one.to_sparse(),
+    }
+    ax.save(state, stream)
+    stream.seek(0)
+    assert repr(ax.load(stream)) == repr(state)
+
+
+def test_training_resumes_from_a_file(path, device):
+    def step(model, optimizer):
+        optimizer.zero_grad()
+        model(ax.ones(2)).square().backward()
+        optimizer.step()
+        return model.weight.tolist()
+
+    first, second = (
+        (m := ax.nn.Linear(2, 1, device=device), ax.optim.Adam(m.parameters())) for _ in range(2)
+    )
+    step(*first)
+    ax.save([part.state_dict() for part in first], path)
+    for part, state in zip(second, ax.load(path)):
+        part.load_state_dict(state)
+    assert step(*first) == step(*second)
+
+
+def test_a_file_of_format_version_1_always_loads():
+    state = ax.load(pathlib.Path(__file__).with_name("format_1.safetensors"))
+    assert state.pop("settings") == {0: (0.5, math.inf, None), "name": ["adam", True, 7]}
+    assert state.pop("sparse").to_dense().tolist() == [[0, 3], [0, 0]]
+    assert {name: (x.dtype, x.tolist(), x.requires_grad) for name, x in state.items()} == {
+        "weight": (ax.float32, [[1, 2], [3, 4]], True),
+        "narrow": (ax.bfloat16, [1.5], False),
+        "complex": (ax.complex128, 1 - 2j, False),
+    }
+
+
+def test_state_dicts_are_plain_safetensors_both_ways(path):
+    ax.save(ax.nn.Sequential(ax.nn.Linear(2, 3)).state_dict(), path)
+    assert safetensors.numpy.load_file(path)["0.weight"].shape == (3, 2)
+    safetensors.numpy.save_file({"w": np.arange(2)}, path)
+    assert ax.load(path)["w"].tolist() == [0, 1]
+
+
+def test_a_failed_save_leaves_the_old_file_and_nothing_else(path, monkeypatch):
+    ax.save(ax.ones(1), path)
+    with pytest.raises(TypeError, match=r"Linear at 'model' .* its state_dict"):
+        ax.save({"model": ax.nn.Linear(1, 1)}, path)
+
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match=r"No space.*state\.safetensors"):
+        ax.save(ax.zeros(1), path)
+    assert ax.load(path).tolist() == [1] and list(path.parent.iterdir()) == [path]
+
+
+def test_bad_files_are_named_with_the_cause(path):
+    ax.save(ax.ones(100), path)
+    whole = path.read_bytes()
+    for content, words in [
+        (whole[:-1], "truncated"),
+        (whole[:20], "truncated"),
+        (b"", "truncated"),
+        (pickle.dumps([1]), "it is a pickle"),
+        (b"PK\x03\x04" + bytes(40), "torch.save"),
+        (b"name,value\n", "not a safetensors file"),
+        (safetensors.numpy.save({}, {"arrayx.version": "2"}), "format version 2"),
+        (safetensors.numpy.save({}, {"arrayx.version": "1", "arrayx.tree": '{"array": "x"}'}), "damaged"),
+    ]:
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match=rf"state\.safetensors.*{words}"):
+            ax.load(path)
+
+
+def test_a_missing_extra_is_named(path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "safetensors.numpy", None)
+    with pytest.raises(ImportError, match=r"arrayx\[safetensors\]"):
+        ax.save(ax.ones(1), path)
