@@ -16,9 +16,9 @@ from arrayx._base.memory import NDArray
 from arrayx._core import loans
 from arrayx._core.array import Array, alias_of
 from arrayx._core.dispatch import live
-from arrayx._core.modes import modes
+from arrayx._core.modes import modes, switch
 from arrayx._core.payloads import to_host
-from arrayx._core.tracers import carries_derivative
+from arrayx._core.tracers import Tracer, carries_derivative
 from arrayx._lazy import buffers, evaluation
 from arrayx._lazy.graph import Node
 
@@ -87,11 +87,12 @@ def numpy(x: Array, /, *, force: bool = False) -> NDArray:
 
 def _as_numpy(x: Array, op: str, force: bool = False) -> NDArray:
     x = live(x)
-    host = to_host(x._data, op).view()
-    if not force:
+    data = x._data
+    host = (evaluation.read(data) if type(data) is Node else to_host(data, op)).view()
+    if not force and (x._edge is not None or isinstance(data, Tracer)):
         _refuse_tracked(x, op)
-    if not _shares(x):
-        host.flags.writeable = False
+    if type(data) is Node or not _shares(x):
+        host.setflags(write=False)
     return host
 
 
@@ -99,16 +100,30 @@ def _shares(x: Array) -> bool:
     return type(x._data if x._alias is None else x._alias.storage.data) is np.ndarray
 
 
+def _reshaped_from(x: Array) -> Array | None:
+    """The array that can lend its memory, if `x` is that in another shape."""
+    alias = x._alias
+    if alias is None or alias.base is None or any(step.prim.name != "reshape" for step in alias.steps):
+        return None
+    return (
+        alias.base if loans.can_lend(alias.base) and alias_of(alias.base).storage is alias.storage else None
+    )
+
+
 def to_ndarray(x: Array, dtype: Any = None, copy: bool | None = None) -> NDArray:
-    if not copy and modes.trace is None and (dtype is None or dtype == x.dtype._numpy):
-        if loans.can_lend(x) and (lent := loans.outstanding(x)) is not None:
+    if not copy and (dtype is None or dtype == x.dtype._numpy) and loans.can_lend(x) and modes.trace is None:
+        if x._alias is None and switch.fast:
+            return loans.lend(x)
+        if (lent := loans.outstanding(x)) is not None:
             return lent
         if loans.can_lend(x := live(x)):
             return loans.lend(x)
+    elif not copy and dtype is None and modes.trace is None and (base := _reshaped_from(x)) is not None:
+        return to_ndarray(base).reshape(x.shape)
     host = _as_numpy(x, "conversion to NumPy")
     if copy is False and not (x.device is CPU or x.device._host):
         raise ValueError(f"conversion to NumPy: copy=False, but an array on {x.device} needs a copy")
-    return np.asarray(host, dtype=dtype, copy=copy)
+    return host if dtype is None and not copy else np.asarray(host, dtype=dtype, copy=copy)
 
 
 def _in_numpy(value: Any) -> Any:

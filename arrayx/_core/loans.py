@@ -12,9 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from arrayx._base.dtypes import bfloat16
 from arrayx._base.memory import NDArray, aligned_copy, holds_alone
 from arrayx._core.array import Array, Storage, alias_of
 from arrayx._lazy import evaluation
+from arrayx._lazy.buffers import host_value
 from arrayx._lazy.graph import Node, holding
 from arrayx._lazy.program import wait_for_programs
 
@@ -34,11 +36,8 @@ def _references(holder: Any, name: str) -> int:
 _SOLE = _references(Storage(object()), "data")
 
 
-def _is_private(x: Array) -> bool:
-    """Whether only `x` and its storage can reach the memory of its finished node."""
-    if _references(x, "_data") != _SOLE + 1:
-        return False
-    node = x._data
+def _is_private(node: Node) -> bool:
+    """Whether nothing but a finished node can reach its memory."""
     if node.buffer is None:
         return holds_alone(node)
     return (
@@ -50,11 +49,11 @@ def _is_private(x: Array) -> bool:
 
 def can_lend(x: Array) -> bool:
     """Whether `x` is the whole of a host xla storage, with no history that a loan would disturb."""
-    alias = x._alias
-    if type(x._data) is not Node or not x._data.device._host or x._edge is not None:
+    data, alias = x._data, x._alias
+    if type(data) is not Node or not data.device._host or x._edge is not None:
         return False
     whole = alias is None or (not alias.steps and not alias.detached and type(alias.storage.data) is Node)
-    return whole and x.size > 0 and x._data.dtype._numpy.kind != "V"
+    return whole and 0 not in data.shape and data.dtype is not bfloat16
 
 
 def outstanding(x: Array) -> NDArray | None:
@@ -65,25 +64,30 @@ def outstanding(x: Array) -> NDArray | None:
 
 def lend(x: Array) -> NDArray:
     """A writable ndarray over the elements of an up-to-date array that `can_lend`."""
+    evaluation.read(x._data)
     with evaluation.lock:
-        storage = alias_of(x).storage
-        if (lent := outstanding(x)) is not None:  # another thread was first
-            return lent
-        evaluation.read(x._data)
-        if storage.data is x._data and _is_private(x):
-            wait_for_programs()  # one of them may still be reading it
+        storage = (x._alias or alias_of(x)).storage
+        if storage.loan is not None and (lent := storage.loan()) is not None:  # another thread was first
+            return lent  # type: ignore[no-any-return]
+        if storage.data is not x._data or _references(x, "_data") != _SOLE + 1 or not _is_private(x._data):
+            x._data = storage.data = holding(aligned_copy(host_value(x._data)), x.device)
+        if x._data.buffer is None:
+            lent = x._data.value.view()
         else:
-            x._data = storage.data = holding(aligned_copy(x._data.value), x.device)
-        lent = np.asarray(Writable(storage.data.value))
+            wait_for_programs()  # one of them may still be reading it
+            lent = np.asarray(Writable(x._data.value))
         storage.loan, storage.replaced = weakref.ref(lent), True
         storage.epoch += 1
-        return lent
+        return lent  # type: ignore[no-any-return]
 
 
 def recall(storage: Storage) -> None:
     """End a loan. What the borrower holds becomes a read-only snapshot."""
     with evaluation.lock:
-        if storage.loan is not None and (lent := storage.loan()) is not None:
+        if storage.loan is None:
+            return
+        if (lent := storage.loan()) is not None:
             lent.flags.writeable = False
+        if not _is_private(storage.data):
             storage.data = holding(aligned_copy(storage.data.value), storage.data.device)
         storage.loan = None

@@ -94,4 +94,5 @@ irfft = _transform(
     numpy=lambda x, axis, n, norm: np.fft.irfft(x, n, axis, norm),
     xla=_lower_irfft,
     vjp=(_irfft_vjp,),
+    prefers_numpy=True,  # XLA's is no faster on the host, and rounds differently
 )

@@ -43,6 +43,13 @@ def test_a_write_reaches_no_other_value(holder, size):
     assert not lent.flags.writeable
 
 
+def test_a_reshaped_view_is_lent_through_its_base():
+    x = ones(4)
+    grid = x.reshape(2, 2)
+    np.asarray(grid)[1, 0] = 5
+    assert (grid.tolist(), x.tolist()) == ([[1, 1], [5, 1]], [1, 1, 5, 1])
+
+
 def test_a_write_does_not_change_a_saved_value():
     x, weights = ones(), ones().requires_grad_()
     loss = ax.sum(x * weights)
