@@ -12,7 +12,7 @@ from arrayx._alias.views import PHANTOM_ORIGIN, memory_layout
 from arrayx._api.conversion import from_data
 from arrayx._base import dtypes
 from arrayx._base.devices import CPU, META, Device
-from arrayx._base.memory import NDArray
+from arrayx._base.memory import LARGE, NDArray
 from arrayx._core import loans
 from arrayx._core.array import Array, alias_of
 from arrayx._core.dispatch import live
@@ -100,14 +100,21 @@ def _shares(x: Array) -> bool:
     return type(x._data if x._alias is None else x._alias.storage.data) is np.ndarray
 
 
-def _reshaped_from(x: Array) -> Array | None:
-    """The array that can lend its memory, if `x` is that in another shape."""
+def _lender(x: Array) -> Array | None:
+    """The base that can lend its memory for the view `x`. That may copy it, so it must not be much larger."""
     alias = x._alias
-    if alias is None or alias.base is None or any(step.prim.name != "reshape" for step in alias.steps):
+    if alias is None or alias.base is None or not loans.can_lend(base := alias.base):
         return None
-    return (
-        alias.base if loans.can_lend(alias.base) and alias_of(alias.base).storage is alias.storage else None
-    )
+    affordable = base._data.spec.nbytes <= max(LARGE, 8 * x.size * x.dtype.itemsize)
+    return base if affordable and alias_of(base).storage is alias.storage else None
+
+
+def _borrowed_view(x: Array, base: Array) -> NDArray:
+    with evaluation.lock:  # threads that borrow views of one base share one loan
+        memory = np.asarray(loans.Writable(to_ndarray(base)))
+    for step in alias_of(x).steps:
+        memory = step.prim.numpy(memory, **step.params)
+    return memory
 
 
 def to_ndarray(x: Array, dtype: Any = None, copy: bool | None = None) -> NDArray:
@@ -118,8 +125,8 @@ def to_ndarray(x: Array, dtype: Any = None, copy: bool | None = None) -> NDArray
             return lent
         if loans.can_lend(x := live(x)):
             return loans.lend(x)
-    elif not copy and dtype is None and modes.trace is None and (base := _reshaped_from(x)) is not None:
-        return to_ndarray(base).reshape(x.shape)
+    elif not copy and dtype is None and modes.trace is None and (base := _lender(x)) is not None:
+        return _borrowed_view(x, base)
     host = _as_numpy(x, "conversion to NumPy")
     if copy is False and not (x.device is CPU or x.device._host):
         raise ValueError(f"conversion to NumPy: copy=False, but an array on {x.device} needs a copy")

@@ -43,11 +43,16 @@ def test_a_write_reaches_no_other_value(holder, size):
     assert not lent.flags.writeable
 
 
-def test_a_reshaped_view_is_lent_through_its_base():
+def test_views_share_the_loan_of_their_base():
     x = ones(4)
     grid = x.reshape(2, 2)
-    np.asarray(grid)[1, 0] = 5
-    assert (grid.tolist(), x.tolist()) == ([[1, 1], [5, 1]], [1, 1, 5, 1])
+    row, column = map(np.asarray, [grid[0], grid.mT[0]])
+    row[1], column[1] = 3, 5
+    assert (grid.tolist(), x.tolist()) == ([[1, 3], [5, 1]], [1, 3, 5, 1])
+
+
+def test_a_small_part_of_a_large_array_is_a_snapshot():
+    assert not np.asarray(ones(LARGE)[:2]).flags.writeable
 
 
 def test_a_write_does_not_change_a_saved_value():
