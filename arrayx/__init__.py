@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from arrayx import (
     autograd as autograd,
     fft as fft,
+    fused as fused,
     linalg as linalg,
     random as random,
     sparse as sparse,
@@ -105,6 +106,8 @@ from arrayx._api.elementwise import (
     trunc as trunc,
 )
 from arrayx._api.execution import (
+    get_float32_matmul_precision as get_float32_matmul_precision,
+    set_float32_matmul_precision as set_float32_matmul_precision,
     sync as sync,
 )
 from arrayx._api.extras import (
@@ -340,12 +343,21 @@ div = divide
 eq = equal
 half, double, long = float16, float64, int64
 
-# Training and files load on first use, which keeps `import arrayx` light.
+# Training, files and meshes load on first use, which keeps `import arrayx` light.
 if _TYPE_CHECKING:
-    from arrayx import data as data, nn as nn, optim as optim, tensorboard as tensorboard, vision as vision
+    from arrayx import (
+        cuda as cuda,
+        data as data,
+        nn as nn,
+        optim as optim,
+        sharding as sharding,
+        tensorboard as tensorboard,
+        vision as vision,
+    )
     from arrayx._saving import load as load, save as save
 else:
-    _MODULES, _FUNCTIONS = ("data", "nn", "optim", "tensorboard", "vision"), ("load", "save")
+    _MODULES = "cuda", "data", "nn", "optim", "sharding", "tensorboard", "vision"
+    _FUNCTIONS = "load", "save"
 
     def __getattr__(name: str) -> object:
         if name in _MODULES:

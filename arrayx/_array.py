@@ -387,7 +387,7 @@ class Array(ArrayState):
     isnan = logic.isnan
     isinf = logic.isinf
     isfinite = logic.isfinite
-    conj = elementwise.conj
+    conj: ClassVar[Callable[[Array], Array]] = elementwise.conj
     eq = logic.equal
     ne = logic.not_equal
     lt = logic.less

@@ -1,21 +1,36 @@
 """Looking into the lazy device."""
 
-from __future__ import annotations
-
+from arrayx._core.array import Array as _Array
+from arrayx._core.dispatch import live as _live
 from arrayx._lazy import buffers as _buffers, evaluation as _evaluation, placement as _placement
 from arrayx._lazy.counters import counters as _counters
+from arrayx._lazy.explaining import explained as _explained
+from arrayx._lazy.graph import Node as _Node
 
-__all__ = ["clear_cache", "stats"]
+__all__ = ["clear_cache", "explain", "stats"]
 
 
 def stats() -> dict[str, int]:
     """What the lazy device has done in this process.
 
-    `compiles` counts programs compiled, `compiled_runs` their runs, `interpreted_runs` graphs run on the
-    NumPy kernels, `host_fallbacks` operations that XLA cannot express, and `transfers` arrays (but not
-    scalars on their way in) copied to or from a device.
+    `compiles` counts programs compiled (not those found on disk), `compiled_runs` their runs,
+    `interpreted_runs` graphs run on the NumPy kernels, `host_fallbacks` operations that XLA cannot express, and
+    `transfers` arrays (but not scalars on their way in) copied to or from a device.
     """
     return dict(_counters)
+
+
+def explain(x: _Array, /, *, optimized: bool = False) -> str:
+    """What reading `x` would run: the pending operations, where they would run and why, and their StableHLO.
+
+    Nothing is computed. With `optimized`, the program is compiled, and shown as XLA has rewritten it.
+    """
+    if not isinstance(x, _Array):
+        raise TypeError(f"explain: expected an Array, not {type(x).__name__}")
+    data = _live(x)._data
+    if type(data) is not _Node or data.op is None:
+        return f"Nothing is pending for this array on {x.device}."
+    return _explained(data, optimized)
 
 
 def clear_cache() -> None:

@@ -90,7 +90,7 @@ def _call(command: list[str], *, cwd: str, env: dict[str, str]) -> int:
 
 
 def _environment(suite: Suite, target: Target) -> dict[str, str]:
-    env = dict(os.environ)
+    env = {**os.environ, "ARRAYX_CACHE_DIR": ""}  # so that the counters show every compilation
     # Whatever selects tests or configures arrayx must be in the report, so none is inherited.
     for name in ("PYTEST_ADDOPTS", "ARRAYX_DEVICE", "ARRAYX_COMPILE", "ARRAYX_FAST_PATHS"):
         env.pop(name, None)

@@ -4,7 +4,11 @@ import os
 
 import pytest
 
+import arrayx as ax
+
 os.environ["SCIPY_ARRAY_API"] = "1"  # SciPy reads it on import
+os.environ["ARRAYX_CACHE_DIR"] = ""  # so that every test compiles for itself
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")  # for meshes
 
 # A configuration is a device and a value of ARRAYX_COMPILE.
 CPU, INTERPRETED, COMPILED = ("cpu", "auto"), ("xla", "auto"), ("xla", "always")
@@ -16,7 +20,7 @@ FIXTURES = {
 
 
 def pytest_addoption(parser):
-    parser.addoption("--device", help="run the tests that take a device on this one only")
+    parser.addoption("--device", help="run the tests that take a device on this one only, or on a 'mesh'")
 
 
 def pytest_generate_tests(metafunc):
@@ -32,7 +36,7 @@ def pytest_generate_tests(metafunc):
 def _configured(request, monkeypatch):
     device, mode = request.param
     monkeypatch.setenv("ARRAYX_COMPILE", mode)
-    return device
+    return str(ax.sharding.Mesh()) if device == "mesh" else device
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -135,12 +136,26 @@ def _is_plain_mask(key: Any, shape: Shape) -> bool:
     return isinstance(key, Array) and is_plain(key) and key._data.dtype == bool and key._data.shape == shape
 
 
+_BOUNDS = (int, type(None))
+
+
+@lru_cache(maxsize=1024)
+def _rows(shape: Shape, start: int | None, stop: int | None) -> Any:
+    return keys.parse((slice(start, stop),), shape)
+
+
 def getitem(x: Array, key: Any, /) -> Array:
     """Index as NumPy does. Integers, slices, None and `...` give a view; arrays and masks give a copy."""
     data = x._data
-    plan = _parse(key, data.shape) if not _is_plain_mask(key, data.shape) or not is_plain(x) else None
-    if plan is None:
+    plan: Key | _Advanced
+    if type(key) is slice and type(key.start) in _BOUNDS and type(key.stop) in _BOUNDS and key.step is None:
+        plan = _rows(data.shape, key.start, key.stop)
+        if is_plain(x):
+            return link(wrap(data[key], x._committed), x, select, {"key": plan})
+    elif _is_plain_mask(key, data.shape) and is_plain(x):
         return wrap(data[key._data], x._committed or key._committed)
+    else:
+        plan = _parse(key, data.shape)
     if isinstance(plan, _Advanced):
         source, indices, axis = _arranged(x, plan)
         return gathering.gather(source, *indices, axis=axis)

@@ -39,7 +39,8 @@ def is_plain(x: Array) -> bool:
 
 def view(x: Array, prim: Primitive, params: Params) -> Array:
     """Apply a view primitive, and keep the result linked to `x`."""
-    x = live(x)
+    if not switch.fast:
+        x = live(x)
     out: Array = bind(prim, (x,), params)
     link(out, x, prim, params)
     if not modes.grad and edge_of(x) is not None:

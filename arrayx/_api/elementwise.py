@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from arrayx._alias.views import view
-from arrayx._api.operands import Operand, as_array, binary, in_domain, promoted, unary
+from arrayx._api.operands import Operand, as_array, binary, in_domain, known_number, promoted, unary
 from arrayx._base import dtypes
+from arrayx._base.memory import LARGE
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._prims import arithmetic, casts, layout, transcendental
@@ -224,6 +225,11 @@ def logaddexp(x1: Operand, x2: Operand, /) -> Array:
 
 def pow(x1: Operand, x2: Operand, /) -> Array:
     """`x1` to the power of `x2`. Integers cannot take negative integer powers."""
+    if isinstance(x1, Array) and isinstance(x2, Array) and x1.dtype is x2.dtype and x1.size * 8 >= LARGE:
+        if x1.device is x2.device and (known := known_number(x2)) is not None and known in (2, 3, 4):
+            out = pow(x1, known)
+            out._committed = out._committed or x2._committed
+            return out
     if type(x2) in (int, float) and x2 in (2, 3, 4) and isinstance(x1, Array):
         # These exponents are part of the program's structure, so that it can multiply instead.
         if x1.dtype.is_floating_point or (type(x2) is int and x1.dtype._kind in "iu"):

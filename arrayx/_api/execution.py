@@ -1,11 +1,14 @@
-"""Control over when pending work runs."""
+"""Control over when and how pending work runs."""
 
 from __future__ import annotations
 
+from arrayx._base.settings import Options
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 from arrayx._lazy import syncing
 from arrayx._lazy.graph import Node
+
+_PRECISIONS = {"highest": "highest", "high": "high", "medium": "default"}  # PyTorch's names, and JAX's
 
 
 def sync(*arrays: Array, wait: bool = True) -> None:
@@ -15,3 +18,20 @@ def sync(*arrays: Array, wait: bool = True) -> None:
     """
     payloads = [live(x)._data for x in arrays]
     syncing.sync([data for data in payloads if type(data) is Node] if arrays else None, wait)
+
+
+def set_float32_matmul_precision(precision: str, /) -> None:
+    """Let accelerators multiply float32 matrices faster, with fewer digits: "high" allows TF32 on a GPU.
+
+    The default is "highest", full float32. It holds for all threads, and for programs that run from now on.
+    """
+    if precision not in _PRECISIONS:
+        raise ValueError(
+            f"set_float32_matmul_precision: {precision!r} is not one of {', '.join(_PRECISIONS)}"
+        )
+    Options.matmul_precision = _PRECISIONS[precision]
+
+
+def get_float32_matmul_precision() -> str:
+    """What `set_float32_matmul_precision` has set."""
+    return next(name for name, value in _PRECISIONS.items() if value == Options.matmul_precision)

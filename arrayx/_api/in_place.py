@@ -6,12 +6,15 @@ import functools
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec
 
+from numpy import ndarray
+
 from arrayx._alias import indexing, writes
 from arrayx._api.conversion import as_stored, placed
 from arrayx._api.operands import OPERAND_TYPES, Operand, binary, plain_pair
 from arrayx._base import dtypes
 from arrayx._base.errors import quiet
-from arrayx._core.array import Array, alias_of
+from arrayx._core.array import Array, alias_of, wrap
+from arrayx._core.modes import switch
 from arrayx._prims.casts import cast
 from arrayx._prims.pointwise import Pointwise
 
@@ -22,9 +25,31 @@ Operator = Callable[["Array", Operand], "Array"]
 def operator(function: Callable[[Any, Any], Array] | Pointwise, reflected: bool = False) -> Operator:
     """A function or primitive as an operator, which leaves foreign types to their own methods."""
     if isinstance(function, Pointwise):
-        prim = function
+        prim, kernel = function, function.numpy
 
         def method(self: Array, other: Operand, /) -> Array:
+            a = self._data
+            if type(a) is ndarray and a.ndim and self._edge is None and self._alias is None and switch.fast:
+                # The fast path of `binary`, without its calls: they cost as much as the kernel.
+                b: Any = other
+                committed = self._committed
+                if (
+                    type(b) is type(self)
+                    and b._edge is None
+                    and b._alias is None
+                    and b._data.dtype is a.dtype
+                ):
+                    b, committed = b._data, committed or b._committed
+                    fits = type(b) is ndarray
+                else:
+                    fits = type(b) is float and a.dtype.kind == "f"
+                if fits and a.dtype in prim.direct:
+                    try:
+                        if reflected:
+                            return wrap(quiet().run(kernel, b, a, order="C"), committed)
+                        return wrap(quiet().run(kernel, a, b, order="C"), committed)
+                    except ValueError:
+                        pass  # the general path words the error
             if not isinstance(other, OPERAND_TYPES):
                 return NotImplemented
             return binary(prim, other, self) if reflected else binary(prim, self, other)

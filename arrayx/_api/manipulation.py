@@ -57,7 +57,7 @@ def reshape(x: Array, /, shape: int | Sequence[int], *, copy: bool | None = None
         except (ValueError, TypeError):
             pass
         else:
-            if min(shape, default=0) >= -1:
+            if data.shape == shape or min(shape) >= -1:
                 return link(wrap(data, x._committed), x, layout.reshape, {"shape": data.shape})
     sizes = resolved_shape(x, shape, "reshape")
     if copy:
@@ -247,7 +247,7 @@ def repeat(x: Array, repeats: int | Array, /, axis: int | None = None, *, dim: i
         raise TypeError(f"repeat: the counts must be integers, not {counts.dtype.name}")
     if counts is not None and counts.shape not in ((), (1,), (x.shape[axis],)):
         raise ValueError(f"repeat: counts of shape {counts.shape} do not fit an axis of size {x.shape[axis]}")
-    numbers = [repeats] if counts is None else values(counts, "repeat").ravel().tolist()
+    numbers: list[Any] = [repeats] if counts is None else values(counts, "repeat").ravel().tolist()
     if min(numbers, default=0) < 0:
         raise ValueError(f"repeat: a count is negative, {min(numbers)}")
     if counts is None or counts.size == 1:

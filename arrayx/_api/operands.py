@@ -28,7 +28,12 @@ from arrayx._prims.pointwise import Domain, Pointwise
 Operand: TypeAlias = "Array | Scalar | np.generic | NDArray"
 
 OPERAND_TYPES = (Array, int, float, complex, np.generic, ndarray)
-_SPARSE_OPERATORS = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": operator.truediv}
+_SPARSE_OPERATORS = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+}
 _NO_PARAMS: dict[str, Any] = {}
 
 

@@ -86,4 +86,6 @@ def where(condition: Operand, x1: Operand, x2: Operand, /) -> Array:
             if c.shape == a.shape == b.shape:
                 result = np.asarray(np.where(c, a, b), order="C")
                 return wrap(result, condition._committed or x1._committed or x2._committed)
+        if condition.dtype is dtypes.bool and x1.dtype is x2.dtype:
+            return logic.where(condition, x1, x2)
     return logic.where(cast(as_array(condition, "where"), dtypes.bool), *promoted("where", x1, x2))

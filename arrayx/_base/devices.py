@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import threading
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
 
 from arrayx._base.runtime import load_jax
 
@@ -18,7 +19,7 @@ class Device:
     There is one object per device. It equals every string that names it.
     """
 
-    __slots__ = ("type", "index", "_name", "_aliases", "_target", "_host")
+    __slots__ = ("type", "index", "_name", "_aliases", "_target", "_host", "_mesh")
 
     type: str
     index: int | None
@@ -26,9 +27,14 @@ class Device:
     _aliases: frozenset[str]
     _target: Any  # what `jax.device_put` takes; None for cpu and meta
     _host: bool  # whether NumPy kernels may run its graphs in place of XLA
+    _mesh: Any  # JAX's mesh, if this is several devices
 
     def __new__(cls, name: DeviceLike, index: int | None = None) -> Device:
         return as_device(name if index is None else f"{name}:{index}", "device")
+
+    def _agreed(self, fingerprint: Callable[[], int], held: tuple[int, ...]) -> tuple[int, ...]:
+        """The nodes of a graph that any process sharing this device holds."""
+        return held
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, str) and other in self._aliases)
@@ -47,6 +53,7 @@ class Device:
 
 
 DeviceLike: TypeAlias = Device | str
+D = TypeVar("D", bound=Device)
 
 _by_name: dict[str, Device] = {}
 _xla: list[Device] = []
@@ -58,6 +65,7 @@ def _register(
 ) -> Device:
     device = object.__new__(Device)
     device.type, device.index, device._target, device._host = kind, index, target, host
+    device._mesh = None
     device._name = kind if index is None else f"{kind}:{index}"
     device._aliases = frozenset({device._name, *aliases})
     _by_name.update(dict.fromkeys(device._aliases, device))
@@ -86,6 +94,21 @@ def xla_devices() -> tuple[Device, ...]:
                 found.append(_register(kind, index, aliases, target, host=kind == "xla"))
             _xla.extend(found)
     return tuple(_xla)
+
+
+def xla_started() -> bool:
+    return bool(_xla)
+
+
+def interned(device: D) -> D:
+    """The one object for the device of this name."""
+    return _by_name.setdefault(device._name, device)  # type: ignore[return-value]
+
+
+def remote_device(target: Any) -> Device:
+    """A device of another process."""
+    with _discovery:
+        return _by_name.get(f"remote:{target.id}") or _register("remote", target.id, set(), target)
 
 
 def host_device() -> Device:

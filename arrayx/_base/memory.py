@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import sys
+import threading
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -33,7 +34,10 @@ def aligned_empty(shape: Shape, dtype: np.dtype[Any]) -> NDArray:
     nbytes = math.prod(shape) * dtype.itemsize
     if nbytes < LARGE:
         return np.empty(shape, dtype)
-    raw = np.empty(nbytes + _ALIGNMENT, np.uint8)
+    return _carved(np.empty(nbytes + _ALIGNMENT, np.uint8), shape, dtype)
+
+
+def _carved(raw: NDArray, shape: Shape, dtype: np.dtype[Any]) -> NDArray:
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % _ALIGNMENT)
 
 
@@ -94,6 +98,37 @@ def holds_alone(holder: Any) -> bool:
         return False
     if array.base is None:
         return bool(flags.owndata)
-    return (
-        type(array.base) is np.ndarray and array.base.flags.owndata and _base_references(array) == _SOLE_BASE
-    )
+    with _recycling:
+        sole = _SOLE_BASE + (id(array.base) in _recent)
+        return type(array.base) is np.ndarray and array.base.flags.owndata and _base_references(array) == sole
+
+
+# Writing into fresh pages can take several times as long as the computation, so the newest large allocations
+# are remembered, and used again once nothing else refers to them.
+RECYCLED_BYTES = min(1 << 28, PHYSICAL_MEMORY // 32)
+_recent: dict[int, _Holder] = {}
+_recycling = threading.RLock()
+
+
+def recycled_empty(shape: Shape, dtype: np.dtype[Any]) -> NDArray:
+    """Like `aligned_empty`, in pages that were used before if there are any."""
+    needed = math.prod(shape) * dtype.itemsize + _ALIGNMENT
+    if not 8 * LARGE <= needed <= RECYCLED_BYTES:
+        return aligned_empty(shape, dtype)
+    with _recycling:
+        for key, holder in _recent.items():
+            if needed <= holder.value.size <= 1.25 * needed and _references(holder) == _SOLE:
+                del _recent[key]
+                break
+        else:
+            holder = _Holder()
+            holder.value = np.empty(needed + needed // 16, np.uint8)  # with room for a shape that creeps up
+        _recent[id(holder.value)] = holder
+        while len(_recent) > 32 or sum(kept.value.size for kept in _recent.values()) > RECYCLED_BYTES:
+            del _recent[next(iter(_recent))]
+        return _carved(holder.value, shape, dtype)
+
+
+def forget_recycled() -> None:
+    with _recycling:
+        _recent.clear()

@@ -103,6 +103,11 @@ class Record:
     # Whether each element comes from the operands' elements in its place, after broadcasting. With a
     # parameter `shape`, it is the operand's element itself.
     elementwise: bool = False
+    takes_out: bool = (
+        False  # whether a NumPy kernel that is no ufunc takes `out=`, memory apart from the operands
+    )
+    # (primitive, nodes, params) -> a cheaper pending node for the same value, or None. Tried on large operands.
+    rewrite: Function | None = None
 
     # One rule for each operand (the last serves a starred one), None where there is no derivative. With
     # `joint`, a single rule returns every operand's cotangent.

@@ -19,6 +19,7 @@ def load_jax() -> Any:
         )
     if _jax is None:
         import jax
+        import jax.experimental.serialize_executable
         import jax.scipy.linalg
         import jax.scipy.special
 

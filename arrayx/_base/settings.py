@@ -31,3 +31,9 @@ class Variable:
 DEVICE = Variable("ARRAYX_DEVICE", "cpu")
 COMPILE = Variable("ARRAYX_COMPILE", "auto", ("auto", "always", "never"))
 FAST_PATHS = Variable("ARRAYX_FAST_PATHS", "1", ("0", "1"))
+
+
+class Options:
+    """Settings that the user's code changes."""
+
+    matmul_precision = "highest"  # anything lower lets a GPU multiply float32 in TF32

@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 
 from arrayx._base.devices import Device
-from arrayx._base.memory import LARGE, PHYSICAL_MEMORY, NDArray, aligned_copy, aligned_empty, is_aligned
+from arrayx._base.memory import (
+    LARGE,
+    PHYSICAL_MEMORY,
+    NDArray,
+    aligned_copy,
+    aligned_empty,
+    forget_recycled,
+    is_aligned,
+)
 from arrayx._base.runtime import load_jax
 from arrayx._base.shapes import Spec
 from arrayx._lazy.counters import counters
@@ -81,6 +89,18 @@ def scratch(spec: Spec, device: Device) -> Any:
 
 def empty_pool() -> None:
     _pool.clear()
+    forget_recycled()
+
+
+def _same(array: Any) -> Any:
+    return array
+
+
+def replicated(array: Any, mesh: Device) -> Any:
+    """A JAX array, whole on every device. Each process of the mesh has to ask for it."""
+    jax = load_jax()
+    with jax.enable_x64(True):
+        return jax.jit(_same, out_shardings=mesh._target)(array)
 
 
 def host_value(node: Node) -> NDArray:
@@ -89,7 +109,10 @@ def host_value(node: Node) -> NDArray:
         return node.value  # type: ignore[no-any-return]
     if node.error is not None:
         raise fresh(node.error)
-    value = np.asarray(node.buffer.array)
+    array = node.buffer.array
+    if node.device._mesh is not None and not (array.is_fully_addressable or array.is_fully_replicated):
+        array = replicated(array, node.device)
+    value = np.asarray(array)
     if node.device._host or not node.shape:
         node.value = value
     if not node.device._host:
@@ -111,16 +134,21 @@ def argument(node: Node) -> Any:
     return value
 
 
-def on_device(value: NDArray, device: Device) -> Any:
-    """An ndarray that nobody will write to, as a JAX array."""
+def on_device(value: NDArray, device: Device, sharding: Any = None) -> Any:
+    """An ndarray that nobody will write to, as a JAX array. A mesh replicates it, unless `sharding` is given."""
     jax = load_jax()
     with jax.enable_x64(True):
+        if device._mesh is not None:
+            return jax.make_array_from_callback(value.shape, sharding or device._target, value.__getitem__)
         return jax.device_put(value, device._target)
 
 
 def layouts(nodes: Sequence[Node], device: Device) -> tuple[Any, ...]:
     """How each finished node is split over a mesh."""
-    return ()
+    if device._mesh is None:
+        return ()
+    unsplit = [node.buffer is None or node.buffer.array.is_fully_replicated for node in nodes]
+    return tuple([None if whole else node.buffer.array.sharding for node, whole in zip(nodes, unsplit)])
 
 
 def wait_for(node: Node) -> None:

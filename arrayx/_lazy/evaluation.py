@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Sequence
+from typing import Any
 
 from arrayx._base.devices import Device
 from arrayx._base.errors import quiet
@@ -12,10 +13,10 @@ from arrayx._base.memory import PHYSICAL_MEMORY, NDArray
 from arrayx._base.runtime import forked_after_start, load_jax
 from arrayx._base.settings import COMPILE
 from arrayx._lazy import placement
-from arrayx._lazy.buffers import fresh, host_value
+from arrayx._lazy.buffers import fresh, host_value, layouts
 from arrayx._lazy.counters import counters
 from arrayx._lazy.graph import Node, topological
-from arrayx._lazy.interpreter import interpret, run_node
+from arrayx._lazy.interpreter import interpret, run_light, run_node
 from arrayx._lazy.structure import Graph
 
 # Guards the finishing of nodes, and the caches. Recording needs no lock: it only adds references.
@@ -41,16 +42,16 @@ def compute(targets: Sequence[Node]) -> None:
         order = topological(targets)
         if not order:
             return
-        work, mixed = 0.0, len(order) > placement.MAX_PROGRAM_NODES
-        for op in [node.op for node in order]:
-            assert op is not None
-            work += op.cost
-            mixed = mixed or op.prim.xla is None or (mode == "auto" and (op.prefers_numpy or op.is_view))
-        if mode == "never" or (mode == "auto" and work < placement.CALL):
+        ops: list[Any] = [node.op for node in order]
+        work = sum([op.cost for op in ops])
+        if mode == "never" or (mode == "auto" and not placement.worth_a_program(work, len(ops))):
             _interpret(order)
             return
+        placement.earn(work)
         wanted = set(map(id, targets))
-        if not mixed:
+        if len(ops) <= placement.MAX_PROGRAM_NODES and not any(
+            op.prim.xla is None or (mode == "auto" and (op.prefers_numpy or op.is_view)) for op in ops
+        ):
             _run(order, wanted, device, mode)
             return
         if mode == "auto":
@@ -95,9 +96,11 @@ def _run(order: list[Node], wanted: set[int], device: Device, mode: str) -> None
             _run(order, wanted, device, mode)
         return
     outputs = graph.visible(wanted)
+    if device._mesh is not None:
+        outputs = device._agreed(graph.fingerprint, outputs)
     if not outputs:
         return
-    structure = graph.structure(outputs, _donatable(graph))
+    structure = graph.structure(outputs, _donatable(graph), layouts(graph.inputs, device))
     if device._host:
         _check_fits(graph, outputs)
     program = placement.program_for(structure, device, mode == "always")
@@ -141,6 +144,12 @@ def settle(*nodes: Node) -> None:
 
 def read(node: Node) -> NDArray:
     """The value of a node, as an ndarray that must not be written to."""
-    if node.op is not None:
+    op = node.op
+    if op is not None and node.value is None:
+        if op.light and op.cost < placement.CALL and node.device._host and COMPILE.get() != "always":
+            with lock:
+                if not forked_after_start() and quiet().run(run_light, node):
+                    counters["interpreted_runs"] += 1
+                    return host_value(node)
         compute((node,))
     return host_value(node)

@@ -15,12 +15,13 @@ class Expression:
     applying the function to those, keeps everything in one pass.
     """
 
-    __slots__ = ("value", "size", "_function", "_operands")
+    __slots__ = ("value", "size", "counts", "_function", "_operands")
 
     def __init__(
         self, value: Any, function: Callable[..., Any] | None = None, operands: Sequence[Expression] = ()
     ) -> None:
         self.value, self._function, self._operands = value, function, operands
+        self.counts = False  # whether the elements are known to be 0, 1, 2, ...
         self.size: int = 0 if function is None else 1 + sum(operand.size for operand in operands)
 
     @staticmethod

@@ -10,7 +10,7 @@ from typing import Any
 
 from arrayx._base.devices import Device
 from arrayx._base.dtypes import BY_NUMPY, DType
-from arrayx._base.memory import NDArray
+from arrayx._base.memory import LARGE, NDArray
 from arrayx._base.primitive import Params, Record
 from arrayx._base.shapes import Shape, Spec, check_rank
 
@@ -24,7 +24,19 @@ class Op:
     Ops are interned, so the shape rule runs once for each, and structural keys hash by identity.
     """
 
-    __slots__ = ("prim", "params", "operand_specs", "spec", "nbytes", "cost", "prefers_numpy", "is_view")
+    __slots__ = (
+        "prim",
+        "params",
+        "operand_specs",
+        "spec",
+        "nbytes",
+        "cost",
+        "prefers_numpy",
+        "is_view",
+        "rewrite",
+        "stays_pending",
+        "light",
+    )
 
     def __init__(self, prim: Record, params: Params, operand_specs: tuple[Spec, ...]) -> None:
         self.prim, self.params, self.operand_specs = prim, params, operand_specs
@@ -36,6 +48,11 @@ class Op:
         self.is_view = prim.view is not None
         touched = max([self.nbytes, *(spec.nbytes for spec in operand_specs if isinstance(spec, Spec))])
         self.cost = NODE_OVERHEAD + (0 if self.is_view else prim.cost * touched / 4)
+        large_operand = any(isinstance(spec, Spec) and spec.nbytes >= LARGE for spec in operand_specs)
+        self.rewrite = prim.rewrite if large_operand else None
+        # A program reads a large view through its source, where it would have to copy NumPy's strided array.
+        self.stays_pending = self.is_view and self.nbytes >= LARGE and prim.name != "reshape"
+        self.light = touched < LARGE and isinstance(self.spec, Spec)
         prefers = prim.prefers_numpy
         self.prefers_numpy = prefers if isinstance(prefers, bool) else prefers(*operand_specs, **params)
 
@@ -121,35 +138,38 @@ def spec_for(shape: Shape, dtype: Any) -> Spec:
 
 def holding(value: NDArray, device: Device, kind: type[Node] = Node) -> Node:
     """A finished node that takes over `value`, which nobody may write to afterwards."""
-    node = leaf(spec_for(value.shape, value.dtype), device, kind)
-    node.value = value
+    node = kind()
+    node.spec = spec = spec_for(value.shape, value.dtype)
+    node.shape, node.dtype = spec
+    node.op = node.buffer = node.error = None
+    node.value, node.device, node.args, node.load = value, device, (), 0
     return node
 
 
 def topological(targets: Iterable[Node]) -> list[Node]:
     """The pending nodes that `targets` need, operands first. All live results of one primitive come together."""
     order: list[Node] = []
-    seen: set[int] = set()
+    seen: set[Node] = set()
     for target in targets:
-        if target.op is None or id(target) in seen:
+        if target.op is None or target in seen:
             continue
         stack = [(target, iter(target.args))]
         while stack:
             node, remaining = stack[-1]
             for arg in remaining:
-                if arg.op is not None and id(arg) not in seen:
+                if arg.op is not None and arg not in seen:
                     stack.append((arg, iter(arg.args)))
                     break
             else:
                 stack.pop()
-                if id(node) in seen:
+                if node in seen:
                     continue
-                seen.add(id(node))
+                seen.add(node)
                 order.append(node)
                 if type(node.spec) is not Spec:
                     for reference in node.picks:
                         if (pick := reference()) is not None and pick.op is not None:
-                            seen.add(id(pick))
+                            seen.add(pick)
                             order.append(pick)
     return order
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._base.memory import LARGE, aligned_empty, holds_alone
+from arrayx._base.memory import LARGE, holds_alone, recycled_empty
 from arrayx._base.shapes import Spec
 from arrayx._lazy.buffers import fresh, host_value
 from arrayx._lazy.graph import Node, Op
@@ -47,13 +47,22 @@ def _evaluate(node: Node, op: Op) -> Any:
             k = next((k for k in range(len(node.args)) if _reusable(node, k)), None)
             values = [host_value(arg) for arg in node.args]
             if k is None:
-                return prim.numpy(*values, out=aligned_empty(node.shape, node.dtype._numpy), **node.params)
+                return prim.numpy(*values, out=recycled_empty(node.shape, node.dtype._numpy), **node.params)
             _overwrite(node, k, prim.numpy, *values, out=values[k], **node.params)
             return values[k]
-        if prim.in_place is not None and _reusable(node, 0):
+        if prim.in_place is not None:
+            reusable = _reusable(node, 0)
             values = [host_value(arg) for arg in node.args]
-            _overwrite(node, 0, prim.in_place, *values, **node.params)
-            return values[0]
+            if reusable:
+                _overwrite(node, 0, prim.in_place, *values, **node.params)
+                return values[0]
+            out = recycled_empty(node.shape, node.dtype._numpy)
+            np.copyto(out, values[0])
+            prim.in_place(out, *values[1:], **node.params)
+            return out
+        if prim.takes_out:
+            out = recycled_empty(node.shape, node.dtype._numpy)
+            return prim.numpy(*[host_value(arg) for arg in node.args], out=out, **node.params)
     return prim.numpy(*[host_value(arg) for arg in node.args], **node.params)
 
 
@@ -72,11 +81,34 @@ def run_node(node: Node) -> None:
             node.error = fresh(error)
         else:
             node.value = np.asarray(value) if type(op.spec) is Spec else value
+            if op.stays_pending:
+                return
     node.op, node.args, node.load = None, (), 0
+
+
+def run_light(node: Node) -> bool:
+    """Finish a small node whose operands are all on the host, if nothing unusual happens."""
+    op, args = node.op, node.args
+    if op is None or not op.light:
+        return False
+    values = []
+    for arg in args:
+        if (value := arg.value) is None:
+            return False
+        values.append(value)
+    try:
+        value = op.prim.numpy(*values, **node.params) if node.params else op.prim.numpy(*values)
+    except _OF_THE_VALUES:
+        return False
+    node.value = value if type(value) is np.ndarray else np.asarray(value)
+    node.op, node.args, node.load = None, (), 0
+    return True
 
 
 def interpret(order: list[Node]) -> None:
     """Finish all of `order` and empty it, so that each intermediate is freed after its last use."""
     order.reverse()
     while order:
-        run_node(order.pop())
+        node = order.pop()
+        if not run_light(node):
+            run_node(node)

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from arrayx._base.devices import Device
 from arrayx._base.dtypes import real_of
 from arrayx._base.errors import quiet
 from arrayx._base.runtime import load_jax
+from arrayx._base.settings import Options
 from arrayx._base.shapes import Spec
 from arrayx._lazy.counters import counters
 from arrayx._lazy.expressions import Expression
 from arrayx._lazy.graph import Op
 from arrayx._lazy.structure import Structure
-
 
 _RECOMPUTED_COST, _RECOMPUTED_OPERATIONS = 4.0, 24
 
@@ -34,11 +36,13 @@ class Check(NamedTuple):
 class Lowering:
     """What a primitive's `xla` rule is given as `j`: JAX's namespaces, and services of the program."""
 
-    def __init__(self, platform: str, zero: Any) -> None:
+    def __init__(self, platform: str, mesh: Any, zero: Any) -> None:
         self.jax = load_jax()
         self.lax, self.np, self.scipy = self.jax.lax, self.jax.numpy, self.jax.scipy
         self.platform = platform
         self.host = platform == "cpu"
+        self.mesh = mesh  # JAX's, if the program is split over devices
+        self.precision = Options.matmul_precision
         self.checks: list[Check] = []
         self.reports: list[Any] = []
         self.position = 0
@@ -55,13 +59,27 @@ class Lowering:
             return product
         return product + self._zero.astype(product.dtype)
 
+    def split(self, value: Any, names: tuple[str | tuple[str, ...] | None, ...]) -> Any:
+        """`value` with each axis split over the named axes of the mesh, if there is one."""
+        if self.mesh is None:
+            return value
+        sharding = self.jax.sharding
+        return self.lax.with_sharding_constraint(
+            value, sharding.NamedSharding(self.mesh, sharding.PartitionSpec(*names))
+        )
+
     def check(self, bad: Any, error: type[Exception], message: str, values: Any = None) -> None:
         """Make everything that depends on this result raise `error` if any of `bad` is true.
 
         `values`, integers of the same shape, supply the first offender for `{}` in the message.
         """
         if bad.size:
-            offender = 0 if values is None else values.ravel()[self.np.argmax(bad.ravel())]
+            if values is None:
+                offender = 0
+            elif self.mesh is None:
+                offender = values.ravel()[self.np.argmax(bad.ravel())]
+            else:  # any offender will do, and finding the first would gather them all
+                offender = self.np.max(values, where=bad, initial=np.iinfo(values.dtype).min)
             self.checks.append(Check(self.position, error, message))
             self.reports.append(self.np.stack([self.np.any(bad), self.np.asarray(offender)], dtype=np.int64))
 
@@ -72,7 +90,9 @@ class Lowering:
         value = self._apply(op, [operand.value for operand in operands], starts)
         prim = op.prim
         if not prim.elementwise or effects != (len(self.checks), self._callbacks):
-            return Expression(value)
+            result = Expression(value)
+            result.counts = prim.name == "iota" or (prim.name == "reshape" and operands[0].counts)
+            return result
         if "shape" in op.params:
             return Expression.spread(value, operands[0])
         assert prim.xla is not None
@@ -131,6 +151,21 @@ def abstract_value(spec: Spec, sharding: Any = None) -> Any:
     return load_jax().ShapeDtypeStruct(spec.shape, spec.dtype._numpy, sharding=sharding)
 
 
+@contextmanager
+def scoped_configuration() -> Iterator[None]:
+    """JAX as the lowerings need it, whatever the user has set for their own code."""
+    jax = load_jax()
+    with (
+        jax.enable_x64(True),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.disable_jit(False),
+        jax.debug_nans(False),
+        jax.debug_infs(False),
+    ):
+        yield
+
+
 class Signature:
     """How a structure's inputs are passed: arrays one by one, then the packs of scalars.
 
@@ -149,14 +184,35 @@ class Signature:
 
     def abstract_arguments(self, sharding: Any = None) -> list[Any]:
         make = partial(load_jax().ShapeDtypeStruct, sharding=sharding)
+        layouts = self.structure.layouts
         integers = 1 + sum(count for _, count in self.structure.starts)
         return [
-            *(abstract_value(self.structure.inputs[k], sharding) for k in self.arrays),
+            *(
+                abstract_value(self.structure.inputs[k], (layouts and layouts[k]) or sharding)
+                for k in self.arrays
+            ),
             make((integers,), np.int64),
             *(make((len(members),), dtype) for dtype, members in self.packs.items()),
         ]
 
-    def evaluate(self, platform: str, *arguments: Any) -> list[Any]:
+    def lowered(self, device: Device, donated: Sequence[int] = (), scratch: Sequence[Spec] = ()) -> Any:
+        """The program before compilation. It takes `scratch` buffers for its outputs after the arguments."""
+        jax, mesh = load_jax(), device._mesh
+        sharding = (
+            jax.sharding.make_single_device_sharding(device._target) if mesh is None else device._target
+        )
+        platform = (device._target if mesh is None else mesh.devices.flat[0]).platform
+        arguments = self.abstract_arguments(sharding)
+        count = len(arguments)
+        arguments += [abstract_value(spec, sharding) for spec in scratch]
+        donate = [*map(self.arrays.index, donated), *range(count, len(arguments))]
+
+        def fused(*values: Any) -> list[Any]:
+            return self.evaluate(platform, mesh, *values[:count])
+
+        return jax.jit(fused, donate_argnums=donate, keep_unused=True).lower(*arguments)
+
+    def evaluate(self, platform: str, mesh: Any, *arguments: Any) -> list[Any]:
         """The outputs, and after them one array that reports on the checks, if there are any."""
         structure = self.structure
         integers, *packs = arguments[len(self.arrays) :]
@@ -168,7 +224,7 @@ class Signature:
             starts[position] = [integers[cursor + k] for k in range(count)]
             cursor += count
 
-        j = Lowering(platform, -integers[0].astype(np.float32))
+        j = Lowering(platform, mesh, -integers[0].astype(np.float32))
         uses: dict[int, float] = dict(
             Counter(n for _, numbers in structure.instructions for n in set(numbers))
         )
@@ -179,4 +235,4 @@ class Signature:
             values[k] = j.lower(op, [values[n] for n in numbers], starts.get(k, ()), uses.get(k, 0))
         self.checks = j.checks
         outputs = [values[n].value for n in structure.outputs]
-        return [*outputs, j.np.stack(j.reports)] if j.checks else outputs
+        return [*outputs, j.split(j.np.stack(j.reports), ())] if j.checks else outputs

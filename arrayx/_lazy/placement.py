@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import OrderedDict
 
 from arrayx._base.devices import Device
-from arrayx._lazy.graph import PICK, Node
+from arrayx._base.settings import Options
+from arrayx._lazy.graph import NODE_OVERHEAD, PICK, Node, Op
 from arrayx._lazy.program import Program
 from arrayx._lazy.structure import Structure
 
@@ -14,42 +15,71 @@ MAX_PROGRAMS = 512
 MAX_CANDIDATES = 2048
 
 # Estimates in nanoseconds.
-_COMPILE, _COMPILE_PER_NODE = 30e6, 0.5e6
 CALL, _CALL_PER_ARRAY = 40e3, 6e3
+_COMPILE, _PER_SMALL_NODE, _PER_FUSED_NODE, _PER_LOOP = 40e6, 1.5e6, 3e6, 30e6
+
+# A graph that has come again will probably come many more times, so it has to earn only a part of its price.
+_SHARE_IF_REPEATED = 0.2
+# All compiling is paid for out of the work done so far, which keeps a first call within about twice NumPy's time.
+_FIRST_CREDIT, _MAX_CREDIT = 80e6, 5e9
+_credit = _FIRST_CREDIT
 
 
-class _Candidate:
+def worth_a_program(work: float, nodes: int) -> bool:
+    """Whether a program could beat the interpreter, which costs no more for each node than preparing one does."""
+    return work - nodes * NODE_OVERHEAD > CALL + nodes * _CALL_PER_ARRAY / 2
+
+
+def earn(work: float) -> None:
+    global _credit
+    _credit = min(_credit + work, _MAX_CREDIT)
+
+
+def _price(op: Op) -> float:
+    if op.light or op.is_view:
+        return _PER_SMALL_NODE
+    return _PER_FUSED_NODE if op.prim.elementwise else _PER_LOOP
+
+
+class Candidate:
     """A structure that has not been compiled, and the time that this has cost so far."""
 
-    __slots__ = ("saving", "saved", "price")
+    __slots__ = ("saving", "runs", "price")
 
     def __init__(self, structure: Structure) -> None:
         arrays = len(structure.inputs) - len(structure.scalars) + len(structure.outputs)
-        work = sum(op.cost for op, _ in structure.instructions)
+        work = sum([op.cost for op, _ in structure.instructions])
         self.saving = 0.75 * work - CALL - _CALL_PER_ARRAY * arrays
-        self.price = _COMPILE + _COMPILE_PER_NODE * len(structure.instructions)
-        self.saved = 0.0
+        self.price = _COMPILE + sum([_price(op) for op, _ in structure.instructions])
+        self.runs = 0
+
+    def pays(self, coming_work: float = 0.0) -> bool:
+        """Whether the next run should be compiled."""
+        due = self.price * (_SHARE_IF_REPEATED if self.runs else 1)
+        return (self.runs + 1) * self.saving >= due and _credit + coming_work >= self.price / 2
 
 
-_programs: OrderedDict[tuple[Structure, Device], Program] = OrderedDict()
-_candidates: OrderedDict[tuple[Structure, Device], _Candidate] = OrderedDict()
+_Key = tuple[Structure, Device, str]
+_programs: OrderedDict[_Key, Program] = OrderedDict()
+_candidates: OrderedDict[_Key, Candidate] = OrderedDict()
 
 
 def program_for(structure: Structure, device: Device, must_compile: bool) -> Program | None:
     """The program to run this structure with, or None while compiling it has not paid off."""
-    key = structure, device
+    key = structure, device, Options.matmul_precision
     program = _programs.get(key)
     if program is not None:
         _programs.move_to_end(key)
         return program
     if not must_compile:
-        candidate = _candidates.pop(key, None) or _Candidate(structure)
-        candidate.saved += candidate.saving
-        if candidate.saved < candidate.price:
+        candidate = _candidates.pop(key, None) or Candidate(structure)
+        if not candidate.pays():
+            candidate.runs += 1
             _candidates[key] = candidate
             if len(_candidates) > MAX_CANDIDATES:
                 _candidates.popitem(last=False)
             return None
+        earn(-candidate.price)
     program = _programs[key] = Program(structure, device)
     if len(_programs) > MAX_PROGRAMS:
         _programs.popitem(last=False)
@@ -63,13 +93,23 @@ def compiled(structure: Structure, device: Device) -> Program:
     return program
 
 
-def outlook(structure: Structure, device: Device) -> tuple[bool, float, float]:
-    """Whether a structure is compiled; else the saving it has earned with one more run, and the price."""
-    candidate = _candidates.get((structure, device)) or _Candidate(structure)
-    return (structure, device) in _programs, candidate.saved + candidate.saving, candidate.price
+def outlook(structure: Structure, device: Device) -> Candidate | None:
+    """How the structure with these operations stands, whatever its views and outputs; None if it is compiled."""
+
+    def essence(structure: Structure, device: Device, *_: object) -> tuple[Device, list[Op]]:
+        return device, [op for op, _ in structure.instructions if not op.is_view]
+
+    wanted = essence(structure, device)
+    if any(essence(*key) == wanted for key in _programs):
+        return None
+    return next(
+        (known for key, known in _candidates.items() if essence(*key) == wanted), Candidate(structure)
+    )
 
 
 def forget() -> None:
+    global _credit
+    _credit = _FIRST_CREDIT
     _programs.clear()
     _candidates.clear()
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from arrayx._base.devices import CPU, Device
+from arrayx._base.settings import Options
 from arrayx._lazy import buffers, evaluation, placement
 from arrayx._lazy.graph import Node, holding, leaf, topological
 from arrayx._lazy.program import Program
@@ -66,13 +67,13 @@ class Plan:
         inputs = [self._node(source, payloads) for source in self._sources]
         layouts = buffers.layouts(inputs, self._device)
         prepared = self._prepared
-        if prepared is None or prepared[0] != layouts:
+        if prepared is None or prepared[0] != (layouts, Options.matmul_precision):
             with evaluation.lock:
                 program = placement.compiled(self._structure._replace(layouts=layouts), self._device)
             packed = [
                 buffers.on_device(pack, self._device) for pack in program.packs(inputs, self._graph.starts)
             ]
-            prepared = self._prepared = layouts, program, packed
+            prepared = self._prepared = (layouts, Options.matmul_precision), program, packed
         _, program, packed = prepared
         outputs = [leaf(spec, self._device) for spec in program.output_specs]
         program.run(inputs, packed, outputs)

@@ -12,10 +12,10 @@ from arrayx._base.devices import Device
 from arrayx._base.memory import LARGE
 from arrayx._base.runtime import load_jax
 from arrayx._base.shapes import Spec
-from arrayx._lazy import buffers
+from arrayx._lazy import buffers, disk
 from arrayx._lazy.counters import counters
-from arrayx._lazy.graph import Node
-from arrayx._lazy.lowering import Signature, abstract_value
+from arrayx._lazy.graph import Node, leaf
+from arrayx._lazy.lowering import Signature, scoped_configuration
 from arrayx._lazy.structure import Structure
 
 COMPILER_OPTIONS = {
@@ -29,10 +29,13 @@ COMPILER_OPTIONS = {
 HOST_OPTIONS = {
     **COMPILER_OPTIONS,
     "xla_disable_hlo_passes": "algsimp,tree_reduction_rewriter",
-    "xla_cpu_experimental_ynn_fusion_type": (
-        "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION"
-    ),
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION",
 }
+
+
+def options_for(device: Device) -> dict[str, Any]:
+    return HOST_OPTIONS if device._mesh is None and device._target.platform == "cpu" else COMPILER_OPTIONS
+
 
 # An output of the last program that each device was given. Programs run asynchronously, in order.
 _latest: dict[Device, weakref.ref[Any]] = {}
@@ -44,31 +47,42 @@ def wait_for_programs() -> None:
             array.block_until_ready()
 
 
+# XLA allocates its temporaries anew for each run, and from this size on they are always fresh pages.
+_FRESH_PAGES = 24 << 20
+
+
+def _stored(structure: Structure) -> tuple[int, ...]:
+    """A few large intermediates that a program stores in any case. As outputs, they get recycled memory."""
+    found = [
+        n
+        for n, (op, _) in enumerate(structure.instructions)
+        if _FRESH_PAGES <= op.nbytes <= buffers.POOL_BYTES // 4
+        and op.prim.name in ("matmul", "scatter")
+        and n not in structure.outputs
+    ]
+    return tuple(found[:3])
+
+
 class Program:
     """One structure, compiled for one device."""
 
     def __init__(self, structure: Structure, device: Device) -> None:
-        jax = load_jax()
+        if device._host:
+            structure = structure._replace(outputs=structure.outputs + _stored(structure))
         self.structure, self.device = structure, device
         self.signature = Signature(structure)
-        self.output_specs: list[Spec] = [
-            structure.instructions[n][0].spec if n >= 0 else structure.inputs[~n] for n in structure.outputs
-        ]
+        self.output_specs: list[Spec] = [structure.instructions[n][0].spec for n in structure.outputs]
         self.donated, self.scratch = self._plan_memory()
-        sharding = jax.sharding.make_single_device_sharding(device._target)
-        arguments = self.signature.abstract_arguments(sharding)
-        count = len(arguments)
-        arguments += [abstract_value(spec, sharding) for spec in self.scratch]
-        donate = [*map(self.signature.arrays.index, self.donated), *range(count, len(arguments))]
-
-        def fused(*values: Any) -> list[Any]:
-            return self.signature.evaluate(device._target.platform, *values[:count])
-
-        # The user's own JAX settings for promotion must not reach the lowerings.
-        with jax.enable_x64(True), jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
-            lowered = jax.jit(fused, donate_argnums=donate, keep_unused=True).lower(*arguments)
-            self._executable = lowered.compile(HOST_OPTIONS if device._host else COMPILER_OPTIONS)
-        counters["compiles"] += 1
+        options = options_for(device)
+        with scoped_configuration():
+            lowered = self.signature.lowered(device, self.donated, self.scratch)
+            entry = disk.entry_for(lowered, options, device)
+            self.executable: Any = entry and disk.load(entry, lowered, device)
+            if self.executable is None:
+                self.executable = lowered.compile(options)
+                counters["compiles"] += 1
+                if entry is not None:
+                    disk.store(entry, self.executable)
 
     def _plan_memory(self) -> tuple[list[int], list[Spec]]:
         """Which inputs give their memory to an output, and which outputs take theirs from the pool."""
@@ -76,7 +90,7 @@ class Program:
         donated, scratch = [], []
         for spec in self.output_specs:
             match = next((k for k in spare if self.structure.inputs[k] == spec), None)
-            if match is not None:
+            if match is not None and self.device._mesh is None:
                 spare.remove(match)
                 donated.append(match)
             elif self.device._host and LARGE * 8 <= spec.nbytes <= buffers.POOL_BYTES:
@@ -103,7 +117,7 @@ class Program:
                 inputs[k].value = None  # our own view of the buffer would block its donation
         try:
             with jax.enable_x64(True):
-                results = self._executable(*arguments)
+                results = self.executable(*arguments)
             self._finish(results, outputs)
             _latest[self.device] = weakref.ref(results[0])
         finally:
@@ -113,6 +127,8 @@ class Program:
 
     def _finish(self, results: list[Any], outputs: Sequence[Node]) -> None:
         errors = self._errors(np.asarray(results[-1])) if self.signature.checks else {}
+        if len(outputs) < len(self.output_specs):
+            outputs = [*outputs, *[leaf(spec, self.device) for spec in self.output_specs[len(outputs) :]]]
         for node, number, result in zip(outputs, self.structure.outputs, results):
             if number in errors:
                 node.error = errors[number]

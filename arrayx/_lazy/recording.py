@@ -49,15 +49,40 @@ def make_node(prim: Record, args: Sequence[Node], params: Params, device: Device
 
 def record(prim: Record, args: Sequence[Node], params: Params, device: Device) -> Any:
     """Add one operation to the pending graph."""
+    count = len(args)
+    if prim.runtime is None and count < 3:
+        # The commonest case, spelt out: it is most of what an operation on small arrays costs.
+        first, last = args[0], args[-1]
+        items = tuple(params.items()) if params else ()
+        op = (
+            intern_op(prim, items, first.spec)
+            if count == 1
+            else intern_op(prim, items, first.spec, last.spec)
+        )
+        load = (first.load if first.load > last.load else last.load) + _STEP
+        if op.light and load <= MAX_BYTES_HELD and len(_recorded) <= _prune_at:
+            node = Node()
+            node.op, node.params, node.args, node.device = op, params, tuple(args), device
+            node.value = node.buffer = node.error = None
+            node.spec, node.starts, node.load = op.spec, (), load
+            node.shape, node.dtype = op.spec
+            _recorded.append(weakref.ref(node))
+            return node
+
     result = make_node(prim, args, params, device, Node)
-    heaviest = args[0]
-    load = heaviest.load + _STEP
-    if len(args) > 1:
-        for arg in args:
-            if arg.load > heaviest.load:
-                heaviest = arg
-        load = heaviest.load + max(_STEP, sum([_bytes_held(arg) for arg in args if arg is not heaviest]))
     nodes = result if type(result) is list else (result,)
+    if (rewrite := nodes[0].op.rewrite) is not None and (better := rewrite(prim, args, params)) is not None:
+        return better
+    heaviest = args[0]
+    for arg in args:
+        if arg.load > heaviest.load:
+            heaviest = arg
+    held = (
+        0
+        if count < 8 and type(result) is not list and result.op.light
+        else sum([_bytes_held(arg) for arg in args if arg is not heaviest])
+    )
+    load = heaviest.load + max(_STEP, held)
     for node in nodes:
         node.load = load
         _recorded.append(weakref.ref(node))

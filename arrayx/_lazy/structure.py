@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from typing import Any, NamedTuple
 
 from arrayx._base.memory import LARGE
@@ -63,6 +64,7 @@ class Graph:
         """The nodes to keep: those in `wanted` (by id), and those that something outside the graph holds.
 
         An unwanted view stays pending, since it is free to take later, and its source is kept instead.
+        So does a range, which lowerings can make use of knowing.
         """
         held = [count > uses for count, uses in zip(holders(self.nodes), self._uses)]
         outputs = []
@@ -72,7 +74,7 @@ class Graph:
             elif held[position]:
                 op, operands = self.instructions[position]
                 if not op.is_view:
-                    if type(op.spec) is Spec:
+                    if type(op.spec) is Spec and op.prim.name != "iota":
                         outputs.append(position)
                 elif operands[0] >= 0:
                     held[operands[0]] = True
@@ -91,7 +93,9 @@ class Graph:
             ]
         )
 
-    def structure(self, outputs: tuple[int, ...], dead: tuple[int, ...] = ()) -> Structure:
+    def structure(
+        self, outputs: tuple[int, ...], dead: tuple[int, ...] = (), layouts: tuple[Any, ...] = ()
+    ) -> Structure:
         return Structure(
             tuple([node.spec for node in self.inputs]),
             tuple(self.instructions),
@@ -99,7 +103,12 @@ class Graph:
             tuple([k for k, node in enumerate(self.inputs) if not node.shape and on_host(node)]),
             dead,
             tuple(self._start_counts),
+            layouts,
         )
+
+    def fingerprint(self) -> int:
+        """A number that equal graphs have in common, even in different processes."""
+        return zlib.crc32(repr([(op.prim, op.spec, operands) for op, operands in self.instructions]).encode())
 
 
 def on_host(node: Node) -> bool:

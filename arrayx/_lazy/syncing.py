@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections import Counter
 
 from arrayx._base.devices import Device
@@ -14,6 +15,8 @@ from arrayx._lazy.recording import live_nodes
 
 def _held_from_outside() -> list[Node]:
     """The pending nodes that an array or the tape holds, as opposed to those that only feed other nodes."""
+    if any(node.device._mesh is not None and node.device._mesh.is_multi_process for node in live_nodes()):
+        gc.collect()  # every process has to find the same nodes
     nodes = live_nodes()
     uses = Counter([id(arg) for node in nodes for arg in node.args])
     return [nodes[k] for k, count in enumerate(holders(nodes)) if count > uses[id(nodes[k])]]

@@ -14,6 +14,7 @@ from arrayx._base.shapes import Spec
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import Primitive
+from arrayx._prims import rewrites
 from arrayx._prims.layout import batch_by_broadcasting
 
 
@@ -21,6 +22,7 @@ def _linear(name: str, **fields: Any) -> Primitive:
     prim: Primitive = Primitive(
         name,
         elementwise=True,
+        rewrite=rewrites.elementwise,
         forward=Forward.LINEAR,
         mask=(lambda g: g,),
         batch=batch_by_broadcasting(lambda: prim),

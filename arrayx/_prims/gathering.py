@@ -78,11 +78,22 @@ def _gather(x: NDArray, *indices: NDArray, axis: int) -> Any:
     return result if any(index.ndim for index in indices) else result.copy()  # 0-d indices give a view
 
 
+def _by_rows(j: Any, x: Any, indices: Sequence[Any], axis: int) -> list[Any]:
+    """The other indices, if the first gives each row of `x` its own number. Told so, a mesh moves no rows."""
+    shape = index_shape(indices)
+    own = (len(x), *(1,) * (len(shape) - 1))
+    if j.mesh is None or axis or not j.operands[-len(indices)].counts or indices[0].shape != own:
+        return []
+    return [j.np.broadcast_to(index, shape) for index in indices[1:]] if shape[0] == len(x) else []
+
+
 def _lower_gather(j: Any, x: Any, *indices: Any, axis: int) -> Any:
     _lower_bounds(j, indices, x.shape[axis:], axis)
     shape = gathered_shape(x.shape, indices, axis)
     if not x.size or 0 in shape:
         return j.np.zeros(shape, x.dtype)
+    if rows := _by_rows(j, x, indices, axis):
+        return j.jax.vmap(lambda row, *rest: row.at[rest].get(mode="clip"))(x, *rows)
     return x.at[_key(indices, axis)].get(mode="clip")
 
 
@@ -148,6 +159,8 @@ def _lower_scatter(j: Any, x: Any, values: Any, *indices: Any, axis: int, add: b
     if not x.size or 0 in shape:
         return x
     values = j.np.broadcast_to(values, shape)
+    if add and x.dtype != bool and (rows := _by_rows(j, x, indices, axis)):
+        return j.jax.vmap(lambda row, v, *rest: row.at[rest].add(v, mode="drop"))(x, values, *rows)
     if add:
         places = x.at[_key(indices, axis)]
         return (places.max if x.dtype == bool else places.add)(values, mode="drop")

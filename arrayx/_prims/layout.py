@@ -135,10 +135,10 @@ broadcast: Primitive = routing(
 )
 
 
-def _fill(x: NDArray, shape: Shape) -> NDArray:
+def _fill(x: NDArray, shape: Shape, out: NDArray | None = None) -> NDArray:
     if not x.ndim and not any(x.tobytes()):
         return np.zeros(shape, x.dtype)  # untouched pages
-    out = np.empty(shape, x.dtype)
+    out = np.empty(shape, x.dtype) if out is None else out
     out[...] = x
     return out
 
@@ -148,6 +148,7 @@ fill: Primitive = routing(
     "fill",
     spec=_broadcast_spec,
     numpy=_fill,
+    takes_out=True,
     xla=lambda j, x, shape: j.np.broadcast_to(x, shape),
     vjp=(lambda g: g,),
     elementwise=True,

@@ -15,6 +15,7 @@ from arrayx._base.primitive import Forward, Function
 from arrayx._base.shapes import Spec
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
+from arrayx._prims import rewrites
 from arrayx._prims.layout import batch_by_broadcasting, uniform
 
 # Domains: the dtype in which operands of each promoted dtype are computed. Others are refused.
@@ -118,7 +119,7 @@ def pointwise(
         spec=spec,
         numpy=numpy,
         batch=batch_by_broadcasting(lambda: prim),
-        **{"ufunc": True, "elementwise": True, **fields},
+        **{"ufunc": True, "elementwise": True, "rewrite": rewrites.elementwise, **fields},
     )
     prim.domain = domain
     prim.unconverted = frozenset(dtype for dtype in domain if domain[dtype] is dtype)

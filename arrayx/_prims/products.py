@@ -36,19 +36,18 @@ def _matmul_spec(x: Spec, y: Spec) -> Spec:
     return Spec((*shapes.broadcast("matmul", x.shape[:-2], y.shape[:-2]), x.shape[-2], y.shape[-1]), x.dtype)
 
 
-def _matmul(x: NDArray, y: NDArray) -> Any:
+def _matmul(x: NDArray, y: NDArray, out: NDArray | None = None) -> Any:
     if x.itemsize == 2 and dtypes.BY_NUMPY[x.dtype] in dtypes.HALVES:
         return np.matmul(x.astype(np.float32), y.astype(np.float32)).astype(x.dtype)
-    return np.matmul(x, y)
+    return np.matmul(x, y, out)
 
 
 def _lower_matmul(j: Any, x: Any, y: Any) -> Any:
     dtype = dtypes.BY_NUMPY[x.dtype]
     if dtype is dtypes.bool:
         return j.np.matmul(x.astype(np.int32), y.astype(np.int32)) != 0
-    # Without the highest precision, a GPU multiplies float32 in TF32.
     wide = np.float32 if dtype in dtypes.HALVES else x.dtype
-    return j.np.matmul(x, y, precision="highest", preferred_element_type=wide).astype(x.dtype)
+    return j.np.matmul(x, y, precision=j.precision, preferred_element_type=wide).astype(x.dtype)
 
 
 def _vjp_right(g: Array, x: Array, operand_shape: Shape) -> Array:
@@ -59,7 +58,7 @@ def _vjp_right(g: Array, x: Array, operand_shape: Shape) -> Array:
 
 
 def _large_product(x: Spec, y: Spec) -> bool:
-    return x.dtype._inexact and x.shape[-2] * x.shape[-1] * y.shape[-1] >= 1 << 24
+    return x.dtype._inexact and min(*x.shape[-2:], y.shape[-1]) >= 256
 
 
 # Both operands have at least two axes.
@@ -72,6 +71,7 @@ matmul: Primitive = Primitive(
     vjp=(lambda g, y: matmul(g, adjoint(y)), _vjp_right),
     forward=Forward.MULTILINEAR,
     batch=batch_by_broadcasting(lambda: matmul),
+    takes_out=True,
     cost=1.0,
     prefers_numpy=_large_product,
 )

@@ -30,7 +30,7 @@ _CACHE_BYTES = 1 << 18
 
 def reduced(j: Any, name: str, x: Expression, axes: tuple[int, ...]) -> Any:
     """`jax.numpy`'s reduction of this name over sorted axes, without changing the dtype."""
-    if not j.host or x.value.size < _SMALL:
+    if not j.host or j.mesh is not None or x.value.size < _SMALL:
         return _plain(j, name, x.value, axes)
     for axis in reversed(axes):
         x = Expression(_along(j, name, x, axis))
@@ -67,7 +67,8 @@ def _along(j: Any, name: str, x: Expression, axis: int) -> Any:
         lambda k, total: combine(total, x.part(axis, k * rows, rows).value),
         x.part(axis, 0, rows).value,
     )
-    return _with_rest(j, name, _plain(j, name, block, axis), x, axis, length % rows)
+    total = _with_rest(j, name, _plain(j, name, block, axis), x, axis, length % rows)
+    return j.lax.optimization_barrier(total)  # or what uses it would reduce the block again for each element
 
 
 def _in_runs(j: Any, name: str, x: Expression, axis: int) -> Any:

@@ -16,6 +16,7 @@ from arrayx._base.shapes import Shape, Spec, with_ones, with_size, without
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
 from arrayx._lazy.expressions import Expression
+from arrayx._prims import rewrites
 from arrayx._prims.arithmetic import as_weights
 from arrayx._prims.layout import batch_by_shifting, broadcast, concat, inverse, permute, reshape, uniform
 from arrayx._prims.logic import choose, isnan
@@ -36,7 +37,9 @@ def reduction(
         return Spec(without(x.shape, axes), result(x.dtype))
 
     fields.setdefault("xla", lambda j, x, axes: reduced(j, name, j.operands[0], axes))
-    prim: Primitive = Primitive(name, spec=spec, batch=batch_by_shifting(lambda: prim), **fields)
+    prim: Primitive = Primitive(
+        name, spec=spec, rewrite=rewrites.reduction, batch=batch_by_shifting(lambda: prim), **fields
+    )
     return prim
 
 
@@ -183,11 +186,11 @@ reduce_prod = reduction(
 
 
 def _running(name: str, ufunc: np.ufunc, lower: Function, **fields: Any) -> Primitive:
-    def kernel(x: NDArray, axis: int) -> Any:
+    def kernel(x: NDArray, axis: int, out: NDArray | None = None) -> Any:
         if math.prod(x.shape[axis + 1 :]) < 256 or not x.size:
-            return ufunc.accumulate(x, axis, x.dtype)
+            return ufunc.accumulate(x, axis, x.dtype, out)
         # NumPy walks down the axis for one column at a time. Whole rows give the same bits, several times faster.
-        out = np.empty(x.shape, x.dtype)
+        out = np.empty(x.shape, x.dtype) if out is None else out
         rows, totals = np.moveaxis(x, axis, 0), np.moveaxis(out, axis, 0)
         totals[0] = rows[0]
         for k in range(1, len(rows)):
@@ -198,6 +201,7 @@ def _running(name: str, ufunc: np.ufunc, lower: Function, **fields: Any) -> Prim
         name,
         spec=lambda x, axis: x,
         numpy=kernel,
+        takes_out=True,
         xla=lower,
         batch=batch_by_shifting(lambda: prim),
         cost=2.0,

@@ -15,6 +15,7 @@ from arrayx._base.shapes import Shape, Spec, check_broadcasts_to
 from arrayx._core.array import Array
 from arrayx._core.cotangents import AddInto, ClearFrom
 from arrayx._core.dispatch import Primitive
+from arrayx._prims import rewrites
 from arrayx._prims.layout import all_batched, copy, padded, routing
 
 
@@ -63,6 +64,7 @@ select: Primitive = routing(
     numpy=lambda x, key: x[keys.for_numpy(key)],
     xla=_lower_select,
     runtime=_starts_at_run_time,
+    rewrite=rewrites.one_element,
     view=View(lambda old, new, key: put(old, new, key=key, add=False), merge=_merge),
     vjp=(lambda g, key: AddInto(put, (g,), {"key": key, "add": True}),),
     selects=True,
@@ -105,7 +107,7 @@ def _lower_put(j: Any, x: Any, values: Any, key: Key, add: bool, starts: Sequenc
         values = j.lax.select(chosen, j.lax.pad(values, np.zeros((), x.dtype), gaps), window.read(j, x))
     if window.sizes == x.shape:
         return values
-    if j.host and values.nbytes >= LARGE:
+    if j.host and j.mesh is None and values.nbytes >= LARGE:
         # Fused into the update, the values would be computed by one thread and without vectors.
         values = j.lax.optimization_barrier(values)
     return j.lax.dynamic_update_slice(x, values, window.starts, allow_negative_indices=False)

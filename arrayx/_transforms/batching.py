@@ -12,8 +12,7 @@ from arrayx._base.primitive import Params
 from arrayx._base.shapes import as_axis
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
-from arrayx._core.modes import modes
-from arrayx._core.modes import setting
+from arrayx._core.modes import modes, setting
 from arrayx._core.payloads import spec_of
 from arrayx._core.tracers import Level, Tracer
 from arrayx._lazy.recording import op_for

@@ -29,7 +29,12 @@ def test_reductions_of_fused_operands(shape, axis, compiled):
     def results(xp, x, row):
         y = xp.where(x > 1, x, x * row + 1)
         holed = xp.where(x > 3, math.nan, y)
-        return [xp.sum(y, axis=axis), xp.max(holed, axis=axis), xp.var(y, axis=axis), xp.any(x > 2.5, axis=axis)]
+        return [
+            xp.sum(y, axis=axis),
+            xp.max(holed, axis=axis),
+            xp.var(y, axis=axis),
+            xp.any(x > 2.5, axis=axis),
+        ]
 
     ours = results(ax, ax.asarray(data, device=compiled), ax.asarray(row, device=compiled))
     ax.sync()

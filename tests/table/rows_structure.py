@@ -132,7 +132,17 @@ WITHOUT_ROW = {
         [ax.broadcast_shapes, ax.can_cast, ax.finfo, ax.iinfo, ax.isdtype, ax.result_type],
         "it returns no array",
     ),
-    **dict.fromkeys([ax.sync, ax.default_device, ax.is_grad_enabled, ax.compile_guard], "it controls the engine"),
+    **dict.fromkeys(
+        [
+            ax.sync,
+            ax.default_device,
+            ax.is_grad_enabled,
+            ax.compile_guard,
+            ax.set_float32_matmul_precision,
+            ax.get_float32_matmul_precision,
+        ],
+        "it controls the engine",
+    ),
     **dict.fromkeys(
         [ax.grad, ax.value_and_grad, ax.vjp, ax.jvp, ax.jacobian, ax.hessian, ax.vmap, ax.compile],
         "it transforms functions",

@@ -1,0 +1,93 @@
+"""The pending graph of a value, in words."""
+
+from __future__ import annotations
+
+from arrayx._base.devices import Device
+from arrayx._base.shapes import Spec
+from arrayx._lazy import buffers, evaluation, placement
+from arrayx._lazy.graph import Node, topological
+from arrayx._lazy.lowering import Signature, scoped_configuration
+from arrayx._lazy.program import options_for
+from arrayx._lazy.structure import Graph, Structure
+
+
+def _typed(spec: Spec | tuple[Spec, ...]) -> str:
+    return f"{spec.dtype.name}{list(spec.shape)}" if isinstance(spec, Spec) else ", ".join(map(_typed, spec))
+
+
+def _listing(nodes: list[Node], names: dict[Node, str]) -> list[str]:
+    lines = []
+    for node in nodes:
+        assert node.op is not None
+        for arg in node.args:
+            if arg not in names:
+                names[arg] = f"%{len(names)}"
+                lines.append(f"  {names[arg]} = {'input' if arg.shape else 'scalar'}: {_typed(arg.spec)}")
+        names[node] = f"%{len(names)}"
+        arguments = [
+            *(names[arg] for arg in node.args),
+            *(f"{key}={value}" for key, value in node.params.items()),
+        ]
+        lines.append(f"  {names[node]} = {node.op.prim.name}({', '.join(arguments)}): {_typed(node.spec)}")
+    return lines
+
+
+def _why_numpy(nodes: list[Node]) -> str:
+    ops = [node.op for node in nodes if node.op is not None]
+    if missing := sorted({op.prim.name for op in ops if op.prim.xla is None}):
+        return f"XLA cannot express {', '.join(missing)}"
+    if faster := sorted({op.prim.name for op in ops if op.prefers_numpy}):
+        return f"on the host they are faster at {', '.join(faster)}"
+    return "views cost nothing there"
+
+
+def _placement(structure: Structure, device: Device, mode: str, worth: bool, work: float) -> str:
+    if mode == "never":
+        return "the NumPy kernels, because ARRAYX_COMPILE=never"
+    if mode == "always":
+        return (
+            f"XLA, because {'ARRAYX_COMPILE=always' if device._host else 'nothing else reaches this device'}"
+        )
+    if not worth:
+        return "the NumPy kernels, because the arrays are too small for a compiled program to be faster"
+    candidate = placement.outlook(structure, device)
+    if candidate is None:
+        return "XLA, because this program is compiled already"
+    figures = f"a run saves about {candidate.saving / 1e6:.2g} ms, and compiling costs {candidate.price / 1e6:.0f} ms"
+    if candidate.pays(work):
+        return f"XLA, because compiling pays now: {figures}"
+    return f"the NumPy kernels, because compiling has not paid off after {candidate.runs} runs: {figures}"
+
+
+def explained(target: Node, optimized: bool) -> str:
+    device, mode = target.device, evaluation.mode_for(target.device)
+    with evaluation.lock:
+        order = topological([target])
+        work = sum(node.op.cost for node in order if node.op)
+        worth = placement.worth_a_program(work, len(order))
+        stages = placement.stages(order, mode == "auto" and worth)
+        lines = [f"{len(order)} pending operations on {device}."]
+        names: dict[Node, str] = {}
+        for on_numpy, nodes in stages:
+            if on_numpy:
+                lines += [
+                    "",
+                    f"These run on the NumPy kernels, because {_why_numpy(nodes)}:",
+                    *_listing(nodes, names),
+                ]
+                continue
+            graph, inside = Graph(nodes), set(nodes)
+            needed = {target, *(arg for node in order if node not in inside for arg in node.args)}
+            outputs = tuple(k for k, node in enumerate(nodes) if node in needed)
+            structure = graph.structure(outputs, (), buffers.layouts(graph.inputs, device))
+            lines += [
+                "",
+                f"These run on {_placement(structure, device, mode, worth, work)}:",
+                *_listing(nodes, names),
+            ]
+            with scoped_configuration():
+                lowered = Signature(structure).lowered(device)
+                lines += ["", "StableHLO:", lowered.as_text()]
+                if optimized:
+                    lines += ["As XLA compiles it:", lowered.compile(options_for(device)).as_text()]
+    return "\n".join(lines)

@@ -1,0 +1,130 @@
+import math
+
+import numpy as np
+import pytest
+
+import arrayx as ax
+from arrayx._lazy import placement
+from tests.helpers import close, counted
+
+
+@pytest.fixture(autouse=True)
+def empty_cache():
+    ax.xla.clear_cache()
+
+
+def test_a_chain_compiles_once_whatever_its_scalars(compiled):
+    def chain(xp, x, gain, shift):
+        for _ in range(5):
+            x = xp.tanh(x * gain + shift) - x
+        return xp.sum(x)
+
+    data = np.linspace(0, 1, 7)
+    x = ax.asarray(data, device=compiled)
+    with counted() as moved:
+        for gain, shift in [
+            (0.5, 0.5),
+            (1.0, 0.0),
+            (0.0, 1),
+            *np.random.default_rng(0).random((98, 2)).tolist(),
+        ]:
+            close(chain(ax, x, gain, shift), chain(np, data, gain, shift))
+    assert (moved["compiles"], moved["compiled_runs"], moved["interpreted_runs"]) == (1, 101, 0)
+
+
+def test_moving_slices_do_not_recompile(compiled):
+    x = ax.asarray(np.arange(20.0), device=compiled)
+    with counted() as moved:
+        assert [ax.sum(x[k : k + 2]).item() for k in range(10)] == list(range(1, 20, 2))
+    assert moved["compiles"] == 1
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("size", [67, 100_003])
+def test_arithmetic_rounds_as_numpy_does(compiled, dtype, size):
+    def chains(xp, a, b, c):
+        return [
+            a * b + c,
+            c - a * b,
+            xp.sqrt(a * b - b * a),
+            (a + 1) - 1,
+            a / 3 * b / c,
+            xp.sqrt(a * a + b**2),
+            -0.0 * a + 0.0,
+        ]
+
+    data = np.random.default_rng(0).normal(size=(3, size)).astype(dtype)
+    results = chains(ax, *(ax.asarray(row, device=compiled) for row in data))
+    ax.sync()
+    for ours, expected in zip(results, chains(np, *data)):
+        assert ours.numpy().tobytes() == expected.tobytes()
+
+
+def test_intermediate_overflow_survives(device):
+    x = ax.asarray([1e200, 3.0], device=device)
+    assert ax.sqrt(x * x).tolist() == [math.inf, 3.0]
+    assert ax.log(ax.exp(x))[0].item() == math.inf
+
+
+def test_nothing_runs_before_a_read_or_sync(compiled):
+    x = ax.asarray([1.0, 2.0], device=compiled)
+    ax.sync()
+    with counted() as recording:
+        a, b = x + 1, x * 2
+    with counted() as syncing:
+        ax.sync()
+    with counted() as reading:
+        assert (a.tolist(), b.tolist()) == ([2, 3], [2, 4])
+    assert [moved["compiled_runs"] for moved in (recording, syncing, reading)] == [0, 1, 0]
+
+
+def test_an_unread_graph_stays_bounded():
+    x = ax.zeros(2, device="xla")
+    for _ in range(10_000):
+        x = x + 1
+    assert int(ax.xla.explain(x).split()[0]) <= placement.MAX_PROGRAM_NODES
+    assert x.tolist() == [10_000, 10_000]
+
+
+def test_placement_compiles_only_what_pays(monkeypatch):
+    monkeypatch.setenv("ARRAYX_COMPILE", "auto")
+    small, large = (ax.asarray(np.ones(n), device="xla:0") for n in (8, 2_000_000))
+    if not small.device._host:
+        pytest.skip("placement is for the host")
+
+    def runs(x, f):
+        with counted() as moved:
+            for _ in range(8):
+                ax.sync(f(x))
+        return moved["compiles"], moved["compiled_runs"] > 0, moved["interpreted_runs"] > 0
+
+    assert "too small" in ax.xla.explain(small + 1)
+    assert "has not paid off" in ax.xla.explain(ax.exp(large * 2) + 1)
+    assert runs(small, lambda x: ax.exp(x * 2) + 1) == runs(large, ax.sort) == (0, False, True)
+    assert runs(large, lambda x: ax.exp(x * 2) + 1) == (1, True, True)
+    text = ax.xla.explain(ax.sort(ax.exp(large * 2) + 1))
+    assert all(
+        part in text for part in ("= exp(%2)", "compiled already", "faster at sort", "stablehlo.exponential")
+    )
+    assert "Nothing is pending" in ax.xla.explain(large)
+
+
+def test_operations_on_large_transposed_views(device):
+    data = np.random.default_rng(0).normal(size=(30, 40, 50))
+
+    def results(xp, x):
+        t = xp.permute_dims(x, (2, 0, 1))
+        y = xp.astype(t * t + t[0, 0] - 1, xp.float32)
+        return [
+            y,
+            xp.sum(t, axis=1),
+            xp.max(y, axis=(0, 2)),
+            xp.argmin(t, axis=0),
+            xp.reshape(y, (-1,))[1234],
+            t + xp.exp(t)[::-1],
+        ]
+
+    ours = results(ax, ax.asarray(data, device=device))
+    ax.sync()
+    for actual, expected in zip(ours, results(np, data)):
+        np.testing.assert_allclose(actual, expected, rtol=1e-12, atol=1e-12, strict=True)

@@ -1,0 +1,78 @@
+"""Imports point down, and `import arrayx` stays light."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import arrayx
+
+PACKAGE = Path(arrayx.__file__).parent
+LAYERS = [
+    {"_base", "_optional"},
+    {"_lazy"},
+    {"_core"},
+    {"_prims"},
+    {"_alias"},
+    {"_api"},
+    {"autograd"},
+    {"_transforms"},
+    {
+        "linalg",
+        "fft",
+        "fused",
+        "special",
+        "random",
+        "sparse",
+        "sharding",
+        "cuda",
+        "xla",
+        "_saving",
+        "_shorthands",
+    },
+    {"_array"},
+    {"__init__", "__main__"},
+]
+PUBLIC_ONLY = {"nn", "optim", "data", "vision", "tensorboard"}
+RANK = {name: rank for rank, names in enumerate([*LAYERS, PUBLIC_ONLY]) for name in names}
+
+
+def imports(node):
+    """What a module imports when it runs."""
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        yield from (f"{node.module}.{alias.name}" for alias in node.names)
+    elif not (isinstance(node, ast.If) and "TYPE_CHECKING" in ast.unparse(node.test)):
+        for child in ast.iter_child_nodes(node):
+            yield from imports(child)
+
+
+def all_imports():
+    for path in PACKAGE.rglob("*.py"):
+        layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        yield from ((path, layer, name.split(".")) for name in imports(ast.parse(path.read_text())))
+
+
+def test_imports_point_down():
+    wrong = []
+    for path, layer, (package, *rest) in all_imports():
+        if package != "arrayx":
+            continue
+        target = rest[0] if rest and rest[0] in RANK else "__init__"
+        private = target.startswith("_") and target not in ("__init__", "_optional")
+        if RANK[target] > RANK[layer] or (layer in PUBLIC_ONLY and private):
+            wrong.append(f"{path.relative_to(PACKAGE)} imports {'.'.join(rest)}")
+    assert not wrong
+
+
+def test_one_module_imports_jax():
+    assert {path.name for path, _, name in all_imports() if name[0] == "jax"} == {"runtime.py"}
+
+
+def test_import_and_cpu_work_load_no_heavy_library():
+    code = "import sys, arrayx as ax; ax.ones(2, requires_grad=True).sum().backward(); print(*sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=PACKAGE.parent, capture_output=True, text=True, check=True
+    )
+    assert not {"jax", "scipy", "sklearn", "PIL", "safetensors"} & set(done.stdout.split())
