@@ -165,6 +165,7 @@ from arrayx._api.manipulation import (
     tile as tile,
     unstack as unstack,
 )
+from arrayx._api.methods import flatten as flatten, permute as permute, transpose as transpose
 from arrayx._api.networks import (
     addcdiv as addcdiv,
     addcmul as addcmul,

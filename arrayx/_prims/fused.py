@@ -2,13 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from arrayx._base.memory import NDArray
-from arrayx._base.primitive import Forward
-from arrayx._prims.pointwise import FLOATING, QUOTIENT, REAL, Pointwise, as_ufunc, binary, pointwise, unary
+from arrayx._base.primitive import Forward, Function
+from arrayx._base.shapes import Spec
+from arrayx._core.array import Array
+from arrayx._core.dispatch import Primitive
+from arrayx._prims.layout import all_batched, padded
+from arrayx._prims.logic import choose
+from arrayx._prims.pointwise import (
+    FLOATING,
+    QUOTIENT,
+    REAL,
+    REAL_FLOATING,
+    Pointwise,
+    as_ufunc,
+    binary,
+    pointwise,
+    unary,
+)
+from arrayx._prims.products import matmul, transposed
+from arrayx._prims.softmax import softmax
 
 
 def _gate(x: NDArray, y: NDArray) -> Any:
@@ -66,3 +84,125 @@ add_quotient = pointwise(
     ),
     cost=1.0,
 )
+
+
+def _blend_square(mean: NDArray, x: NDArray, weight: NDArray, **options: Any) -> Any:
+    return np.add(mean, (x * x - mean) * weight, **options)
+
+
+# lerp(mean, x * x, weight), of real numbers.
+lerp_square = pointwise(
+    "lerp_square",
+    ("mean", "x", "weight"),
+    numpy=_blend_square,
+    xla=lambda j, mean, x, weight: mean + j.rounded((j.rounded(x * x) - mean) * weight),
+    domain=REAL_FLOATING,
+    derivatives=(lambda weight: 1 - weight, lambda x, weight: 2 * weight * x, lambda mean, x: x * x - mean),
+    cost=1.2,
+)
+
+# x + size * mean / (sqrt(square) + eps)
+add_scaled = pointwise(
+    "add_scaled",
+    ("x", "mean", "square", "size", "eps"),
+    numpy=lambda x, mean, square, size, eps, **options: np.add(
+        x, size * mean / (np.sqrt(square) + eps), **options
+    ),
+    xla=lambda j, x, mean, square, size, eps: x + size * mean / (j.lax.sqrt(square) + eps),
+    domain=REAL_FLOATING,
+    derivatives=(
+        lambda g: g,
+        lambda square, size, eps: size / (square.sqrt() + eps),
+        lambda mean, square, size, eps: -size * mean / (2 * square.sqrt() * (square.sqrt() + eps) ** 2),
+        lambda mean, square, eps: mean / (square.sqrt() + eps),
+        lambda mean, square, size, eps: -size * mean / (square.sqrt() + eps) ** 2,
+    ),
+    cost=1.5,
+)
+
+
+def _linear(x: NDArray, w: NDArray, b: NDArray) -> Any:
+    out = np.matmul(x, w.T)
+    out += b
+    return out
+
+
+def _batch_linear(args: Sequence[Array], batched: Sequence[bool]) -> Array:
+    x, w, b = args
+    return matmul(x, transposed(w)) + (padded(b, 2) if batched[2] else b)
+
+
+# x @ w.T + b, for two matrices and a vector of float32 or float64.
+linear = Primitive(
+    "linear",
+    operands=("x", "w", "b"),
+    spec=lambda x, w, b: Spec((x.shape[0], w.shape[0]), x.dtype),
+    numpy=_linear,
+    xla=lambda j, x, w, b: j.np.matmul(x, w.T, precision=j.precision) + b,
+    vjp=(lambda g, w: matmul(g, w), lambda g, x: matmul(transposed(g), x), lambda g: g),
+    batch=_batch_linear,
+    cost=1.0,
+    prefers_numpy=lambda x, w, b: min(*x.shape, w.shape[0]) >= 256,
+)
+
+
+def _bad_label(classes: int) -> str:
+    return f"cross_entropy: index {{}} is out of bounds; it must be at least 0 and less than {classes}"
+
+
+def _labelled(logits: NDArray, labels: NDArray, ignore: int) -> tuple[NDArray, NDArray, NDArray, Any]:
+    """The logits less each row's largest; which rows count; where their labels are; and how many they are."""
+    classes, counted = logits.shape[-1], labels != ignore
+    hits = (labels[..., None] == np.arange(classes)) & counted[..., None]
+    if np.count_nonzero(hits) != np.count_nonzero(counted):
+        raise IndexError(_bad_label(classes).format(labels[counted & ~hits.any(-1)][0]))
+    shifted = logits - np.maximum.reduce(logits, -1, keepdims=True)
+    return shifted, counted, hits, np.add.reduce(counted, -1, logits.dtype)
+
+
+def _lower_labelled(j: Any, logits: Any, labels: Any, ignore: int) -> tuple[Any, Any, Any, Any]:
+    classes, counted = logits.shape[-1], labels != ignore
+    j.check(counted & ((labels < 0) | (labels >= classes)), IndexError, _bad_label(classes), labels)
+    hits = (labels[..., None] == j.np.arange(classes)) & counted[..., None]
+    return logits - logits.max(-1, keepdims=True), counted, hits, counted.sum(-1, dtype=logits.dtype)
+
+
+def _loss(xp: Any, shifted: Any, counted: Any, hits: Any, count: Any) -> Any:
+    losses = xp.log(xp.exp(shifted).sum(-1)) - xp.where(hits, shifted, 0).sum(-1)
+    return xp.where(counted, losses, 0).sum(-1) / count
+
+
+def _slope(xp: Any, shifted: Any, counted: Any, hits: Any, count: Any) -> Any:
+    weights = xp.exp(shifted)
+    errors = weights / weights.sum(-1, keepdims=True) - hits
+    return xp.where(counted[..., None], errors / count[..., None, None], 0)
+
+
+def _curvature(g: Array, logits: Array, labels: Array, ignore: int) -> Array:
+    p, counted = softmax(logits, axes=(logits.ndim - 1,)), (labels != ignore)[..., None]
+    change = p * (g - (g * p).sum(-1, keepdims=True))
+    return choose(counted, change / counted.sum(-2, dtype=g.dtype, keepdims=True), 0)
+
+
+def _of_labels(name: str, formula: Function, keeps_shape: bool, vjp: Function) -> Primitive:
+    """Logits are (..., rows, classes), and labels int64 of (..., rows). A row labelled `ignore` does not count."""
+    prim: Primitive = Primitive(
+        name,
+        operands=("logits", "labels"),
+        spec=lambda logits, labels, ignore: logits if keeps_shape else Spec(logits.shape[:-2], logits.dtype),
+        numpy=lambda logits, labels, ignore: formula(np, *_labelled(logits, labels, ignore)),
+        xla=lambda j, logits, labels, ignore: formula(j.np, *_lower_labelled(j, logits, labels, ignore)),
+        vjp=(vjp, None),
+        batch=lambda args, batched, ignore: prim(*all_batched(args, batched), ignore=ignore),
+        cost=4.0,
+    )
+    return prim
+
+
+def _cross_entropy_vjp(g: Array, logits: Array, labels: Array, ignore: int) -> Array:
+    return cross_entropy_slope(logits, labels, ignore=ignore) * (g[..., None, None] if g.ndim else g)
+
+
+# The mean over the rows, and its gradient.
+cross_entropy = _of_labels("cross_entropy", _loss, False, _cross_entropy_vjp)
+cross_entropy_slope = _of_labels("cross_entropy_slope", _slope, True, _curvature)

@@ -22,13 +22,7 @@ def in_dtype_of(input: Array, weight: Array | None) -> Array:
 
 def linear(input: Array, weight: Array, bias: Array | None = None) -> Array:
     """`input @ weight.T + bias`."""
-    input = in_dtype_of(input, weight)
-    if input.shape[-1:] != weight.shape[-1:]:
-        raise ValueError(
-            f"linear: the last axis of shape {input.shape} must have {weight.shape[-1]} features"
-        )
-    out = input @ weight.T
-    return out if bias is None else out + bias
+    return ax.fused.linear(in_dtype_of(input, weight), weight, bias)
 
 
 def embedding(input: Array, weight: Array, padding_idx: int | None = None) -> Array:

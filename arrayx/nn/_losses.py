@@ -104,6 +104,9 @@ def cross_entropy(
     op = "cross_entropy"
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"{op}: label_smoothing must be between 0 and 1, not {label_smoothing}")
+    if weight is None and reduction == "mean" and not label_smoothing and target.dtype is ax.int64:
+        if input.ndim == 2 and target.shape == input.shape[:1]:
+            return ax.fused.cross_entropy(input, target, ignore_index)
     axis = _class_axis(op, input, weight)
     logs = ax.special.log_softmax(input, axis)
     if target.shape != input.shape or not target.dtype.is_floating_point:

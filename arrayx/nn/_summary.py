@@ -67,6 +67,8 @@ def _flops(call: ax.PrimitiveCall) -> int:
     results = result if isinstance(result, tuple) else (result,)
     if call.name == "matmul":
         return 2 * int(result.size) * call.operands[0].shape[-1]
+    if call.name == "linear":
+        return int(result.size) * (2 * call.operands[0].shape[-1] + 1)
     if call.name == "conv":
         return 2 * int(result.size) * math.prod(call.operands[1].shape[1:])
     return max(x.size for x in (*call.operands, *results))

@@ -90,25 +90,18 @@ class Adam(Optimizer):
         return ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 3 if group["amsgrad"] else 2]
 
     def update(self, group: Group, params: list[Array], states: list[dict[str, Array]], step: Array) -> None:
-        (first, second), decay, like = group["betas"], group["weight_decay"], params[0]
-        # Both corrections of the means' bias go into two numbers, which spares each parameter an operation.
-        root = (1 - second**step).sqrt()
-        size, eps = _beside(group.rate * root / (first**step - 1), like), _beside(group["eps"] * root, like)
-        shrink = _beside(1 - group.rate * decay, like) if self._decoupled and decay else None
-        fresh, fresh_square = (_beside(ax.full_like(step, 1 - beta), like) for beta in (first, second))
-        for x, state in zip(params, states):
-            arrays = [x, _gradient(x, group, 0 if self._decoupled else decay), *state.values()]
-            if shrink is not None:
+        decay, names = group["weight_decay"], self.buffers(group)
+        rows = [
+            [x, _gradient(x, group, 0 if self._decoupled else decay), *[state[name] for name in names]]
+            for x, state in zip(params, states)
+        ]
+        if self._decoupled and decay:
+            shrink = _beside(1 - group.rate * decay, params[0])
+            for x in params:
                 x *= shrink
-            for parts in (
-                ([a.real for a in arrays], [a.imag for a in arrays]) if x.dtype.is_complex else [arrays]
-            ):
-                value, grad, mean, square, *largest = parts
-                mean.lerp_(grad, fresh)
-                square.lerp_(grad * grad, fresh_square)
-                if group["amsgrad"]:
-                    square = largest[0].clip_(min=square)
-                value.addcdiv_(mean, square.sqrt() + eps, value=size)
+        if params[0].dtype.is_complex:
+            rows = [list(map(part, row)) for row in rows for part in (ax.real, ax.imag)]
+        ax.fused.adam_(rows, step, group.rate, group["betas"], group["eps"])
 
 
 class AdamW(Adam):

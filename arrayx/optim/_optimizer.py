@@ -9,6 +9,16 @@ import arrayx as ax
 from arrayx import Array
 
 
+def _state_dtype(x: Array) -> ax.DType:
+    """In 16 bits, the squares of small gradients would vanish, and small changes to a mean be lost."""
+    dtype = x.dtype
+    return ax.float32 if dtype.itemsize == 2 else dtype
+
+
+def _zeros(x: Array) -> Array:
+    return ax.zeros_like(x, dtype=_state_dtype(x))
+
+
 class Group(dict[str, Any]):
     """Parameters and their settings. Assigning to "lr" also stores it in `rate`, which is what a step reads."""
 
@@ -107,7 +117,7 @@ class Optimizer:
         self.check(group)
         self.param_groups.append(group)
         for x in params:
-            self._buffers[x] = {name: ax.zeros_like(x) for name in self.buffers(group)}
+            self._buffers[x] = {name: _zeros(x) for name in self.buffers(group)}
 
     @property
     def state(self) -> dict[Array, dict[str, Array]]:
@@ -123,8 +133,8 @@ class Optimizer:
         state = self._buffers[x]
         for name in names:
             old = state.get(name)
-            if old is None or old.device is not x.device or old.dtype is not x.dtype:
-                new = ax.zeros_like(x) if old is None else old.to(x)
+            if old is None or old.device is not x.device or old.dtype is not _state_dtype(x):
+                new = _zeros(x) if old is None else old.to(x.device, _state_dtype(x))
                 try:
                     new.reshape(-1)[
                         :0
@@ -229,7 +239,7 @@ class Optimizer:
         values = {}
         for name in names:
             saved = state.get(name)
-            value = ax.zeros_like(x) if saved is None else ax.tensor(saved, dtype=x.dtype, device=x.device)
+            value = _zeros(x) if saved is None else ax.tensor(saved, dtype=_state_dtype(x), device=x.device)
             if value.shape != x.shape:
                 raise ValueError(
                     f"load_state_dict: {name} has shape {value.shape}, and its parameter {x.shape}"

@@ -141,6 +141,14 @@ def test_other_settings_reach_a_compiled_step_and_a_schedule_refuses_to_be_compi
         ax.compile(optim.lr_scheduler.StepLR(optimizer, 1).step)()
 
 
+def test_small_gradients_of_halves_take_steps_of_the_right_size(device):
+    x = ax.ones(2, dtype=ax.float16, device=device, requires_grad=True)
+    optimizer = optim.Adam([x], lr=0.25)
+    x.grad = ax.full_like(x, 1e-4)
+    optimizer.step()
+    assert (x.dtype, x.tolist()) == (ax.float16, [0.75, 0.75])
+
+
 def test_the_cosine_schedule():
     optimizer = optim.SGD([leaf(1.0, "cpu")], lr=1.0)
     schedule = optim.lr_scheduler.CosineAnnealingLR(optimizer, T_max=4, eta_min=0.2)

@@ -48,7 +48,38 @@ def pads(f, x):
     return [f(x, ((1, 0), (2, 5)), mode) for mode in ("constant", "reflect", "symmetric", "edge", "wrap")]
 
 
+def cross_entropy(logits, labels):
+    logs = logits - np.log(np.exp(logits).sum(-1, keepdims=True))
+    return -logs[labels >= 0, labels[labels >= 0]].mean()
+
+
+def adam(f, *state):
+    x, grad, mean, square = (part * 1 for part in state)
+    if f is ax.fused.adam_:
+        f([(x, grad, mean, square)], 2, 0.5, (0.5, 0.75), 0.125)
+        return x, mean, square
+    mean, square = (mean + grad) / 2, 0.75 * square + 0.25 * grad**2
+    return x - 0.5 * mean / 0.75 / (np.sqrt(square / 0.4375) + 0.125), mean, square
+
+
 ROWS = [
+    Op(
+        ax.fused.linear,
+        lambda x, w, b: x @ w.T + b,
+        REAL_FLOATING,
+        [[(2, 3), (4, 3), (4,)], [(0, 3), (4, 3), (4,)]],
+    ),
+    Op(
+        ax.fused.cross_entropy,
+        cross_entropy,
+        REAL_FLOATING,
+        [[(3, 4)]],
+        lambda f, x: f(x, np.array([3, -100, 0])),
+    ),
+    Op(ax.fused.adam_, adam, REAL_FLOATING, [[(3,)] * 4], adam, domain=(0.5, 2)),
+    Op(ax.flatten, np.ravel, view=True),
+    Op(ax.permute, np.transpose, shapes=[[(2, 3, 4)]], call=lambda f, x: f(x, (2, 0, 1)), view=True),
+    Op(ax.transpose, np.swapaxes, shapes=[[(2, 3, 4)]], call=lambda f, x: f(x, 0, -1), view=True),
     Op(ax.relu, lambda x: np.maximum(x, 0), REAL),
     Op(ax.sigmoid, lambda x: 1 / (1 + np.exp(-x)), REAL_FLOATING),
     Op(ax.rsqrt, lambda x: 1 / np.sqrt(x), domain=(0.2, 3)),
