@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import warnings
 from collections.abc import Sequence
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -115,11 +116,16 @@ class Request:
         if out is not None:
             if out.shape == result.shape:
                 writes.assign(out, result, self.op)
-            elif out.size:
-                raise ValueError(
-                    f"{self.op}: out has shape {out.shape}, not {result.shape}; only an empty one grows"
+            elif out.requires_grad:
+                raise RuntimeError(
+                    f"{self.op}: out requires grad, so it cannot take the new shape {result.shape}"
                 )
             else:
+                if out.size:
+                    message = (
+                        f"{self.op}: out is resized from {out.shape} to {result.shape}, apart from its views"
+                    )
+                    warnings.warn(message, stacklevel=3)
                 writes.rebind(out, result)
             result = out
         return result.requires_grad_() if self.options.get("requires_grad") else result
@@ -251,15 +257,16 @@ def _real_number(value: Any) -> int | float:
 
 def arange(
     start: Operand,
-    /,
     stop: Operand | None = None,
     step: Operand = 1,
     *,
+    end: Operand | None = None,
     dtype: DTypeLike | None = None,
     device: DeviceLike | None = None,
     **options: Unpack[Options],
 ) -> Array:
     """The values from `start` up to but without `stop`, `step` apart. One argument alone is `stop`."""
+    stop = either("arange", stop, end, None, "stop and end")
     request = Request("arange", dtype, device, options, _first_array(start, stop, step))
     if stop is None:
         start, stop = 0, start
@@ -276,8 +283,8 @@ def arange(
 
     exact = whole and not wanted._inexact
     if exact:
-        for end in (first, first + (count - 1) * stride) if count > 0 else ():
-            request.number(end, wanted)  # raises if it does not fit
+        for value in (first, first + (count - 1) * stride) if count > 0 else ():
+            request.number(value, wanted)  # raises if it does not fit
         # Arithmetic modulo 2**64 is right for every integer dtype, uint64 included.
         first, stride = ((int(number) + 2**63) % 2**64 - 2**63 for number in (first, stride))
     work = dtypes.int64 if exact else dtypes.float64
@@ -324,19 +331,26 @@ def _finish_spaced(request: Request, result: Array, start: Operand, stop: Operan
     return request.finish(converted(result if wanted._inexact else result.floor(), wanted, request.op))
 
 
+def _stop(op: str, stop: Operand | None, end: Operand | None) -> Operand:
+    if stop is None and end is None:
+        raise TypeError(f"{op}: stop is missing")
+    return either(op, stop, end, None, "stop and end")  # type: ignore[no-any-return]
+
+
 def linspace(
     start: Operand,
-    stop: Operand,
-    /,
+    stop: Operand | None = None,
     num: int | None = None,
     *,
     dtype: DTypeLike | None = None,
     device: DeviceLike | None = None,
     endpoint: bool = True,
+    end: Operand | None = None,
     steps: int | None = None,
     **options: Unpack[Options],
 ) -> Array:
     """`num` evenly spaced values from `start` to `stop`, which is the last of them if `endpoint`."""
+    stop = _stop("linspace", stop, end)
     request = Request("linspace", dtype, device, options, _first_array(start, stop))
     result = _spaced(request, start, stop, either("linspace", num, steps, None, "num and steps"), endpoint)
     return _finish_spaced(request, result, start, stop, dtype is not None or options.get("out") is not None)
@@ -344,18 +358,19 @@ def linspace(
 
 def logspace(
     start: Operand,
-    stop: Operand,
-    /,
+    stop: Operand | None = None,
     num: int | None = None,
     base: float = 10.0,
     *,
     dtype: DTypeLike | None = None,
     device: DeviceLike | None = None,
     endpoint: bool = True,
+    end: Operand | None = None,
     steps: int | None = None,
     **options: Unpack[Options],
 ) -> Array:
     """`base` to the power of each value of `linspace(start, stop, num)`."""
+    stop = _stop("logspace", stop, end)
     request = Request("logspace", dtype, device, options, _first_array(start, stop))
     count = either("logspace", num, steps, None, "num and steps")
     result = base ** _spaced(request, start, stop, 50 if count is None else count, endpoint)

@@ -54,6 +54,18 @@ def test_in_place_forms_write_through_views(device):
     assert x.tolist() == [[7, 1, 1], [0, 3, 3]]
 
 
+def test_creation_takes_pytorchs_keywords_and_resizes_out(device):
+    assert (
+        ax.arange(start=1, end=6, step=2).tolist()
+        == ax.linspace(start=1, end=5, steps=3).tolist()
+        == [1, 3, 5]
+    )
+    out = ax.tensor([7, 8, 9], device=device)
+    with pytest.warns(UserWarning, match="out is resized"):
+        assert ax.zeros((2, 1), out=out) is out
+    assert (out.tolist(), out.dtype, out.device) == ([[0], [0]], ax.int64, device)
+
+
 def test_casts_by_every_name():
     x = ax.asarray([1.5])
     results = [x.float(), x.type(ax.FloatTensor), x.type(ax.float32), x.type("torch.FloatTensor")]
