@@ -159,13 +159,17 @@ def _boxcox_by_power(x: Array, y: Array, out: Array) -> Array:
 boxcox = _special("boxcox", "x y", lambda x, y: power(x, y - 1), _boxcox_by_power)
 
 
+def _lower_sinc(j: Any, x: Any) -> Any:
+    return lower.sinc(j, x.astype(np.promote_types(x.dtype, np.float64))).astype(x.dtype)
+
+
 def _sinc_slope(x: Array, out: Array) -> Array:
     t = math.pi * x
     terms = [(-1) ** n * 2 * n * math.pi / math.factorial(2 * n + 1) for n in range(1, 8)]
     return choose(abs(t) < 0.5, t * polynomial(t * t, terms), (cos(t) - out) / x)
 
 
-sinc = _special("sinc", "x", _sinc_slope, numpy=_widened("sinc"), domain=COMPLEX)
+sinc = _special("sinc", "x", _sinc_slope, numpy=_widened("sinc"), xla=_lower_sinc, domain=COMPLEX)
 
 
 def _trigamma(x: Array) -> Array:

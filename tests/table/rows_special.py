@@ -4,7 +4,7 @@ import numpy as np
 import scipy.special
 
 import arrayx as ax
-from tests.table.row import FLOATING, REAL_FLOATING, Op
+from tests.table.row import COMPLEX, FLOATING, REAL_FLOATING, Op
 
 PAIRS = [[(2, 3), (3,)], [(), ()], [(0, 2), (1,)]]
 POSITIVE, UNIT = (0.2, 3), (0.05, 0.95)
@@ -23,7 +23,12 @@ def over_axes(f, x):
 
 
 ROWS = [
-    *(row(name, FLOATING, domain=(-2, 2)) for name in ("erf", "erfc", "ndtr", "log_ndtr", "sinc")),
+    *(row(name, domain=(-2, 2)) for name in ("erf", "erfc", "ndtr", "log_ndtr")),
+    *(
+        row(name, COMPLEX, domain=(-2, 2), variant="on_the_host")
+        for name in ("erf", "erfc", "ndtr", "log_ndtr")
+    ),
+    row("sinc", FLOATING, domain=(-2, 2)),
     *(row(name) for name in ("expit", "i0", "i0e", "i1", "i1e")),
     *(row(name, domain=UNIT) for name in ("erfinv", "ndtri", "logit")),
     *(row(name, domain=POSITIVE) for name in ("entr", "gamma", "gammaln", "psi")),
@@ -33,14 +38,14 @@ ROWS = [
     row("zeta", domain=(-3, 0.5), no_derivative="it raises", variant="riemann", ulps=256),
     row("betainc", domain=UNIT, call=lambda f, x: f(1.5, 2.25, x)),
     *(
-        row(name, domain=POSITIVE, call=lambda f, x: f(3.0, x), long_rules=True)
+        row(name, domain=POSITIVE, call=lambda f, x: f(3.0, x))
         for name in ("chdtr", "chdtrc")
     ),
     *(
-        row(name, domain=POSITIVE, call=lambda f, x: f(3.0, 5.0, x), long_rules=True)
+        row(name, domain=POSITIVE, call=lambda f, x: f(3.0, 5.0, x))
         for name in ("fdtr", "fdtrc")
     ),
-    row("stdtr", call=lambda f, x: f(3.0, x), long_rules=True),
+    row("stdtr", call=lambda f, x: f(3.0, x)),
     row("polygamma", domain=POSITIVE, call=lambda f, x: f(2, x)),
     row("multigammaln", domain=(1.2, 4), call=lambda f, x: f(x, 3)),
     *(row(name, shapes=[[(2, 3, 4)]], call=over_axes) for name in ("softmax", "log_softmax", "logsumexp")),

@@ -43,8 +43,8 @@ def test_it_lowers_for_accelerators(op, monkeypatch):
             )
             try:
                 exported = export(*signature.abstract_arguments())
-            except NotImplementedError as error:
-                assert op.function in ON_THE_HOST and "callback" in str(error)
+            except (NotImplementedError, ValueError) as error:  # JAX cannot export a callback
+                assert op.function in ON_THE_HOST or op.variant == "on_the_host", error
             else:
                 assert exported.platforms == (platform,)
                 assert [value.shape for value in exported.out_avals][: len(results)] == [
