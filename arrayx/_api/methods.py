@@ -47,7 +47,7 @@ def to(
     return recast(x, wanted, None if device is None else as_device(device, "to"), copy or None, "to")
 
 
-def to_device(x: Array, device: DeviceLike, /, *, stream: Any = None) -> Array:
+def to_device(x: Array, device: DeviceLike, /, stream: Any = None) -> Array:
     """This array on a device."""
     if stream is not None:
         raise ValueError("to_device: XLA chooses its own streams, so stream must be None")
