@@ -2,9 +2,9 @@
 
 # Each `name as name` is a public name.
 
+import typing as _typing
 from importlib import import_module as _import_module
 from math import e as e, inf as inf, nan as nan, pi as pi
-from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from arrayx import (
     autograd as autograd,
@@ -345,7 +345,7 @@ eq = equal
 half, double, long = float16, float64, int64
 
 # Training, files and meshes load on first use, which keeps `import arrayx` light.
-if _TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from arrayx import (
         cuda as cuda,
         data as data,

@@ -1,7 +1,5 @@
 """Logs for TensorBoard, written by tensorboardX."""
 
-from __future__ import annotations
-
 import os as _os
 import time as _time
 from typing import Any as _Any, Self as _Self

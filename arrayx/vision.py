@@ -1,7 +1,5 @@
 """Turning images into arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Callable as _Callable, Sequence as _Sequence
 from typing import Any as _Any
 

@@ -1,7 +1,5 @@
 """Ways to fill a parameter in place, outside autograd. Each returns its argument."""
 
-from __future__ import annotations
-
 import math as _math
 
 import arrayx as _ax

@@ -1,7 +1,5 @@
 """Limits on gradients."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable as _Iterable
 
 import arrayx as _ax

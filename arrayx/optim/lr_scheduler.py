@@ -1,7 +1,5 @@
 """Schedules of the learning rate. Call `step()` after the optimiser's, and outside a compiled function."""
 
-from __future__ import annotations
-
 import math as _math
 from collections.abc import Callable as _Callable, Mapping as _Mapping
 from typing import Any as _Any

@@ -49,8 +49,6 @@ class Op:
     reads_values: bool = False  # whether its shape depends on the data, which rules out meta and vmap
     ulps: float = 16  # the error allowed, in units of the largest result's precision
     variant: str = ""
-    # Whether its derivatives take seconds to compile. They are then compiled only under `pytest --device`.
-    long_rules: bool = False
 
     def __post_init__(self):
         self.reference = self.reference or getattr(np, self.function.__name__)

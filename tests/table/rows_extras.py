@@ -16,7 +16,6 @@ ROWS = [
     Op(ax.diag, dtypes=ANY, shapes=[[(3,)], [(2, 3)], [(0,)]], call=lambda f, x: (f(x), f(x, k=-1))),
     Op(
         ax.einsum,
-        long_rules=True,
         dtypes=ANY,
         shapes=[[(2, 3, 3), (3, 2), (1, 2)]],
         call=lambda f, x, y, z: (f("...ij,jk,...k->i...", x, y, z), f("bii->ib", x), f("ij,kl", y, z)),
@@ -45,7 +44,6 @@ ROWS = [
     ),
     Op(
         ax.convolve,
-        long_rules=True,
         dtypes=ANY,
         shapes=[[(5,), (2,)], [(3,), (6,)], [(4,), (4,)], [(), (2,)]],
         call=lambda f, x, y: [f(x, y, mode) for mode in ("full", "same", "valid")],

@@ -16,7 +16,7 @@ def over_axes(f, x):
 
 def row(function, call, shapes, dtypes=FLOATING):
     reference = getattr(np.fft, function.__name__)
-    return Op(function, reference, dtypes, [[shape] for shape in shapes], call, long_rules=True)
+    return Op(function, reference, dtypes, [[shape] for shape in shapes], call)
 
 
 ROWS = [

@@ -12,7 +12,7 @@ TALL, WIDE = [[(4, 2)], [(2, 3, 3)], [(3, 0)]], [[(2, 4)], [(0, 3)]]
 
 def row(function, shapes, reference=None, **fields):
     reference = reference or getattr(np.linalg, function.__name__)
-    return Op(function, reference, shapes=shapes, **{"ulps": 256, "long_rules": True, **fields})
+    return Op(function, reference, shapes=shapes, **{"ulps": 256, **fields})
 
 
 def regular(a, *others):

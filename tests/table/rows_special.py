@@ -37,14 +37,8 @@ ROWS = [
     *(row(name, domain=POSITIVE, call=lambda f, x: f(1.75, x)) for name in ("gammainc", "gammaincc", "zeta")),
     row("zeta", domain=(-3, 0.5), no_derivative="it raises", variant="riemann", ulps=256),
     row("betainc", domain=UNIT, call=lambda f, x: f(1.5, 2.25, x)),
-    *(
-        row(name, domain=POSITIVE, call=lambda f, x: f(3.0, x))
-        for name in ("chdtr", "chdtrc")
-    ),
-    *(
-        row(name, domain=POSITIVE, call=lambda f, x: f(3.0, 5.0, x))
-        for name in ("fdtr", "fdtrc")
-    ),
+    *(row(name, domain=POSITIVE, call=lambda f, x: f(3.0, x)) for name in ("chdtr", "chdtrc")),
+    *(row(name, domain=POSITIVE, call=lambda f, x: f(3.0, 5.0, x)) for name in ("fdtr", "fdtrc")),
     row("stdtr", call=lambda f, x: f(3.0, x)),
     row("polygamma", domain=POSITIVE, call=lambda f, x: f(2, x)),
     row("multigammaln", domain=(1.2, 4), call=lambda f, x: f(x, 3)),

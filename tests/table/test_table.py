@@ -1,6 +1,7 @@
 """The checks that every row of the table gets. Each gathers its results first, so that it compiles once."""
 
 import inspect
+import os
 
 import numpy as np
 import pytest
@@ -89,7 +90,7 @@ def inner(left, right):
     return sum(ax.sum(ax.real(ax.conj(a) * b)) for a, b in zip(left, right, strict=True))
 
 
-def derivative_claims(op, dtype, device):
+def derivative_claims(op, dtype, device, first_only):
     """Pairs of a derivative that arrayx computes on `device`, and what finite differences on cpu give."""
     rng = np.random.default_rng(1)
     point = op.operands(dtype)
@@ -121,6 +122,8 @@ def derivative_claims(op, dtype, device):
         )
         return float(ahead - behind) / (2 * STEP)
 
+    if first_only:
+        return {"grad": (slope(on(device, x)), difference(loss, u))}
     first, second = difference(loss, u), difference(slope, v)
     here, along = on(device, x), on(device, v)
     leaves = [a.requires_grad_() for a in on(device, x)]
@@ -136,15 +139,15 @@ def derivative_claims(op, dtype, device):
 
 
 @rows(DIFFERENTIABLE)
-def test_derivatives_match_finite_differences(op, kernel_device, monkeypatch, pytestconfig):
-    if op.long_rules and not pytestconfig.getoption("--device"):
-        monkeypatch.setenv("ARRAYX_COMPILE", "never")
+def test_derivatives_match_finite_differences(op, device, pytestconfig):
     dtypes = [dtype for dtype in ("float64", "complex128") if dtype in op.dtypes]
     assert dtypes, "a row without a double-precision dtype must say why it has no derivative"
+    # Compiling every claim takes seconds for each row, so that is left to `pytest --device xla`.
+    brief = os.environ["ARRAYX_COMPILE"] == "always" and not pytestconfig.getoption("--device")
     claims = {
         (dtype, name): claim
-        for dtype in dtypes
-        for name, claim in derivative_claims(op, dtype, kernel_device).items()
+        for dtype in dtypes[: 1 if brief else 2]
+        for name, claim in derivative_claims(op, dtype, device, brief).items()
     }
     ax.sync(*(computed for computed, _ in claims.values()))
     for name, (computed, estimated) in claims.items():

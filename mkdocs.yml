@@ -1,0 +1,27 @@
+site_name: arrayx
+nav:
+  - index.md
+  - tutorial.md
+  - Concepts: [devices.md, views.md, gradients.md, derivatives.md, transforms.md]
+  - Uses: [scikit-learn.md, scipy.md, training.md, scaling.md]
+  - Coming from: [from-numpy-and-jax.md, from-pytorch.md]
+  - Evidence: [performance.md, conformance.md, guarantees.md]
+  - reference.md
+  - architecture.md
+theme:
+  name: readthedocs
+  highlightjs: false
+markdown_extensions: [tables]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            separate_signature: false
+            members_order: alphabetical
+            filters: ["!^_"]

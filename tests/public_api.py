@@ -1,0 +1,70 @@
+"""The public names and signatures. `python -m tests.public_api` writes them to `public_api.txt`."""
+
+import inspect
+import pkgutil
+from importlib import import_module
+from pathlib import Path
+
+import arrayx
+
+LIST = Path(__file__).with_suffix(".txt")
+
+
+def modules():
+    names = [found.name for found in pkgutil.walk_packages(arrayx.__path__, "arrayx.")]
+    return [arrayx, *(import_module(name) for name in names if "._" not in name)]
+
+
+def _is_ours(value):
+    return getattr(value, "__module__", "").startswith("arrayx")
+
+
+def _members(cls):
+    """What a class of ours has beyond its public bases, operators included."""
+    exported = [
+        base for base in cls.__mro__[1:] if base.__name__ in ("Array", "Module", "Optimizer", "Device")
+    ]
+    bases = [
+        base for base in cls.__mro__ if _is_ours(base) and not any(issubclass(e, base) for e in exported)
+    ]
+    names = {name for base in bases for name in vars(base)}
+    for name in sorted(names):
+        value = inspect.getattr_static(cls, name)
+        special = name.endswith("__") and inspect.isfunction(value) and name not in ("__init__", "__new__")
+        if special or not name.startswith("_"):
+            yield name, value if isinstance(value, property) else getattr(cls, name)
+
+
+def public():
+    """Every public name with its value."""
+    for module in modules():
+        for name in dir(module):
+            if name.startswith("_"):
+                continue
+            value = getattr(module, name)
+            yield f"{module.__name__}.{name}", value
+            if inspect.isclass(value) and _is_ours(value) and (value.__name__ == name or name == "device"):
+                yield from ((f"{module.__name__}.{name}.{member}", item) for member, item in _members(value))
+
+
+class _Shown(str):
+    __repr__ = str.__str__
+
+
+def _signature(value):
+    if not callable(value) or not _is_ours(value):
+        return ""
+    signature = inspect.signature(value)
+    parameters = [
+        p.replace(annotation=p.empty, default=_Shown("...") if " at 0x" in repr(p.default) else p.default)
+        for p in signature.parameters.values()
+    ]
+    return str(signature.replace(parameters=parameters, return_annotation=signature.empty))
+
+
+def lines():
+    return sorted({f"{name}{_signature(value)}" for name, value in public()})
+
+
+if __name__ == "__main__":
+    LIST.write_text("".join(f"{line}\n" for line in lines()))

@@ -1,0 +1,58 @@
+"""The README's and the manual's snippets, and the examples that no other test runs."""
+
+import os
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import arrayx as ax
+
+ROOT = Path(__file__).parents[1]
+
+
+def snippets(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if snippets(page)]
+
+
+def output_of(*arguments, cwd):
+    """A script's output as a user would get it: in a new process, without the tests' switch for SciPy."""
+    env = {name: value for name, value in os.environ.items() if name != "SCIPY_ARRAY_API"}
+    env["PYTHONPATH"] = str(Path(ax.__file__).parents[1])
+    done = subprocess.run([sys.executable, *arguments], cwd=cwd, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=[page.name for page in PAGES])
+def test_snippets_run(page, tmp_path):
+    (tmp_path / "snippets.py").write_text("\n".join(snippets(page)))
+    output_of("snippets.py", cwd=tmp_path)
+
+
+def test_the_main_job(tmp_path):
+    output = output_of(ROOT / "docs/examples/quickstart.py", cwd=tmp_path)
+    on_numpy, on_arrayx = map(float, re.findall(r"accuracy ([\d.]+)", output))
+    assert on_arrayx == on_numpy > 0.9 and f"an Array on {ax.device('xla')}" in output
+    assert float(re.search(r"finite differences: (\S+)", output)[1]) < 1e-8
+
+
+def test_the_data_parallel_example_learns():
+    losses = runpy.run_path(str(ROOT / "docs/examples/data_parallel.py"))["train"](rows=256, steps=20)
+    assert losses[-1] < losses[0] / 2
+
+
+def test_the_report_names_versions_devices_and_settings(tmp_path):
+    output = output_of("-m", "arrayx", cwd=tmp_path)
+    assert all(part in output for part in (ax.__version__, "jaxlib", str(ax.device("xla")), "ARRAYX_COMPILE"))
+
+
+def test_ci_runs_the_readme_s_test_command():
+    (command,) = re.findall(r"^python3 .*pytest.*$", (ROOT / "README.md").read_text(), re.MULTILINE)
+    assert command in (ROOT / ".ci/run").read_text()
