@@ -11,6 +11,7 @@ from arrayx._api.conversion import from_data
 from arrayx._api.export import values
 from arrayx._api.operands import as_array, as_arrays, either
 from arrayx._base import dtypes, keys
+from arrayx._base.devices import CPU
 from arrayx._base.shapes import (
     Axes,
     Shape,
@@ -211,11 +212,16 @@ def roll(
     out = x
     for places, k in zip(shifts * len(axes) if len(shifts) == 1 else shifts, axes * len(shifts)):
         size = x.shape[k]
-        if size:
-            # A window on the doubled axis, so that the shift is not part of the program's structure.
-            start = -places % size
-            out = slicing.slice_along(layout.concat(out, out, axis=k), k, slice(start, start + size))
-    return layout.copy(out)
+        start = -places % size if size else 0
+        if start and (x.device is CPU or abs(places) <= 2):
+            out = layout.concat(
+                *[slicing.slice_along(out, k, s) for s in (slice(start, None), slice(start))], axis=k
+            )
+        elif size and abs(places) > 2:
+            # A window on the doubled axis, so that a shift that varies is not part of the program's structure.
+            window = slicing.slice_along(layout.concat(out, out, axis=k), k, slice(start, start + size))
+            out = layout.copy(window)
+    return layout.copy(x) if out is x else out
 
 
 def _repeated(x: Array, inner: Sequence[int], outer: Sequence[int]) -> Array:

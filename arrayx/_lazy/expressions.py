@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from arrayx._base.primitive import Params
 from arrayx._base.runtime import load_jax
+from arrayx._lazy.graph import Op
 
 
 class Expression:
@@ -15,14 +17,21 @@ class Expression:
     applying the function to those, keeps everything in one pass.
     """
 
-    __slots__ = ("value", "size", "counts", "_function", "_operands")
+    __slots__ = ("value", "size", "origin", "_function", "_operands")
 
     def __init__(
         self, value: Any, function: Callable[..., Any] | None = None, operands: Sequence[Expression] = ()
     ) -> None:
         self.value, self._function, self._operands = value, function, operands
-        self.counts = False  # whether the elements are known to be 0, 1, 2, ...
+        # The operation that made it and its operands, for lowerings that do better on a pair of operations.
+        self.origin: tuple[Op, Sequence[Expression]] | None = None
         self.size: int = 0 if function is None else 1 + sum(operand.size for operand in operands)
+
+    def made_by(self, name: str) -> tuple[Params, Sequence[Expression]] | None:
+        """The parameters and operands of the primitive of this name, if that made the value."""
+        if self.origin is None or self.origin[0].prim.name != name:
+            return None
+        return self.origin[0].params, self.origin[1]
 
     @staticmethod
     def of(function: Callable[..., Any], *operands: Expression) -> Expression:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import weakref
 from collections.abc import Iterable
@@ -16,6 +17,18 @@ from arrayx._base.shapes import Shape, Spec, check_rank
 
 # What the interpreter spends on one node before its kernel does any work, in nanoseconds.
 NODE_OVERHEAD = 2000.0
+_ROW_OVERHEAD = 12.0
+
+
+def _row_work(prim: Record, params: Params, operands: tuple[Spec, ...], result: Spec) -> float:
+    """What NumPy spends on starting its inner loop, where it cannot treat its operands as one long row."""
+    if prim.elementwise and len({operand.shape for operand in operands if operand.size > 1}) > 1:
+        shape = result.shape
+    elif "axes" in params and len(params["axes"]) < len(operands[0].shape):
+        shape = operands[0].shape
+    else:
+        return 0.0
+    return _ROW_OVERHEAD * math.prod(shape[:-1])
 
 
 class Op:
@@ -47,7 +60,9 @@ class Op:
         self.nbytes: int = sum(result.nbytes for result in results)
         self.is_view = prim.view is not None
         touched = max([self.nbytes, *(spec.nbytes for spec in operand_specs if isinstance(spec, Spec))])
-        self.cost = NODE_OVERHEAD + (0 if self.is_view else prim.cost * touched / 4)
+        elements = max(touched / 4, results[0].size / 2)  # narrow dtypes are not faster in proportion
+        work = prim.cost * elements + _row_work(prim, params, operand_specs, results[0])
+        self.cost = NODE_OVERHEAD + (0 if self.is_view else work)
         large_operand = any(isinstance(spec, Spec) and spec.nbytes >= LARGE for spec in operand_specs)
         self.rewrite = prim.rewrite if large_operand else None
         # A program reads a large view through its source, where it would have to copy NumPy's strided array.

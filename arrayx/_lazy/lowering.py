@@ -91,7 +91,7 @@ class Lowering:
         prim = op.prim
         if not prim.elementwise or effects != (len(self.checks), self._callbacks):
             result = Expression(value)
-            result.counts = prim.name == "iota" or (prim.name == "reshape" and operands[0].counts)
+            result.origin = op, operands
             return result
         if "shape" in op.params:
             return Expression.spread(value, operands[0])

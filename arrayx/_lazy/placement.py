@@ -20,7 +20,9 @@ _COMPILE, _PER_SMALL_NODE, _PER_FUSED_NODE, _PER_LOOP = 40e6, 1.5e6, 3e6, 30e6
 
 # A graph that has come again will probably come many more times, so it has to earn only a part of its price.
 _SHARE_IF_REPEATED = 0.2
-# All compiling is paid for out of the work done so far, which keeps a first call within about twice NumPy's time.
+# One that saves this share of its price in each run is compiled for its third, whatever the credit.
+_SHARE_IF_HEAVY = 1 / 48
+# Other compiling is paid for out of the work done so far, which keeps a first call within about twice NumPy's time.
 _FIRST_CREDIT, _MAX_CREDIT = 80e6, 5e9
 _credit = _FIRST_CREDIT
 
@@ -32,7 +34,7 @@ def worth_a_program(work: float, nodes: int) -> bool:
 
 def earn(work: float) -> None:
     global _credit
-    _credit = min(_credit + work, _MAX_CREDIT)
+    _credit = min(max(_credit + work, 0), _MAX_CREDIT)
 
 
 def _price(op: Op) -> float:
@@ -55,6 +57,8 @@ class Candidate:
 
     def pays(self, coming_work: float = 0.0) -> bool:
         """Whether the next run should be compiled."""
+        if self.runs >= 2 and self.saving >= self.price * _SHARE_IF_HEAVY:
+            return True
         due = self.price * (_SHARE_IF_REPEATED if self.runs else 1)
         return (self.runs + 1) * self.saving >= due and _credit + coming_work >= self.price / 2
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from arrayx._base import dtypes
+from arrayx._base.memory import LARGE
 from arrayx._base.primitive import Forward
 from arrayx._base.shapes import Shape, Spec, with_size
 from arrayx._core.array import Array
@@ -42,6 +43,10 @@ def resized(x: Array, axis: int, size: int) -> Array:
 
 
 def _lower_fft(j: Any, x: Any, axes: tuple[int, ...], inverse: bool, norm: str) -> Any:
+    if not inverse and len(axes) < 3 and (made := j.operands[0].made_by("rfft")):
+        params, (signal,) = made
+        if params["norm"] == norm and params["axis"] not in axes:  # one transform spares two transpositions
+            return j.np.fft.rfftn(signal.value, axes=(*axes, params["axis"]), norm=norm)
     for start in range(0, len(axes), 3):  # XLA takes three axes at a time
         x = (j.np.fft.ifftn if inverse else j.np.fft.fftn)(x, axes=axes[start : start + 3], norm=norm)
     return x
@@ -94,5 +99,5 @@ irfft = _transform(
     numpy=lambda x, axis, n, norm: np.fft.irfft(x, n, axis, norm),
     xla=_lower_irfft,
     vjp=(_irfft_vjp,),
-    prefers_numpy=True,  # XLA's is no faster on the host, and rounds differently
+    prefers_numpy=lambda x, **params: x.nbytes < 8 * LARGE,  # XLA's gains by threads, and rounds differently
 )

@@ -82,7 +82,10 @@ def _by_rows(j: Any, x: Any, indices: Sequence[Any], axis: int) -> list[Any]:
     """The other indices, if the first gives each row of `x` its own number. Told so, a mesh moves no rows."""
     shape = index_shape(indices)
     own = (len(x), *(1,) * (len(shape) - 1))
-    if j.mesh is None or axis or not j.operands[-len(indices)].counts or indices[0].shape != own:
+    first = j.operands[-len(indices)]
+    while reshaped := first.made_by("reshape"):
+        first = reshaped[1][0]
+    if j.mesh is None or axis or not first.made_by("iota") or indices[0].shape != own:
         return []
     return [j.np.broadcast_to(index, shape) for index in indices[1:]] if shape[0] == len(x) else []
 

@@ -20,9 +20,15 @@ from arrayx._prims.ranges import positions
 
 
 def matrix_primitive(
-    name: str, *, spec: Function, numpy: Function, xla: Function, **fields: Any
+    name: str, *, spec: Function, numpy: Function, xla: Function, single: bool = False, **fields: Any
 ) -> Primitive:
-    """A primitive that LAPACK computes, on the host for XLA as for NumPy."""
+    """A primitive that LAPACK computes, on the host for XLA as for NumPy.
+
+    With `single`, XLA factors large single-precision matrices in that precision, two to four times faster.
+    """
+
+    def stays_single(x: Any) -> bool:
+        return single and x.dtype.name in ("float32", "complex64") and min(x.shape[-2:]) >= 128
 
     def lower(j: Any, *operands: Any, **params: Any) -> Any:
         results: Any
@@ -30,7 +36,10 @@ def matrix_primitive(
             results = numpy(*[np.zeros(x.shape, x.dtype) for x in operands], **params)
         else:
             # NumPy factors in double precision. Doing the same makes the host's devices fail on the same input.
-            wide = [x.astype(np.promote_types(x.dtype, np.float64)) if j.host else x for x in operands]
+            wide = [
+                x.astype(np.promote_types(x.dtype, np.float64)) if j.host and not stays_single(x) else x
+                for x in operands
+            ]
             with j.jax.default_matmul_precision("highest"):
                 results = xla(j, *wide, **params)
             if results is NotImplemented:
@@ -41,7 +50,8 @@ def matrix_primitive(
         return [j.np.asarray(result, part.dtype._numpy) for result, part in zip(results, specs)]
 
     fields = {"batch": layout.batch_by_broadcasting(lambda: prim), "cost": 30.0, **fields}
-    prim: Primitive = Primitive(name, spec=spec, numpy=numpy, xla=lower, prefers_numpy=True, **fields)
+    fields["prefers_numpy"] = lambda x, *others, **params: not stays_single(x)
+    prim: Primitive = Primitive(name, spec=spec, numpy=numpy, xla=lower, **fields)
     return prim
 
 

@@ -87,3 +87,26 @@ def _with_rest(j: Any, name: str, total: Any, x: Expression, axis: int, rest: in
         return total
     tail = x.part(axis, x.value.shape[axis] - rest, rest).value
     return getattr(j.np, _PAIRWISE[name])(total, _plain(j, name, tail, axis))
+
+
+def position(j: Any, name: str, x: Expression, axis: int) -> Any:
+    """`argmax` or `argmin`. Down the columns, two passes over whole rows beat XLA's one."""
+    shape = x.value.shape
+    if (
+        not j.host
+        or j.mesh is not None
+        or x.value.size < _SMALL
+        or math.prod(shape[axis + 1 :]) <= _SHORT_AXIS
+    ):
+        return getattr(j.np, name)(x.value, axis)
+    # Stored, since computing it twice may round differently.
+    x = Expression(j.lax.optimization_barrier(x.value))
+    extreme = j.np.expand_dims(_along(j, name.removeprefix("arg"), x, axis), axis)
+    places = j.np.arange(shape[axis], dtype="int32" if shape[axis] < 2**31 else "int64")
+    attained = Expression.of(
+        lambda x, extreme, place: j.np.where((x == extreme) | (x != x), place, shape[axis]),
+        x,
+        Expression(extreme),
+        Expression(places.reshape(-1, *(1,) * (len(shape) - axis - 1))),
+    )
+    return _along(j, "min", attained, axis).astype("int64")

@@ -20,7 +20,7 @@ from arrayx._prims import rewrites
 from arrayx._prims.arithmetic import as_weights
 from arrayx._prims.layout import batch_by_shifting, broadcast, concat, inverse, permute, reshape, uniform
 from arrayx._prims.logic import choose, isnan
-from arrayx._prims.reduction_lowerings import reduced
+from arrayx._prims.reduction_lowerings import position, reduced
 from arrayx._prims.slicing import reverse, select, slice_along
 
 Axes = tuple[int, ...]
@@ -110,7 +110,7 @@ def _position(name: str) -> Primitive:
         result=lambda dtype: dtypes.int64,
         identity=False,
         numpy=lambda x, axes: getattr(x, name)(axes[0]),
-        xla=lambda j, x, axes: getattr(j.np, name)(x, axes[0]),
+        xla=lambda j, x, axes: position(j, name, j.operands[0], axes[0]),
     )
 
 

@@ -19,7 +19,7 @@ from arrayx._prims.layout import all_batched, batch_by_shifting
 argsort: Primitive = Primitive(
     "argsort",
     spec=lambda x, axis, stable: Spec(x.shape, dtypes.int64),
-    numpy=lambda x, axis, stable: np.argsort(_comparable(x), axis, stable=stable),
+    numpy=lambda x, axis, stable: _argsort(_comparable(x), axis, stable),
     xla=lambda j, x, axis, stable: j.np.argsort(x, axis, stable=True).astype(np.int64),
     batch=batch_by_shifting(lambda: argsort),
     cost=20.0,
@@ -30,6 +30,30 @@ argsort: Primitive = Primitive(
 def _comparable(x: NDArray) -> NDArray:
     # NumPy's generic sort, which bfloat16 gets, does not order NaN.
     return x.astype(np.float32) if x.dtype == dtypes.bfloat16._numpy else x
+
+
+def _argsort(x: NDArray, axis: int, stable: bool) -> NDArray:
+    """NumPy vectorises only its unstable sorts, which are several times faster, so this gets by with those."""
+    length = x.shape[axis]
+    if x.size < 4096 or length < 64 or x.dtype.kind not in "iuf" or x.itemsize < 4 or length >= 2**31:
+        return np.argsort(x, axis, stable=stable)
+    if x.itemsize == 8:
+        order = np.argsort(x, axis)
+        if stable:
+            ranked = np.moveaxis(np.take_along_axis(x, order, axis), axis, 0)
+            if not (ranked[:-1] < ranked[1:]).all():  # ties, or NaN
+                return np.argsort(x, axis, stable=True)
+        return order
+    # Each element as an integer that sorts as it does, with its position in the low bits.
+    if x.dtype.kind == "f":
+        bits = np.where(np.isnan(x), np.float32(np.nan), x + np.float32(0)).view(np.int32)
+        x = bits ^ ((bits >> 31) & 0x7FFFFFFF)
+    keys = x.astype(np.int64)
+    keys <<= 31
+    keys |= np.arange(length).reshape(-1, *(1,) * (x.ndim - axis - 1))
+    keys.sort(axis)
+    keys &= 2**31 - 1
+    return keys
 
 
 def _unsort(g: Array, x: Array, axis: int) -> AddInto:

@@ -150,6 +150,7 @@ def _real_values(x: Spec) -> Spec:
 # Both read the lower triangle.
 eigh: Primitive = matrix_primitive(
     "eigh",
+    single=True,
     results=2,
     spec=lambda x: (_real_values(x), x),
     numpy=lambda x: tuple(_eigh(x, True)),
@@ -159,6 +160,7 @@ eigh: Primitive = matrix_primitive(
 
 eigvalsh = matrix_primitive(
     "eigvalsh",
+    single=True,
     spec=_real_values,
     numpy=lambda x: _eigh(x, False),
     xla=lambda j, x: _lower_eigh(j, x, False),
@@ -291,6 +293,7 @@ def _svd(x: NDArray, full: bool) -> tuple[NDArray, ...]:
 
 svd: Primitive = matrix_primitive(
     "svd",
+    single=True,
     results=3,
     spec=_svd_spec,
     numpy=_svd,

@@ -77,3 +77,37 @@ def test_singular_values_of_a_large_single_precision_matrix(device):
     x, expected = ax.asarray(data, device=device), np.linalg.svdvals(data)
     np.testing.assert_allclose(ax.linalg.svdvals(x), expected, atol=2e-7 * expected[0], strict=True)
     assert ax.linalg.matrix_rank(x).item() == 100
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.uint32, np.float64])
+@pytest.mark.parametrize("tied", [False, True])
+def test_large_stable_argsort(dtype, tied):
+    data = np.random.default_rng(0).normal(size=(70, 90)) * (3 if tied else 1e9)
+    data = np.round(data).astype(np.int64).astype(dtype)
+    if tied and data.dtype.kind == "f":
+        data[::9, :6] = [-0.0, math.nan, 0.0, -math.nan, math.inf, -math.inf]
+    for axis in (0, 1):
+        np.testing.assert_array_equal(
+            ax.argsort(ax.asarray(data), axis=axis), np.argsort(data, axis, stable=True)
+        )
+
+
+def test_positions_of_extremes_down_columns(compiled):
+    data = np.random.default_rng(0).integers(0, 50, (3, 333, 20)).astype(np.float32)
+    data[1, [7, 200], 3] = math.nan
+    x = ax.asarray(data, device=compiled)
+    results = ax.stack([ax.argmax(x, axis=1), ax.argmin(x, axis=1)])
+    np.testing.assert_array_equal(results, [data.argmax(1), data.argmin(1)])
+
+
+def test_large_single_precision_factorisations_and_transforms(compiled):
+    data = np.random.default_rng(0).normal(size=(130, 130)).astype(np.float32)
+    x = ax.asarray(data, device=compiled)
+    (q, r), (u, s, vh), (w, v) = ax.linalg.qr(x), ax.linalg.svd(x), ax.linalg.eigh(x + x.T)
+    rebuilt = [
+        q @ r,
+        u * s @ vh,
+        v * w @ v.T - x.T,
+        ax.fft.irfftn(ax.fft.rfftn(x, norm="ortho"), norm="ortho"),
+    ]
+    np.testing.assert_allclose(ax.stack(rebuilt), np.stack([data] * 4), atol=1e-4, strict=True)
