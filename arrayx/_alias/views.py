@@ -143,7 +143,7 @@ def reinterprets(memory: NDArray, itemsize: int) -> bool:
 def can_view_as(x: Array, shape: Shape) -> bool:
     """Whether `x` can take a shape of the same size without a copy. The answer is the same on every device."""
     if type(x._data) is not np.ndarray:
-        steps = () if x._alias is None else x._alias.steps
-        if all(step.prim is layout.reshape for step in steps):
+        steps = x._alias and x._alias.steps
+        if not steps or all(step.prim is layout.reshape for step in steps):
             return True
     return _reshapes(memory_layout(x), shape)

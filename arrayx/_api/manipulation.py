@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from arrayx._alias.views import can_view_as, is_plain, link, view
@@ -33,9 +34,13 @@ from arrayx._prims.ranges import iota
 
 def resolved_shape(x: Array, shape: Any, op: str) -> Shape:
     """A new shape for `x`, with its -1 worked out."""
-    sizes = as_ints(shape, op, "each size in the shape")
+    return _resolved(x._data.shape, as_ints(shape, op, "each size in the shape"), op)
+
+
+@lru_cache(maxsize=1024)
+def _resolved(old: Shape, sizes: Shape, op: str) -> Shape:
     check_rank(len(sizes), op)
-    size, known = x.size, math.prod(sizes)
+    size, known = math.prod(old), math.prod(sizes)
     if sizes and min(sizes) < 0:
         if sorted(sizes)[:2].count(-1) != 1 or min(sizes) < -1:
             raise ValueError(f"{op}: shape {sizes} may have one -1, and no other negative size")
@@ -43,7 +48,7 @@ def resolved_shape(x: Array, shape: Any, op: str) -> Shape:
             return with_size(sizes, sizes.index(-1), size // -known)
     elif known == size:
         return sizes
-    raise ValueError(f"{op}: cannot reshape {x.shape}, which has {size} elements, into {sizes}")
+    raise ValueError(f"{op}: cannot reshape {old}, which has {size} elements, into {sizes}")
 
 
 def reshape(x: Array, /, shape: int | Sequence[int], *, copy: bool | None = None) -> Array:

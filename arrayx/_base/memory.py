@@ -94,10 +94,10 @@ def holds_alone(holder: Any) -> bool:
         return False
     array = holder.value
     flags = array.flags
-    if not (flags.writeable and flags.c_contiguous):
+    if not flags.carray:
         return False
     if array.base is None:
-        return bool(flags.owndata)
+        return flags.owndata  # type: ignore[no-any-return]
     with _recycling:
         sole = _SOLE_BASE + (id(array.base) in _recent)
         return type(array.base) is np.ndarray and array.base.flags.owndata and _base_references(array) == sole

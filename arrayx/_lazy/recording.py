@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from arrayx._base.devices import Device
@@ -23,18 +24,30 @@ _recorded: list[weakref.ref[Node]] = []
 _prune_at = 1024
 
 
+@lru_cache(maxsize=8192)
+def _call(prim: Record, params: tuple[tuple[str, Any], ...], *specs: Spec) -> tuple[Op, tuple[int, ...]]:
+    if prim.runtime is None:
+        return intern_op(prim, params, *specs), ()
+    static, starts = prim.runtime(*specs, **dict(params))
+    return intern_op(prim, tuple(static.items()), *specs), starts
+
+
 def op_for(prim: Record, specs: Sequence[Spec], params: Params) -> tuple[Op, tuple[int, ...]]:
     """The interned operation, and its run-time integers. Raises if the operands do not fit."""
-    if prim.runtime is None:
-        return intern_op(prim, tuple(params.items()) if params else (), *specs), ()
-    static, starts = prim.runtime(*specs, **params)
-    return intern_op(prim, tuple(static.items()), *specs), starts
+    return _call(prim, tuple(params.items()), *specs)
 
 
 def make_node(prim: Record, args: Sequence[Node], params: Params, device: Device, kind: type[Node]) -> Any:
     """The pending node of one operation; a list of them for a primitive with several results."""
     node = kind()
-    op, node.starts = op_for(prim, [arg.spec for arg in args], params)
+    items = tuple(params.items()) if params else ()
+    # Spelt out for one and two operands: this is most of what an operation on small arrays costs.
+    if len(args) == 2:
+        op, node.starts = _call(prim, items, args[0].spec, args[1].spec)
+    elif len(args) == 1:
+        op, node.starts = _call(prim, items, args[0].spec)
+    else:
+        op, node.starts = _call(prim, items, *[arg.spec for arg in args])
     node.op, node.params, node.args, node.device = op, params, tuple(args), device
     node.value = node.buffer = node.error = None
     node.spec = spec = op.spec
@@ -49,45 +62,26 @@ def make_node(prim: Record, args: Sequence[Node], params: Params, device: Device
 
 def record(prim: Record, args: Sequence[Node], params: Params, device: Device) -> Any:
     """Add one operation to the pending graph."""
-    count = len(args)
-    if prim.runtime is None and count < 3:
-        # The commonest case, spelt out: it is most of what an operation on small arrays costs.
-        first, last = args[0], args[-1]
-        items = tuple(params.items()) if params else ()
-        op = (
-            intern_op(prim, items, first.spec)
-            if count == 1
-            else intern_op(prim, items, first.spec, last.spec)
-        )
-        load = (first.load if first.load > last.load else last.load) + _STEP
-        if op.light and load <= MAX_BYTES_HELD and len(_recorded) <= _prune_at:
-            node = Node()
-            node.op, node.params, node.args, node.device = op, params, tuple(args), device
-            node.value = node.buffer = node.error = None
-            node.spec, node.starts, node.load = op.spec, (), load
-            node.shape, node.dtype = op.spec
-            _recorded.append(weakref.ref(node))
-            return node
-
     result = make_node(prim, args, params, device, Node)
-    nodes = result if type(result) is list else (result,)
-    if (rewrite := nodes[0].op.rewrite) is not None and (better := rewrite(prim, args, params)) is not None:
-        return better
     heaviest = args[0]
     for arg in args:
         if arg.load > heaviest.load:
             heaviest = arg
-    held = (
-        0
-        if count < 8 and type(result) is not list and result.op.light
-        else sum([_bytes_held(arg) for arg in args if arg is not heaviest])
-    )
-    load = heaviest.load + max(_STEP, held)
-    for node in nodes:
-        node.load = load
-        _recorded.append(weakref.ref(node))
+    if type(result) is not list and result.op.light:
+        result.load = load = heaviest.load + _STEP
+        _recorded.append(weakref.ref(result))
+    else:
+        nodes = result if type(result) is list else (result,)
+        if (rewrite := nodes[0].op.rewrite) is not None and (
+            better := rewrite(prim, args, params)
+        ) is not None:
+            return better
+        load = heaviest.load + max(_STEP, sum([_bytes_held(arg) for arg in args if arg is not heaviest]))
+        for node in nodes:
+            node.load = load
+            _recorded.append(weakref.ref(node))
     if load > MAX_BYTES_HELD:
-        _relieve(nodes)
+        _relieve(result if type(result) is list else (result,))
     if len(_recorded) > _prune_at:
         _prune()
     return result
