@@ -47,7 +47,7 @@ def test_leaving_the_namespace_never_gives_a_partial_gradient(name, place):
         "stats.variation",
         "stats.tmean",
         "stats.entropy",
-        "stats.quantile",
+        "stats.kurtosis",
         "fft.rfft",
         "signal.fftconvolve",
         "Rotation.as_euler",
