@@ -69,10 +69,11 @@ def test_twenty_steps_match_the_formulas(name, settings, device):
 
 @every_optimizer
 @pytest.mark.parametrize("start", [START, [[1 + 0.05j], [0.5j], [2.0]]], ids=["real", "complex"])
-def test_twenty_steps_match_pytorch(name, settings, start, kernel_device):
+@pytest.mark.parametrize("place", ["cpu", "xla"])
+def test_twenty_steps_match_pytorch(name, settings, start, place):
     torch = pytest.importorskip("torch")
     expected = Run(torch, name, settings, start=start).run(range(20))
-    close(Run(ax, name, settings, kernel_device, start).run(range(20)), expected)
+    close(Run(ax, name, settings, place, start).run(range(20)), expected)
 
 
 @every_optimizer
