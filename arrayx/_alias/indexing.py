@@ -14,7 +14,7 @@ from arrayx._base import dtypes, keys
 from arrayx._base.devices import CPU
 from arrayx._base.errors import quiet
 from arrayx._base.keys import Key
-from arrayx._base.shapes import Shape, check_broadcasts_to
+from arrayx._base.shapes import Shape, check_broadcasts_to, leaf_types
 from arrayx._core.array import Array, Step, alias_of, wrap
 from arrayx._core.dispatch import live
 from arrayx._core.payloads import from_host, raise_now, to_host
@@ -48,7 +48,9 @@ def _as_item(item: Any) -> Any:
     if item is None or item is Ellipsis or type(item) in (int, slice):
         return item
     if not isinstance(item, Array):
-        if isinstance(item, list | tuple) and any(isinstance(part, Array) for part in item):
+        if isinstance(item, list | tuple) and any(
+            issubclass(kind, Array) for kind in leaf_types(item, "index")
+        ):
             item = [part.tolist() if isinstance(part, Array) else part for part in item]
         elif not isinstance(item, bool | np.bool_ | np.ndarray) and hasattr(item, "__index__"):
             if not getattr(item, "ndim", 0):

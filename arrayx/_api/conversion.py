@@ -13,7 +13,7 @@ from arrayx._base.devices import CPU, Device, DeviceLike, as_device
 from arrayx._base.dtypes import DType, DTypeLike, as_dtype
 from arrayx._base.errors import quiet
 from arrayx._base.memory import NDArray
-from arrayx._base.shapes import MAX_DIMS
+from arrayx._base.shapes import leaf_types
 from arrayx._core.array import Array, wrap
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import live, transfer
@@ -47,17 +47,6 @@ def recast(x: Array, dtype: DType | None, device: Device | None, copy: bool | No
     if out is not x and device is not None:
         out._committed = True
     return out
-
-
-def _leaf_types(nested: Any, op: str, depth: int = 1) -> set[type]:
-    if depth > MAX_DIMS:
-        raise ValueError(f"{op}: the lists are nested more than {MAX_DIMS} deep, or one contains itself")
-    kinds = set(map(type, nested))
-    containers = {kind for kind in kinds if issubclass(kind, list | tuple)}
-    if containers:
-        for item in {id(item): item for item in nested if type(item) in containers}.values():
-            kinds |= _leaf_types(item, op, depth + 1)
-    return kinds - containers
 
 
 def _leaves(nested: Any) -> list[Any]:
@@ -120,7 +109,7 @@ def from_data(
     literal = isinstance(obj, list | tuple | range | int | float | complex | np.generic)
     if literal and copy is False:
         raise _needs_copy(op, f"a {type(obj).__name__}")
-    kinds = _leaf_types(obj, op) if isinstance(obj, list | tuple) else set()
+    kinds = leaf_types(obj, op) if isinstance(obj, list | tuple) else set()
     if any(issubclass(kind, Array) for kind in kinds):
         out = _stacked(obj, wanted or common_dtype(op, _leaves(obj)), op)
         out = out if place is None else placed(out, place)
@@ -129,6 +118,9 @@ def from_data(
     if not literal and not isinstance(obj, np.ndarray):
         if hasattr(obj, "__dlpack__") and not hasattr(obj, "__array__"):
             obj = np.from_dlpack(obj)
+        elif hasattr(obj, "columns") and hasattr(obj, "items") and np.asarray(obj[:0]).dtype == object:
+            # A table whose columns are nullable, or mix booleans and numbers, converts only column by column.
+            obj = np.stack([usable(np.asarray(column), op) for _, column in obj.items()], axis=1)
         elif not isinstance(obj, str):
             obj = np.asarray(memoryview(obj) if type(obj) is bytes else obj)
 

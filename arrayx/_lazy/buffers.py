@@ -56,6 +56,8 @@ class Recyclable(Buffer):
 
     def __del__(self, pool: Any = _pool, limit: int = POOL_BYTES) -> None:
         # This runs on any thread and at any point, so it takes no lock and uses only atomic operations.
+        if not hasattr(self, "device"):  # its construction was interrupted
+            return
         if self.array is None or self.exported or self.spec.nbytes > limit:
             return
         pool.append((self.spec, self.device, self.array))
@@ -80,9 +82,9 @@ def scratch(spec: Spec, device: Device) -> Any:
         for _ in range(len(_pool)):
             entry = _pool.pop()
             if entry[0] == spec and entry[1] is device:
-                return entry[2]
+                return entry[2].block_until_ready()
             _pool.appendleft(entry)
-    except IndexError:
+    except (IndexError, RuntimeError):  # the pool is empty, or the program that made this buffer failed
         pass
     return aligned_empty(spec.shape, spec.dtype._numpy)
 
@@ -112,7 +114,10 @@ def host_value(node: Node) -> NDArray:
     array = node.buffer.array
     if node.device._mesh is not None and not (array.is_fully_addressable or array.is_fully_replicated):
         array = replicated(array, node.device)
-    value = np.asarray(array)
+    try:
+        value = np.asarray(array.block_until_ready())  # without the wait, a failed program aborts here
+    except RuntimeError as error:
+        raise translated(error) from None
     if node.device._host or not node.shape:
         node.value = value
     if not node.device._host:
@@ -154,7 +159,10 @@ def layouts(nodes: Sequence[Node], device: Device) -> tuple[Any, ...]:
 def wait_for(node: Node) -> None:
     """Return when the program that computes a finished node is done."""
     if node.buffer is not None:
-        node.buffer.array.block_until_ready()
+        try:
+            node.buffer.array.block_until_ready()
+        except RuntimeError as error:
+            raise translated(error) from None
 
 
 def device_value(node: Node) -> Any:
@@ -164,6 +172,12 @@ def device_value(node: Node) -> Any:
         if node.shape and not node.device._host:
             node.value = None
     return node.buffer.array
+
+
+def translated(error: RuntimeError) -> Exception:
+    """An error of XLA's as other devices would raise it."""
+    exhausted = "RESOURCE_EXHAUSTED" in str(error) or "out of memory" in str(error).lower()
+    return MemoryError(f"xla: {error}") if exhausted else error
 
 
 def fresh(error: BaseException) -> BaseException:

@@ -72,7 +72,7 @@ class Op:
         self.prefers_numpy = prefers if isinstance(prefers, bool) else prefers(*operand_specs, **params)
 
 
-@lru_cache(maxsize=16384)
+@lru_cache(maxsize=8192)
 def intern_op(prim: Record, params: tuple[tuple[str, Any], ...], *operand_specs: Spec) -> Op:
     return Op(prim, dict(params), operand_specs)
 
@@ -145,7 +145,7 @@ def leaf(spec: Spec, device: Device, kind: type[Node] = Node) -> Node:
     return node
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2048)
 def spec_for(shape: Shape, dtype: Any) -> Spec:
     """The spec of an ndarray with this shape and NumPy dtype."""
     return Spec(shape, BY_NUMPY[dtype])

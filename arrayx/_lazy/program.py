@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -44,7 +45,8 @@ _latest: dict[Device, weakref.ref[Any]] = {}
 def wait_for_programs() -> None:
     for reference in list(_latest.values()):
         if (array := reference()) is not None and not array.is_deleted():
-            array.block_until_ready()
+            with contextlib.suppress(RuntimeError):  # a read of that array raises it
+                array.block_until_ready()
 
 
 # XLA allocates its temporaries anew for each run, and from this size on they are always fresh pages.
@@ -120,13 +122,15 @@ class Program:
                 results = self.executable(*arguments)
             self._finish(results, outputs)
             _latest[self.device] = weakref.ref(results[0])
+        except RuntimeError as error:
+            raise buffers.translated(error) from None
         finally:
             for k in self.donated:
                 _retire(inputs[k])
         counters["compiled_runs"] += 1
 
     def _finish(self, results: list[Any], outputs: Sequence[Node]) -> None:
-        errors = self._errors(np.asarray(results[-1])) if self.signature.checks else {}
+        errors = self._errors(np.asarray(results[-1].block_until_ready())) if self.signature.checks else {}
         if len(outputs) < len(self.output_specs):
             outputs = [*outputs, *[leaf(spec, self.device) for spec in self.output_specs[len(outputs) :]]]
         for node, number, result in zip(outputs, self.structure.outputs, results):

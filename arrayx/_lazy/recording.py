@@ -20,6 +20,9 @@ from arrayx._lazy.placement import MAX_PROGRAM_NODES
 MAX_BYTES_HELD = 1 << 29
 _STEP = MAX_BYTES_HELD // (MAX_PROGRAM_NODES // 2)
 
+# A fused intermediate may exceed the machine's memory. One of this size would only run for hours.
+_BEYOND_ANY_MEMORY = 1 << 44
+
 _recorded: list[weakref.ref[Node]] = []
 _prune_at = 1024
 
@@ -72,6 +75,8 @@ def record(prim: Record, args: Sequence[Node], params: Params, device: Device) -
         _recorded.append(weakref.ref(result))
     else:
         nodes = result if type(result) is list else (result,)
+        if nodes[0].op.nbytes > _BEYOND_ANY_MEMORY and not nodes[0].op.is_view:
+            raise MemoryError(f"{prim.name}: a result of shape {nodes[0].shape} does not fit in any memory")
         if (rewrite := nodes[0].op.rewrite) is not None and (
             better := rewrite(prim, args, params)
         ) is not None:

@@ -70,7 +70,8 @@ def copy_bandwidth(nbytes):
 
 def in_new_process(function, *args):
     """`function(*args)` in a fresh interpreter without a disk cache. Arguments and result are JSON."""
-    code = f"import json; from {function.__module__} import {function.__name__} as f; print(json.dumps(f(*{args!r})))"
+    module = function.__globals__["__spec__"].name
+    code = f"import json; from {module} import {function.__name__} as f; print(json.dumps(f(*{args!r})))"
     root, env = Path(__file__).parents[2], {**os.environ, "ARRAYX_CACHE_DIR": ""}
     done = subprocess.run([sys.executable, "-c", code], cwd=root, env=env, stdout=subprocess.PIPE, check=True)
     return json.loads(done.stdout.splitlines()[-1])

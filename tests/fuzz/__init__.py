@@ -1,0 +1,1 @@
+"""Random programs of views, writes and reads, compared with NumPy: `python -m tests.fuzz --help`."""

@@ -1,0 +1,56 @@
+from functools import partial
+
+import pytest
+
+import arrayx as ax
+from arrayx._lazy import placement
+from arrayx._lazy.program import Program
+from arrayx._lazy.structure import Graph
+from arrayx._prims.slicing import select
+from tests.fuzz.programs import LARGE, SMALL, fuzz
+
+INTERPRETED = [("cpu", "auto"), ("xla", "auto"), ("xla", "never")]
+COMPILED = [("xla", "always")]
+
+
+@pytest.fixture
+def run(monkeypatch):
+    yield partial(fuzz, set_mode=partial(monkeypatch.setenv, "ARRAYX_COMPILE"))
+    ax.xla.clear_cache()
+
+
+@pytest.mark.parametrize(
+    ("count", "shapes", "configurations"),
+    [(300, SMALL, INTERPRETED), (15, LARGE, INTERPRETED), (4, SMALL, COMPILED), (3, LARGE, COMPILED)],
+    ids=["small", "large", "small compiled", "large compiled"],
+)
+def test_random_programs_match_numpy(run, count, shapes, configurations):
+    ran, differentiated = run(count, shapes, configurations)
+    assert ran == count and differentiated >= count // 4
+
+
+def test_it_finds_a_view_that_does_not_write_back(run, monkeypatch):
+    monkeypatch.setattr(select, "view", select.view._replace(write_back=lambda old, new, key: old))
+    with pytest.raises(AssertionError):
+        run(500, SMALL, [("xla", "never")], shrink=False)
+
+
+def test_it_finds_a_cache_key_that_leaves_out_the_operations(run, monkeypatch):
+    cache = {}
+
+    def program_for(structure, device, must_compile):
+        outputs = tuple(structure.instructions[n][0].spec for n in structure.outputs)
+        key = structure._replace(instructions=(), outputs=outputs)
+        return cache.get(key) or cache.setdefault(key, Program(structure, device))
+
+    monkeypatch.setattr(placement, "program_for", program_for)
+    with pytest.raises(AssertionError):
+        run(50, SMALL[:1], COMPILED, shrink=False)
+
+
+def test_it_finds_the_donation_of_a_live_buffer(run, monkeypatch):
+    monkeypatch.setattr(
+        Graph, "dead_inputs", lambda graph: tuple(k for k, x in enumerate(graph.inputs) if x.shape)
+    )
+    with pytest.raises((AssertionError, RuntimeError), match=r"always|being reused"):
+        run(50, SMALL[:1], COMPILED, shrink=False)

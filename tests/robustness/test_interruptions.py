@@ -1,0 +1,106 @@
+import itertools
+import os
+import sys
+
+import numpy as np
+import pytest
+
+import arrayx as ax
+from arrayx._lazy.program import Program
+
+PACKAGE = os.path.dirname(ax.__file__)
+SIZE = 20_000
+
+
+def interrupted(call, after):
+    """Whether a KeyboardInterrupt came before `call` was done, at that entry into a function of arrayx."""
+    count = itertools.count()
+
+    def tracer(frame, event, argument):
+        code = frame.f_code
+        # Python itself loses an interrupt that comes in a finaliser, or just as a `with` block starts or ends.
+        if code.co_filename.startswith(PACKAGE) and code.co_name not in ("__del__", "<genexpr>", "__exit__"):
+            if next(count) == after:
+                raise KeyboardInterrupt
+
+    sys.settrace(tracer)
+    try:
+        call()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(None)
+    return False
+
+
+def test_an_interrupt_at_any_point_leaves_nothing_wrong(device):
+    for after in itertools.count(step=3):
+        kept = ax.asarray(np.ones(SIZE), device=device) + 1
+        unrelated, dying = kept * 3, kept * 2
+        ax.sync(kept, dying)
+        result = dying + kept
+        del dying
+
+        def call(result=result):
+            result.sum().item()
+            ax.grad(lambda x: ax.sum(x * x))(result[:2]).tolist()
+
+        stopped = interrupted(call, after)
+        assert (kept.sum().item(), unrelated.sum().item(), ax.is_grad_enabled()) == (2 * SIZE, 6 * SIZE, True)
+        try:
+            assert result.sum().item() == 6 * SIZE
+        except RuntimeError as error:
+            assert "interrupted" in str(error)
+        if not stopped:
+            break
+    assert after > 30
+
+
+def test_a_failed_compile_can_be_tried_again(compiled, monkeypatch):
+    ax.xla.clear_cache()
+    x = ax.asarray([1.0], device=compiled) + 1
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Program, "_plan_memory", lambda self: 1 / 0)
+        x.item()
+    assert x.item() == 2
+
+
+def test_a_deferred_error_is_raised_by_every_read_that_depends_on_it_and_no_other(device):
+    x = ax.asarray([10.0, 20.0, 30.0], device=device)
+    computed = ax.asarray([0, 1], device=device) * 3
+    with pytest.raises(IndexError, match="index: index 3 is out of bounds for axis 0 with size 3"):
+        bad, good = x[computed], x + 1
+        ax.sync()
+        bad.tolist()
+    if device != "cpu":
+        assert good.tolist() == [11, 21, 31]
+        for read in (
+            bad.tolist,
+            (bad + good[:2]).sum().item,
+            bad[:1].cpu,
+            lambda: repr(bad),
+            lambda: np.asarray(bad),
+        ):
+            with pytest.raises(IndexError, match="index 3"):
+                read()
+    with pytest.raises(IndexError):
+        ax.take(x, computed).tolist()
+    with pytest.raises(IndexError):
+        x[3]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_xla_in_a_forked_child_raises_and_cpu_works():
+    pending = ax.ones(3, device="xla") + 1
+    if not (child := os.fork()):
+        status = 1
+        try:
+            assert (ax.ones(2) + 1).tolist() == [2, 2]
+            for read in (pending.tolist, lambda: (ax.asarray([1.0], device="xla") + 1).item()):
+                with pytest.raises(RuntimeError, match="spawn"):
+                    read()
+            status = 0
+        finally:
+            os._exit(status)
+    assert os.waitpid(child, 0)[1] == 0 and pending.tolist() == [2, 2, 2]
