@@ -220,6 +220,7 @@ class SparseArray(Sparse):
         return self if self.dtype._inexact or dtype is self.dtype else self.coalesce()
 
     def __add__(self, other: SparseArray | Array) -> Any:
+        """The sum: sparse with a sparse array, and dense with a dense one."""
         if not isinstance(other, (SparseArray, *OPERAND_TYPES)):
             return NotImplemented
         if not isinstance(other, SparseArray):
@@ -264,6 +265,7 @@ class SparseArray(Sparse):
         return gathering.gather(dense, *(c if n > 1 else c * 0 for c, n in zip(coords, dense.shape)), axis=0)
 
     def __mul__(self, other: Operand) -> SparseArray:
+        """The entries scaled by a number."""
         source = self._as(dtypes.float64)
         return source._with(source._data * source._factor("multiply", other))
 
@@ -274,6 +276,7 @@ class SparseArray(Sparse):
         return source._with(source._data / source._factor("divide", other))
 
     def __matmul__(self, other: Array) -> Array:
+        """The product of this matrix with a dense vector or matrix."""
         dense = as_array(other, "matmul")
         if self.ndim != 2 or dense.ndim not in (1, 2):
             raise ValueError(

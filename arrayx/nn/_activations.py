@@ -94,6 +94,7 @@ class _Activation(Module):
     _function: Callable[..., Array]
 
     def forward(self, input: Array) -> Array:
+        """Apply the layer. Call the module itself to run its hooks too."""
         return type(self)._function(input, *[getattr(self, name) for name in self._shown])
 
 
@@ -205,6 +206,7 @@ class Dropout(Module):
         self.p, self.inplace = _check_probability(p), inplace
 
     def forward(self, input: Array) -> Array:
+        """Apply the layer. Call the module itself to run its hooks too."""
         ax.compile_guard(self, "p")
         return dropout(input, self.p, self.training, self.inplace)
 
@@ -213,5 +215,6 @@ class Dropout2d(Dropout):
     """`dropout2d` as a module."""
 
     def forward(self, input: Array) -> Array:
+        """Apply the layer. Call the module itself to run its hooks too."""
         ax.compile_guard(self, "p")
         return dropout2d(input, self.p, self.training, self.inplace)

@@ -75,6 +75,7 @@ class Sequential(_Ordered):
         return self._modules[self._name(index)]
 
     def forward(self, input: Any) -> Any:
+        """Apply the layer. Call the module itself to run its hooks too."""
         for module in self:
             input = module(input)
         return input

@@ -24,6 +24,7 @@ class Identity(Module):
         super().__init__()
 
     def forward(self, input: Array) -> Array:
+        """Apply the layer. Call the module itself to run its hooks too."""
         return input
 
 
@@ -37,6 +38,7 @@ class Flatten(Module):
         self.start_dim, self.end_dim = start_dim, end_dim
 
     def forward(self, input: Array) -> Array:
+        """Apply the layer. Call the module itself to run its hooks too."""
         return input.flatten(self.start_dim, self.end_dim)
 
 
@@ -76,6 +78,7 @@ class Linear(_Weighted):
         self.in_features, self.out_features = in_features, out_features
 
     def forward(self, input: Array) -> Array:
+        """Apply the layer. Call the module itself to run its hooks too."""
         return functions.linear(input, self.weight, self.bias)
 
 
@@ -125,6 +128,7 @@ class _Conv(_Weighted):
         self.padding_mode = padding_mode
 
     def forward(self, input: Array) -> Array:
+        """Apply the layer. Call the module itself to run its hooks too."""
         input, padding = functions.in_dtype_of(input, self.weight), self.padding
         if self.padding_mode != "zeros" and padding != "valid":
             if isinstance(padding, str):
@@ -168,6 +172,7 @@ class _MaxPool(Module):
         self.padding, self.dilation, self.ceil_mode = padding, dilation, ceil_mode
 
     def forward(self, input: Array) -> Array:
+        """Apply the layer. Call the module itself to run its hooks too."""
         return type(self)._function(input, *[getattr(self, name) for name in self._shown])
 
 
@@ -200,6 +205,7 @@ class _AvgPool(Module):
         self.padding, self.ceil_mode, self.count_include_pad = padding, ceil_mode, count_include_pad
 
     def forward(self, input: Array) -> Array:
+        """Apply the layer. Call the module itself to run its hooks too."""
         return type(self)._function(input, *[getattr(self, name) for name in self._shown])
 
 
@@ -225,6 +231,7 @@ class AdaptiveAvgPool2d(Module):
         self.output_size = output_size
 
     def forward(self, input: Array) -> Array:
+        """Apply the layer. Call the module itself to run its hooks too."""
         return pooling.adaptive_avg_pool2d(input, self.output_size)
 
 
@@ -265,6 +272,7 @@ class LayerNorm(_Norm):
         self.reset_parameters()
 
     def forward(self, input: Array) -> Array:
+        """Apply the layer. Call the module itself to run its hooks too."""
         return functions.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
@@ -297,6 +305,7 @@ class _BatchNorm(_Norm):
         self.reset_parameters()
 
     def forward(self, input: Array) -> Array:
+        """Apply the layer. Call the module itself to run its hooks too."""
         if input.ndim not in self._ranks:
             axes = " or ".join(map(str, self._ranks))
             raise ValueError(
@@ -354,4 +363,5 @@ class Embedding(Module):
             self.weight.detach()[self.padding_idx] = 0
 
     def forward(self, input: Array) -> Array:
+        """Apply the layer. Call the module itself to run its hooks too."""
         return functions.embedding(input, self.weight, self.padding_idx)

@@ -122,6 +122,7 @@ class _BinaryCrossEntropy(ax.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, p: Array, target: Array) -> Array:
+        """The loss of `input` against `target`."""
         ctx.save_for_backward(p, target)
         return -(target * p.log().clip(-100) + (1 - target) * (-p).log1p().clip(-100))
 
@@ -178,6 +179,7 @@ class _Loss(Module):
         self.reduction = reduction
 
     def forward(self, input: Array, target: Array) -> Array:
+        """The loss of `input` against `target`."""
         return type(self)._function(
             input, target, **{name: getattr(self, name) for name in (*self._shown, *self._buffers)}
         )

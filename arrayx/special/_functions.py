@@ -18,6 +18,46 @@ from arrayx._prims.logic import choose
 from arrayx._prims.pointwise import Pointwise
 from arrayx._prims.ranges import iota
 
+__all__ = [
+    "betainc",
+    "betaln",
+    "boxcox",
+    "digamma",
+    "chdtr",
+    "chdtrc",
+    "entr",
+    "erf",
+    "erfc",
+    "erfinv",
+    "expit",
+    "fdtr",
+    "fdtrc",
+    "gamma",
+    "gammainc",
+    "gammaincc",
+    "gammaln",
+    "i0",
+    "i0e",
+    "i1",
+    "i1e",
+    "log_ndtr",
+    "log_softmax",
+    "logit",
+    "logsumexp",
+    "multigammaln",
+    "ndtr",
+    "ndtri",
+    "polygamma",
+    "psi",
+    "rel_entr",
+    "sinc",
+    "softmax",
+    "stdtr",
+    "xlog1py",
+    "xlogy",
+    "zeta",
+]
+
 
 def _apply(prim: Pointwise, *operands: Operand) -> Array:
     dtype = common_dtype(prim.name, operands)
@@ -243,3 +283,6 @@ def log_softmax(x: Array, /, axis: Axes = None, *, dim: Axes = None) -> Array:
     """The logarithm of `softmax`, without its underflow."""
     axis = either("log_softmax", axis, dim, None)
     return _over_axes(normalised.log_softmax, Reduction("log_softmax", x, axis, False, {}))
+
+
+digamma = psi
