@@ -258,7 +258,9 @@ def become_view(x: Array, change: Callable[[Array], Array], op: str) -> Array:
         raise RuntimeError(f"{op}: an outside array cannot change its shape here; use {op[:-1]}()")
     leaf = x._edge is not None and type(x._edge[0]) is Leaf
     if leaf and modes.grad:
-        raise RuntimeError(f"{op}: this is a leaf that requires grad; call it under no_grad(), or use {op[:-1]}()")
+        raise RuntimeError(
+            f"{op}: this is a leaf that requires grad; call it under no_grad(), or use {op[:-1]}()"
+        )
     old = wrap(x._data, x._committed)
     old._edge, old._alias = None if leaf else x._edge, alias_of(x)
     with setting("grad", True):

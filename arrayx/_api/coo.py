@@ -265,7 +265,7 @@ class SparseArray(Sparse):
         return gathering.gather(dense, *(c if n > 1 else c * 0 for c, n in zip(coords, dense.shape)), axis=0)
 
     def __mul__(self, other: Operand) -> SparseArray:
-        """The entries scaled by a number."""
+        """The entries scaled by a number, or by the elements of a dense array."""
         source = self._as(dtypes.float64)
         return source._with(source._data * source._factor("multiply", other))
 

@@ -92,8 +92,12 @@ asin = _function("asin", lambda g, x: g / sqrt((1 - x) * (1 + x)), "odd")
 acos = _function("acos", lambda g, x: -g / sqrt((1 - x) * (1 + x)))
 atan = _function("atan", lambda g, x: g / (1 + x * x), "odd", on_complex=cx.atan)
 
-sinh: Pointwise = _function("sinh", lambda x: cosh(x), "odd", on_real=cx.real_sinh, on_complex=cx.sinh, periodic=True)
-cosh: Pointwise = _function("cosh", lambda x: sinh(x), "even", on_real=cx.real_cosh, on_complex=cx.cosh, periodic=True)
+sinh: Pointwise = _function(
+    "sinh", lambda x: cosh(x), "odd", on_real=cx.real_sinh, on_complex=cx.sinh, periodic=True
+)
+cosh: Pointwise = _function(
+    "cosh", lambda x: sinh(x), "even", on_real=cx.real_cosh, on_complex=cx.cosh, periodic=True
+)
 tanh = _function(
     "tanh", lambda out: 1 - out * out, "odd", on_complex=cx.tanh, numpy=_for_complex(np.tanh, _complex_tanh)
 )
