@@ -87,6 +87,19 @@ erf = _special(
 erfc = _special(
     "erfc", "x", lambda x: -_SLOPE * exp(-(x * x)), xla=_real_only(lambda j, x: j.lax.erfc(x)), domain=COMPLEX
 )
+
+
+def _lower_erfcx(j: Any, x: Any) -> Any:
+    far = polynomial(0.5 / (x * x), MILLS) * (_SLOPE / 2) / x
+    return j.np.where(x > 15, far, j.np.exp(x * x) * j.lax.erfc(x))
+
+
+def _erfcx_slope(x: Array, out: Array) -> Array:
+    u = 0.5 / (x * x)  # far out the two terms cancel, and the series has their difference
+    return choose(x > 15, _SLOPE * u * polynomial(u, MILLS[1:]), 2 * x * out - _SLOPE)
+
+
+erfcx = _special("erfcx", "x", _erfcx_slope, xla=_in_double(_lower_erfcx))
 erfinv = _special("erfinv", "x", lambda out: exp(out * out) / _SLOPE)
 ndtr = _special(
     "ndtr", "x", lambda x: exp(-0.5 * (x * x) - LOG_ROOT_TAU), xla=_real_only(lower.ndtr), domain=COMPLEX

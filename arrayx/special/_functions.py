@@ -28,6 +28,7 @@ __all__ = [
     "entr",
     "erf",
     "erfc",
+    "erfcx",
     "erfinv",
     "expit",
     "fdtr",
@@ -76,6 +77,11 @@ def erf(x: Operand, /) -> Array:
 def erfc(x: Operand, /) -> Array:
     """`1 - erf(x)`, without the loss of digits for large `x`."""
     return _apply(special.erfc, x)
+
+
+def erfcx(x: Operand, /) -> Array:
+    """`exp(x**2) * erfc(x)`, without the overflow of the one or the underflow of the other."""
+    return _apply(special.erfcx, x)
 
 
 def erfinv(x: Operand, /) -> Array:

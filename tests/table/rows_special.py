@@ -28,6 +28,7 @@ ROWS = [
         row(name, COMPLEX, domain=(-2, 2), variant="on_the_host")
         for name in ("erf", "erfc", "ndtr", "log_ndtr")
     ),
+    row("erfcx", domain=(-2, 30), ulps=256),
     row("sinc", FLOATING, domain=(-2, 2)),
     *(row(name) for name in ("expit", "i0", "i0e", "i1", "i1e")),
     *(row(name, domain=UNIT) for name in ("erfinv", "ndtri", "logit")),
