@@ -12,7 +12,6 @@ from arrayx._alias import writes
 from arrayx._alias.views import extended, is_plain, link, view
 from arrayx._base import dtypes, keys
 from arrayx._base.devices import CPU
-from arrayx._base.errors import quiet
 from arrayx._base.keys import Key
 from arrayx._base.shapes import Shape, check_broadcasts_to, leaf_types
 from arrayx._core.array import Array, Step, alias_of, wrap
@@ -22,7 +21,7 @@ from arrayx._prims import gathering, layout
 from arrayx._prims.casts import cast
 from arrayx._prims.logic import where
 from arrayx._prims.reductions import reduce_sum
-from arrayx._prims.slicing import select
+from arrayx._prims.slicing import put_in_place, select
 from arrayx._prims.sorting import flat_nonzero
 
 
@@ -200,7 +199,7 @@ def store(x: Array, key: Any, value: Array) -> None:
             writes.assign(x, value, "assignment", plan)
         else:
             writes.begin_write(x)
-            quiet().run(memory.__setitem__, keys.for_numpy(plan), value._data)
+            put_in_place(memory, value._data, plan, False)
         return
 
     writes.check_writable(x, "assignment")

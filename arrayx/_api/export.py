@@ -110,8 +110,8 @@ def _lender(x: Array) -> Array | None:
 
 
 def _borrowed_view(x: Array, base: Array) -> NDArray:
-    with evaluation.lock:  # threads that borrow views of one base share one loan
-        memory = np.asarray(loans.Writable(to_ndarray(base)))
+    memory = loans.outstanding(base)
+    memory = (loans.lend(live(base)) if memory is None else memory).view()
     for step in alias_of(x).steps:
         memory = step.prim.numpy(memory, **step.params)
     return memory

@@ -38,7 +38,7 @@ class Storage:
         self.epoch = 0  # moves whenever aliases have to look again, at the value or at its history
         self.writes = 0
         self.replaced = False  # whether `data` was ever swapped for another payload
-        self.loan: Any = None  # a weak reference to the ndarray that has borrowed the memory; see `loans`
+        self.loan: Any = None  # the ndarray that has borrowed the memory; see `loans`
 
 
 class Alias:

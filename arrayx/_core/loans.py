@@ -7,7 +7,6 @@ first one to be used ends the loan: if the borrower still has the memory, the st
 from __future__ import annotations
 
 import sys
-import weakref
 from typing import Any
 
 import numpy as np
@@ -33,6 +32,7 @@ def _references(holder: Any, name: str) -> int:
     return sys.getrefcount(getattr(holder, name))
 
 
+_ENDING = object()  # keeps other threads waiting in `recall`, and is no reference to the memory
 _SOLE = _references(Storage(object()), "data")
 
 
@@ -59,7 +59,7 @@ def can_lend(x: Array) -> bool:
 def outstanding(x: Array) -> NDArray | None:
     """The ndarray that `x` has lent, if the loan is still running."""
     loan = None if x._alias is None else x._alias.storage.loan
-    return None if loan is None else loan()
+    return None if loan is _ENDING else loan
 
 
 def lend(x: Array) -> NDArray:
@@ -67,7 +67,7 @@ def lend(x: Array) -> NDArray:
     evaluation.read(x._data)
     with evaluation.lock:
         storage = (x._alias or alias_of(x)).storage
-        if storage.loan is not None and (lent := storage.loan()) is not None:  # another thread was first
+        if (lent := storage.loan) is not None:  # another thread was first
             return lent  # type: ignore[no-any-return]
         if storage.data is not x._data or _references(x, "_data") != _SOLE + 1 or not _is_private(x._data):
             x._data = storage.data = holding(aligned_copy(host_value(x._data)), x.device)
@@ -76,7 +76,7 @@ def lend(x: Array) -> NDArray:
         else:
             wait_for_programs()  # one of them may still be reading it
             lent = np.asarray(Writable(x._data.value))
-        storage.loan, storage.replaced = weakref.ref(lent), True
+        storage.loan, storage.replaced = lent, True
         storage.epoch += 1
         return lent  # type: ignore[no-any-return]
 
@@ -86,8 +86,8 @@ def recall(storage: Storage) -> None:
     with evaluation.lock:
         if storage.loan is None:
             return
-        if (lent := storage.loan()) is not None:
-            lent.flags.writeable = False
+        storage.loan.setflags(write=False)
+        storage.loan = _ENDING
         if not _is_private(storage.data):
             storage.data = holding(aligned_copy(storage.data.value), storage.data.device)
         storage.loan = None

@@ -77,17 +77,18 @@ def _put_spec(x: Spec, values: Spec, key: Key, add: bool) -> Spec:
     return x
 
 
-def _put_in_place(x: NDArray, values: NDArray, key: Key, add: bool) -> None:
+def put_in_place(x: NDArray, values: NDArray, key: Key, add: bool) -> None:
     part = x[keys.for_numpy(key)]
     if add:
         np.add(part, values, out=part)
     else:
-        part[...] = values
+        # In one dimension, NumPy misses some overlaps of a source and a target that have different strides.
+        part[...] = values.copy() if np.may_share_memory(part, values) else values
 
 
 def _put(x: NDArray, values: NDArray, key: Key, add: bool) -> NDArray:
     out = aligned_copy(x)
-    _put_in_place(out, values, key, add)
+    put_in_place(out, values, key, add)
     return out
 
 
@@ -125,7 +126,7 @@ put: Primitive = routing(
     operands=("x", "values"),
     spec=_put_spec,
     numpy=_put,
-    in_place=_put_in_place,
+    in_place=put_in_place,
     xla=_lower_put,
     runtime=_starts_at_run_time,
     vjp=(

@@ -14,6 +14,9 @@ def test_an_overlapping_operand_is_read_first(device):
     s = ax.asarray([[1.0, 7.0], [2.0, 9.0]], device=device)
     s -= s.mT
     close(s, [[0.0, 5.0], [-5.0, 0.0]])
+    line = ax.arange(6, device=device)
+    line[::2] = line[:3]
+    assert line.tolist() == [0, 1, 1, 3, 2, 5]
     v = ax.asarray([1, 2, 0], device=device)
     v[v] = v[::-1]
     assert v.tolist() == [1, 0, 2]

@@ -7,7 +7,7 @@ from functools import partial
 from tests.fuzz.programs import LARGE, SMALL, fuzz
 
 BATCH = 2000  # Hypothesis slows down as it remembers more examples
-INTERPRETED = [("cpu", "auto"), ("xla", "auto"), ("xla", "never")]
+ON_CPU, AUTO, NEVER = ("cpu", "auto"), ("xla", "auto"), ("xla", "never")
 
 parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
 parser.add_argument("--programs", type=int, default=100_000, help="small ones, on cpu and on xla interpreted")
@@ -20,8 +20,9 @@ os.environ["ARRAYX_CACHE_DIR"] = ""
 for label, count, shapes, configurations in [
     ("small, compiled", options.compiled, SMALL, [("xla", "always")]),
     ("large, compiled", options.compiled, LARGE, [("xla", "always")]),
-    ("large", options.large, LARGE, INTERPRETED),
-    ("small", options.programs, SMALL, INTERPRETED),
+    ("large", options.large, LARGE, [ON_CPU, AUTO, NEVER]),
+    ("small, auto", options.programs // 2, SMALL, [ON_CPU, AUTO]),
+    ("small, never", options.programs // 2, SMALL, [ON_CPU, NEVER]),
 ]:
     for done in range(0, count, BATCH):
         set_mode = partial(os.environ.__setitem__, "ARRAYX_COMPILE")

@@ -25,8 +25,13 @@ STEP = 1e-6
 
 def programs(shapes):
     """The starting arrays' shape, whether they are tracked, and steps: a name, and a seed for its choices."""
-    step = st.tuples(st.sampled_from(NAMES), st.integers(0, 2**16))
-    return st.tuples(st.sampled_from(shapes), st.booleans(), st.lists(step, min_size=4, max_size=20))
+    # Three bytes for each step: Hypothesis draws those several times faster than a list of tuples.
+    steps = st.binary(min_size=12, max_size=60).map(_steps)
+    return st.tuples(st.sampled_from(shapes), st.booleans(), steps)
+
+
+def _steps(data):
+    return [(NAMES[name % len(NAMES)], 256 * high + low) for name, high, low in zip(*[iter(data)] * 3)]
 
 
 def _loss(xp, arrays):
