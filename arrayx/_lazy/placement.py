@@ -6,7 +6,7 @@ from collections import OrderedDict
 
 from arrayx._base.devices import Device
 from arrayx._base.settings import Options
-from arrayx._lazy.graph import NODE_OVERHEAD, PICK, Node, Op
+from arrayx._lazy.graph import PICK, Node, Op
 from arrayx._lazy.program import Program
 from arrayx._lazy.structure import Structure
 
@@ -15,7 +15,7 @@ MAX_PROGRAMS = 512
 MAX_CANDIDATES = 2048
 
 # Estimates in nanoseconds.
-CALL, _CALL_PER_ARRAY = 40e3, 6e3
+CALL, _CALL_PER_ARRAY, _PREPARING_A_NODE = 40e3, 6e3, 15e3
 _COMPILE, _PER_SMALL_NODE, _PER_FUSED_NODE, _PER_LOOP = 40e6, 1.5e6, 3e6, 30e6
 
 # A graph that has come again will probably come many more times, so it has to earn only a part of its price.
@@ -28,8 +28,8 @@ _credit = _FIRST_CREDIT
 
 
 def worth_a_program(work: float, nodes: int) -> bool:
-    """Whether a program could beat the interpreter, which costs no more for each node than preparing one does."""
-    return work - nodes * NODE_OVERHEAD > CALL + nodes * _CALL_PER_ARRAY / 2
+    """Whether a program could beat the interpreter, given what finding and calling one costs."""
+    return work > CALL + nodes * _PREPARING_A_NODE
 
 
 def earn(work: float) -> None:

@@ -150,7 +150,7 @@ def _arcsine_coefficients(count: int) -> list[float]:
     """A polynomial for (asin(x) - x) / x**3 in x**2 up to 1/4: the Taylor series, shortened in Chebyshev's basis."""
     taylor = [math.comb(2 * k, k) / 4**k / (2 * k + 1) for k in range(1, 40)]
     series = np.polynomial.Polynomial(taylor).convert(domain=(0, 0.25), kind=np.polynomial.Chebyshev)
-    return series.truncate(count).convert(kind=np.polynomial.Polynomial).coef.tolist()
+    return list(map(float, series.truncate(count).convert(kind=np.polynomial.Polynomial).coef))
 
 
 def asin(j: Any, x: Any) -> Any:

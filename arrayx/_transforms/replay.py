@@ -161,13 +161,16 @@ class Replay:
             return False
         if not self._changed:
             return True
-        memories = {}
+        memories, arrays = {}, call.arrays
         for k in self._distinct:
-            storage = (call.arrays[k]._alias or alias_of(call.arrays[k])).storage
+            storage = (arrays[k]._alias or alias_of(arrays[k])).storage
             data = storage.data
-            if type(data) is np.ndarray and not data.flags.writeable and k in self._written:
+            if type(data) is not np.ndarray:
+                memories[k] = id(storage)
+            elif data.flags.writeable or k not in self._written:
+                memories[k] = id(data if data.base is None else owner_of(data))
+            else:
                 return False
-            memories[k] = id(owner_of(data) if type(data) is np.ndarray else storage)
         if len(set(memories.values())) == len(memories):
             return True
         found = list(memories.values())

@@ -255,7 +255,7 @@ def multigammaln(a: Operand, d: int | Array) -> Array:
     try:
         count = operator.index(d)
     except TypeError:
-        count = int(d) if isinstance(d, float) and d.is_integer() else -1
+        count = int(d) if isinstance(d, float) and d % 1 == 0 else -1
     if count < 0:
         raise ValueError(f"multigammaln: d must be an integer that is not negative, not {d!r}")
     a = as_array(a, "multigammaln")

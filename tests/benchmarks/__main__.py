@@ -41,7 +41,7 @@ def main(arguments=None):
     parser.add_argument("--peers", nargs="+", choices=peers.MAKERS, help="besides NumPy and arrayx")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of elements")
     parser.add_argument("--dtype", default="float32", choices=["float32", "float64"])
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--write", type=Path, metavar="PAGE", help="put the tables into this Markdown page")
     parser.add_argument("--chart", type=Path, metavar="PICTURE", help="draw the warm times")
     options = parser.parse_args(arguments)

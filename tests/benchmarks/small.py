@@ -1,7 +1,9 @@
 """The cost of one operation, of a training step and of the import."""
 
+import os
 import subprocess
 import sys
+import tempfile
 from statistics import geometric_mean
 
 import numpy as np
@@ -83,11 +85,18 @@ def training(options):
 
 
 def imports(options):
-    """The import, in milliseconds"""
+    """The import, from bytecode, in milliseconds"""
+    folder = tempfile.TemporaryDirectory()
+    env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder.name}
 
     def seconds(module):
         code = f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
-        return float(subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout)
+        return float(
+            subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, check=True).stdout
+        )
 
-    numpy, arrayx = np.median([(seconds("numpy"), seconds("arrayx")) for _ in range(options.rounds)], axis=0)
+    with folder:
+        seconds("arrayx")
+        pairs = [(seconds("numpy"), seconds("arrayx")) for _ in range(2 * options.rounds)]
+    numpy, arrayx = np.median(pairs, axis=0)
     return table(["numpy", "arrayx", "Ratio"], [[1e3 * numpy, 1e3 * arrayx, arrayx / numpy]])

@@ -44,7 +44,7 @@ def test_it_finds_a_cache_key_that_leaves_out_the_operations(run, monkeypatch):
         return cache.get(key) or cache.setdefault(key, Program(structure, device))
 
     monkeypatch.setattr(placement, "program_for", program_for)
-    with pytest.raises(AssertionError):
+    with pytest.raises((AssertionError, IndexError)):  # the wrong program may also report a wrong index
         run(50, SMALL[:1], COMPILED, shrink=False)
 
 

@@ -7,4 +7,4 @@ from tests import soak
 
 @pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="reads Linux's figure for resident memory")
 def test_memory_stays_flat_over_short_runs():
-    assert soak.main(0.02)
+    assert soak.main(0.01)

@@ -7,11 +7,21 @@ import numpy as np
 import pytest
 
 import arrayx as ax
+from arrayx._lazy.program import HOST_OPTIONS
 from tests.table import ROWS, WITHOUT_ROW
 from tests.table.row import draw
 
 DIFFERENTIABLE = [op for op in ROWS if not op.no_derivative]
 STEP = 1e-6
+
+
+@pytest.fixture
+def brief(pytestconfig, monkeypatch):
+    """Whether to spare the compiler. The whole table compiled in full takes too long, except under `--device`."""
+    if pytestconfig.getoption("--device"):
+        return False
+    monkeypatch.setitem(HOST_OPTIONS, "xla_backend_optimization_level", 0)
+    return os.environ["ARRAYX_COMPILE"] == "always"
 
 
 def rows(chosen):
@@ -41,7 +51,7 @@ def assert_matches(op, actual, expected):
 
 
 @rows(ROWS)
-def test_values_match_the_reference(op, kernel_device):
+def test_values_match_the_reference(op, kernel_device, brief):
     before = ax.xla.stats()
     results = [(op(*on(kernel_device, operands)), op.expected(*operands)) for operands in cases(op)]
     ax.sync()
@@ -70,12 +80,12 @@ def test_results_are_fresh_and_c_ordered(op):
 
 
 @rows([op for op in ROWS if not op.reads_values])
-def test_vmap_matches_a_loop(op, kernel_device):
+def test_vmap_matches_a_loop(op, kernel_device, brief):
     batch = [op.operands(op.dtypes[-1], seed=seed) for seed in range(2)]
     count = len(batch[0])
     choices = {(True,) * count, *(tuple(i == k for i in range(count)) for k in range(count))}
     results = []
-    for mapped in sorted(choices):
+    for mapped in sorted(choices)[-1 if brief else 0 :]:
         stacked = [np.stack(column, axis=-1) if m else column[0] for column, m in zip(zip(*batch), mapped)]
         actual = ax.vmap(op, in_axes=tuple(-1 if m else None for m in mapped))(*on(kernel_device, stacked))
         looped = [op.expected(*(x if m else x0 for x, x0, m in zip(row, batch[0], mapped))) for row in batch]
@@ -139,11 +149,9 @@ def derivative_claims(op, dtype, device, first_only):
 
 
 @rows(DIFFERENTIABLE)
-def test_derivatives_match_finite_differences(op, device, pytestconfig):
+def test_derivatives_match_finite_differences(op, device, brief):
     dtypes = [dtype for dtype in ("float64", "complex128") if dtype in op.dtypes]
     assert dtypes, "a row without a double-precision dtype must say why it has no derivative"
-    # Compiling every claim takes seconds for each row, so that is left to `pytest --device xla`.
-    brief = os.environ["ARRAYX_COMPILE"] == "always" and not pytestconfig.getoption("--device")
     claims = {
         (dtype, name): claim
         for dtype in dtypes[: 1 if brief else 2]
