@@ -11,9 +11,8 @@ import hashlib
 import itertools
 import os
 import platform
-import tempfile
+import sys
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -44,11 +43,13 @@ def _is_private(status: os.stat_result) -> bool:
 @cache
 def _machine() -> str:
     """What the machine code depends on, besides the program."""
-    features = platform.processor()
+    features = os.environ.get("PROCESSOR_IDENTIFIER", "")
     with contextlib.suppress(OSError), open("/proc/cpuinfo") as info:
         features = next((line for line in info if line.startswith(("flags", "Features"))), features)
     flags = os.environ.get("XLA_FLAGS")
-    return repr((version("jax"), version("jaxlib"), platform.machine(), features, flags))
+    return repr(
+        (load_jax().__version__, sys.modules["jaxlib"].__version__, platform.machine(), features, flags)
+    )
 
 
 def entry_for(lowered: Any, options: dict[str, Any], device: Device) -> Path | None:
@@ -92,8 +93,8 @@ def store(entry: Path, executable: Any) -> None:
         payload = load_jax().experimental.serialize_executable.serialize(executable)[0]
         if next(_writes) % 16 == 0 or len(payload) > MAX_BYTES // 256:
             _trim(entry.parent, MAX_BYTES * 7 // 8 - len(payload))
-        handle, temporary = tempfile.mkstemp(".part", "arrayx-", entry.parent)
-        with os.fdopen(handle, "wb") as file:
+        temporary = entry.with_name(f"arrayx-{os.urandom(8).hex()}.part")
+        with open(temporary, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             file.write(_digest(entry, payload) + payload)
         os.replace(temporary, entry)
 

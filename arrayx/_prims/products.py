@@ -58,7 +58,9 @@ def _vjp_right(g: Array, x: Array, operand_shape: Shape) -> Array:
 
 
 def _large_product(x: Spec, y: Spec) -> bool:
-    return x.dtype._inexact and min(*x.shape[-2:], y.shape[-1]) >= 256
+    """Whether BLAS beats XLA: on large squares, and on sums over many rows such as a covariance."""
+    (rows, inner), columns = x.shape[-2:], y.shape[-1]
+    return x.dtype._inexact and min(rows, columns) >= (32 if inner >= 4096 else 256) and inner >= 256
 
 
 # Both operands have at least two axes.

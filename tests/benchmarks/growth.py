@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 import arrayx as ax
-from tests.benchmarks.measuring import interleaved, peak_growth, table
+from tests.benchmarks.measuring import interleaved, peak_growth, table, timed
 from tests.benchmarks.workloads import layer_norm
 
 
@@ -40,16 +40,17 @@ def growth(options):
     """Ten times the work, in milliseconds and in MB that resident memory rises by"""
     jobs = [
         ("layer_norm of N elements", options.device, 2_000_000, _elements),
-        ("a chain of N operations, and backward", "cpu", 10_000, partial(partial, _chain)),
-        ("a chain of N operations, and backward", options.device, 2_000, partial(partial, _chain)),
-        ("N element reads, and backward", "cpu", 2_000, partial(partial, _reads)),
-        ("N element writes, and backward", "cpu", 2_000, partial(partial, _writes)),
+        ("a chain of N operations, and backward", "cpu", 2_000, partial(partial, _chain)),
+        ("a chain of N operations, and backward", options.device, 1_000, partial(partial, _chain)),
+        ("N element reads, and backward", "cpu", 1_000, partial(partial, _reads)),
+        ("N element writes, and backward", "cpu", 1_000, partial(partial, _writes)),
     ]
     rows = []
     for name, device, size, make in jobs:
         n = max(2, int(size * options.scale))
+        repeats = 5 if make is _elements else 2
         calls = {k: make(device, k * n) for k in (1, 10)}
-        small, large = interleaved(calls, 1).values()
+        small, large = (min(timed(call) for _ in range(repeats)) for call in calls.values())
         peaks = [max(peak_growth(call), 0) / 1e6 for call in calls.values()]
         rows.append([name, device, f"{n:,}", 1e3 * small, 1e3 * large, large / small, *peaks])
     return table(["Job", "Device", "N", "Time", "at 10 N", "Ratio", "MB", "at 10 N"], rows)
