@@ -12,6 +12,8 @@ theme:
   name: readthedocs
   highlightjs: false
 markdown_extensions: [tables]
+hooks: [docs/hooks.py]
+exclude_docs: hooks.py
 plugins:
   - search
   - mkdocstrings:
