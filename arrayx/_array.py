@@ -88,7 +88,7 @@ class Array(ArrayState):
     @property
     def size(self) -> builtins.int:
         """The number of elements."""
-        return math.prod(self._data.shape)
+        return math.prod(self._payload.shape)
 
     @property
     def T(self) -> Array:
@@ -142,6 +142,7 @@ class Array(ArrayState):
     def __contains__(self, value: Operand) -> builtins.bool:
         return builtins.bool(utility.any(logic.equal(self, value)))
 
+    __array_priority__ = 100.0  # masked arrays on the left of an operator look at this, not at the ufuncs
     __array__ = export.to_ndarray
     __dlpack__ = export.dlpack
     __dlpack_device__ = export.dlpack_device

@@ -177,8 +177,8 @@ def as_subclass(x: Array, cls: type[A], /) -> A:
         raise TypeError(f"as_subclass: expected a subclass of Array, not {cls!r}")
     source = live(x[...] if x.requires_grad else views.detached(x))
     out = object.__new__(cls)
-    out._data, out._edge, out._alias, out._committed = (
-        source._data,
+    out._payload, out._edge, out._alias, out._committed = (
+        source._payload,
         source._edge,
         source._alias,
         source._committed,

@@ -27,7 +27,7 @@ def explain(x: _Array, /, *, optimized: bool = False) -> str:
     """
     if not isinstance(x, _Array):
         raise TypeError(f"explain: expected an Array, not {type(x).__name__}")
-    data = _live(x)._data
+    data = _live(x)._payload
     if type(data) is not _Node or data.op is None:
         return f"Nothing is pending for this array on {x.device}."
     return _explained(data, optimized)

@@ -28,9 +28,9 @@ from arrayx._prims.sorting import flat_nonzero
 def true_positions(mask: Array, op: str) -> Array:
     """The flat positions of a boolean array's true elements. This reads their number."""
     if is_plain(mask):
-        return wrap(np.flatnonzero(mask._data), mask._committed)
+        return wrap(np.flatnonzero(mask._payload), mask._committed)
     total = reduce_sum(cast(mask, dtypes.int64), axes=tuple(range(mask.ndim)))
-    return flat_nonzero(mask, count=int(to_host(total._data, op)))
+    return flat_nonzero(mask, count=int(to_host(total._payload, op)))
 
 
 def unravel(flat: Array, shape: Shape) -> tuple[Array, ...]:
@@ -134,7 +134,12 @@ def _parse(key: Any, shape: Shape) -> Key | _Advanced:
 
 
 def _is_plain_mask(key: Any, shape: Shape) -> bool:
-    return isinstance(key, Array) and is_plain(key) and key._data.dtype == bool and key._data.shape == shape
+    return (
+        isinstance(key, Array)
+        and is_plain(key)
+        and key._payload.dtype == bool
+        and key._payload.shape == shape
+    )
 
 
 _BOUNDS = (int, type(None))
@@ -147,14 +152,14 @@ def _rows(shape: Shape, start: int | None, stop: int | None) -> Any:
 
 def getitem(x: Array, key: Any, /) -> Array:
     """Index as NumPy does. Integers, slices, None and `...` give a view; arrays and masks give a copy."""
-    data = x._data
+    data = x._payload
     plan: Key | _Advanced
     if type(key) is slice and type(key.start) in _BOUNDS and type(key.stop) in _BOUNDS and key.step is None:
         plan = _rows(data.shape, key.start, key.stop)
         if is_plain(x):
             return link(wrap(data[key], x._committed), x, select, {"key": plan})
     elif _is_plain_mask(key, data.shape) and is_plain(x):
-        return wrap(data[key._data], x._committed or key._committed)
+        return wrap(data[key._payload], x._committed or key._committed)
     else:
         plan = _parse(key, data.shape)
     if isinstance(plan, _Advanced):
@@ -199,7 +204,7 @@ def store(x: Array, key: Any, value: Array) -> None:
             writes.assign(x, value, "assignment", plan)
         else:
             writes.begin_write(x)
-            put_in_place(memory, value._data, plan, False)
+            put_in_place(memory, value._payload, plan, False)
         return
 
     writes.check_writable(x, "assignment")
@@ -209,7 +214,7 @@ def store(x: Array, key: Any, value: Array) -> None:
         value = _fitted(value, gathering.gathered_shape(target.shape, indices, axis))
         if target.device is not CPU and any(array.dtype is not dtypes.bool for array in plan.arrays):
             sizes = target.shape[axis : axis + len(indices)]
-            raise_now(gathering.in_bounds(*indices, sizes=sizes, axis=axis)._data)
+            raise_now(gathering.in_bounds(*indices, sizes=sizes, axis=axis)._payload)
         writes.update(
             target, gathering.scatter, (value, *indices), {"axis": axis, "add": False}, "assignment"
         )

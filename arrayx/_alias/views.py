@@ -30,7 +30,7 @@ def is_plain(x: Array) -> bool:
     """Whether NumPy may work on this array's payload directly: cpu data that nothing tracks or watches."""
     alias = x._alias
     return (
-        type(x._data) is np.ndarray
+        type(x._payload) is np.ndarray
         and x._edge is None
         and switch.fast
         and (alias is None or alias.epoch == alias.storage.epoch)
@@ -78,9 +78,9 @@ def detached(x: Array) -> Array:
 def unshared(x: Array) -> Array:
     """The value and history of `x` in an array that nothing else aliases. Only cpu memory has to be copied."""
     x = live(x)
-    if type(x._data) is np.ndarray:
+    if type(x._payload) is np.ndarray:
         return layout.copy(x)
-    out = wrap(x._data, x._committed)
+    out = wrap(x._payload, x._committed)
     out._edge = x._edge if modes.grad else None
     return out
 
@@ -109,8 +109,8 @@ def _phantom(x: Any) -> NDArray:
 
 def memory_layout(x: Array) -> NDArray:
     """An ndarray laid out as `x` is, or as it would be on cpu. Use its shape, strides and flags only."""
-    if type(x._data) is np.ndarray:
-        return x._data
+    if type(x._payload) is np.ndarray:
+        return x._payload
     if x._alias is None:
         return _phantom(x)
     result = _phantom(x._alias.storage.data)
@@ -142,7 +142,7 @@ def reinterprets(memory: NDArray, itemsize: int) -> bool:
 
 def can_view_as(x: Array, shape: Shape) -> bool:
     """Whether `x` can take a shape of the same size without a copy. The answer is the same on every device."""
-    if type(x._data) is not np.ndarray:
+    if type(x._payload) is not np.ndarray:
         steps = x._alias and x._alias.steps
         if not steps or all(step.prim is layout.reshape for step in steps):
             return True

@@ -108,12 +108,12 @@ def direct_memory(target: Array) -> NDArray | None:
         owner = _owner(target, alias)
         if owner._edge is not None or alias_of(owner).frozen:
             return None
-    return target._data  # type: ignore[no-any-return]
+    return target._payload  # type: ignore[no-any-return]
 
 
 def begin_write(target: Array) -> None:
     """Announce a write into `direct_memory`."""
-    before_write(target._data)
+    before_write(target._payload)
     alias_of(target).storage.writes += 1
 
 
@@ -126,7 +126,7 @@ def update(target: Array, prim: Primitive, operands: Sequence[Array], params: Pa
     owner = _owner(target, alias)
     if modes.grad and any(step.prim.vjp_rule(0) is None for step in alias.path):
         _refuse_lost_gradient([owner, *operands], op)
-    payloads = [alias.storage.data, *(operand._data for operand in operands)]
+    payloads = [alias.storage.data, *(operand._payload for operand in operands)]
     if modes.hooks or any(type(data) is not np.ndarray for data in payloads):
         _install(owner, written(owner, alias.path, prim, operands, params))
         return
@@ -135,12 +135,12 @@ def update(target: Array, prim: Primitive, operands: Sequence[Array], params: Pa
     tracked = modes.grad and (edge is not None or any(operand._edge is not None for operand in operands))
     if tracked:
         # The tape gets the same nodes as on other devices, from running the write on shapes alone.
-        shadow = wrap(abstract(spec_of(owner._data), CPU), False)
+        shadow = wrap(abstract(spec_of(owner._payload), CPU), False)
         shadow._edge = edge
         edge = written(shadow, alias.path, prim, operands, params)._edge
     assert prim.in_place is not None
-    before_write(target._data)
-    quiet().run(prim.in_place, target._data, *payloads[1:], **params)
+    before_write(target._payload)
+    quiet().run(prim.in_place, target._payload, *payloads[1:], **params)
     alias.storage.writes += 1
     if tracked:
         move_edge(owner, edge)
@@ -189,11 +189,11 @@ def _install(owner: Array, new: Array) -> None:
     alias = alias_of(owner)
     storage = alias.storage
     seen = modes.grad
-    if not seen and edge_of(owner) is not None and (isinstance(new._data, Tracer) or owner._edge is None):
+    if not seen and edge_of(owner) is not None and (isinstance(new._payload, Tracer) or owner._edge is None):
         new, seen = _with_history_of(owner, new), True
-    if type(storage.data) is np.ndarray and type(new._data) is np.ndarray:
-        before_write(owner._data)
-        owner._data[...] = new._data
+    if type(storage.data) is np.ndarray and type(new._payload) is np.ndarray:
+        before_write(owner._payload)
+        owner._payload[...] = new._payload
     else:
         whole = new
         if alias.steps or alias.detached:
@@ -204,9 +204,9 @@ def _install(owner: Array, new: Array) -> None:
                 whole = written(without_derivatives(root), alias.steps, put, (whole,), params)
             if carries_derivative(root):
                 whole = _with_history_of(root, whole)
-        storage.data = whole._data.copy() if type(whole._data) is np.ndarray else whole._data
+        storage.data = whole._payload.copy() if type(whole._payload) is np.ndarray else whole._payload
         storage.replaced = True
-        owner._data = new._data
+        owner._payload = new._payload
     if seen:
         move_edge(owner, new._edge)
     storage.writes += 1
@@ -247,7 +247,7 @@ def rebind(x: Array, value: Array) -> None:
     previous = x._alias
     if previous is not None and previous.base is None:
         previous.storage.epoch += 1  # views that still name `x` as their base find out when they refresh
-    x._data, x._committed, x._edge = without_derivatives(value)._data, value._committed, edge
+    x._payload, x._committed, x._edge = without_derivatives(value)._payload, value._committed, edge
     x._alias = Alias(source.storage, source.steps, None, ())
     x._alias.detached = True
 
@@ -261,12 +261,12 @@ def become_view(x: Array, change: Callable[[Array], Array], op: str) -> Array:
         raise RuntimeError(
             f"{op}: this is a leaf that requires grad; call it under no_grad(), or use {op[:-1]}()"
         )
-    old = wrap(x._data, x._committed)
+    old = wrap(x._payload, x._committed)
     old._edge, old._alias = None if leaf else x._edge, alias_of(x)
     with setting("grad", True):
         new = change(old)
     _announce(old)
-    x._data, x._edge, x._alias = new._data, new._edge, alias_of(new)
+    x._payload, x._edge, x._alias = new._payload, new._edge, alias_of(new)
     x._alias.former = x._alias.storage.epoch, old
     if leaf:
         set_history(live(x), leaf=True)

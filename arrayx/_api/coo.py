@@ -362,7 +362,7 @@ def sparse_coo_tensor(
         raise ValueError(f"{op}: size {shape} has {len(shape)} axes, and the indices have {len(index)}")
     coords = [within(row, size=n, op=op) for row, n in zip(index, shape)]
     for row in coords:
-        raise_now(row._data)
+        raise_now(row._payload)
     return SparseArray(coords, data.detach().requires_grad_() if requires_grad else data, shape)
 
 

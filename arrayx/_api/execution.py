@@ -16,7 +16,7 @@ def sync(*arrays: Array, wait: bool = True) -> None:
 
     With `wait=False` an accelerator is only given the work. Deferred errors stay for the reads to raise.
     """
-    payloads = [live(x)._data for x in arrays]
+    payloads = [live(x)._payload for x in arrays]
     syncing.sync([data for data in payloads if type(data) is Node] if arrays else None, wait)
 
 

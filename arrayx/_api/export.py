@@ -27,7 +27,7 @@ _DLPACK_CPU = (1, 0)
 
 def values(x: Array, op: str) -> NDArray:
     """The array's values, to look at but not to keep or write to."""
-    return to_host(live(x)._data, op)
+    return to_host(live(x)._payload, op)
 
 
 def item(x: Array, /) -> Any:
@@ -36,7 +36,7 @@ def item(x: Array, /) -> Any:
 
 
 def _single(x: Array, op: str, error: type[Exception] = TypeError) -> Any:
-    if x._data.shape and x.size != 1:
+    if x._payload.shape and x.size != 1:
         raise error(f"{op}: only an array with one element is a number, and this has shape {x.shape}")
     return values(x, op).item()
 
@@ -47,7 +47,7 @@ def tolist(x: Array, /) -> Any:
 
 
 def to_bool(x: Array, /) -> bool:
-    if x._data.shape and x.size != 1:
+    if x._payload.shape and x.size != 1:
         raise ValueError(f"bool: the truth of an array of shape {x.shape} is ambiguous; use any() or all()")
     return bool(values(x, "bool"))
 
@@ -87,7 +87,7 @@ def numpy(x: Array, /, *, force: bool = False) -> NDArray:
 
 def _as_numpy(x: Array, op: str, force: bool = False) -> NDArray:
     x = live(x)
-    data = x._data
+    data = x._payload
     host = (evaluation.read(data) if type(data) is Node else to_host(data, op)).view()
     if not force and (x._edge is not None or isinstance(data, Tracer)):
         _refuse_tracked(x, op)
@@ -97,7 +97,7 @@ def _as_numpy(x: Array, op: str, force: bool = False) -> NDArray:
 
 
 def _shares(x: Array) -> bool:
-    return type(x._data if x._alias is None else x._alias.storage.data) is np.ndarray
+    return type(x._payload if x._alias is None else x._alias.storage.data) is np.ndarray
 
 
 def _lender(x: Array) -> Array | None:
@@ -105,7 +105,7 @@ def _lender(x: Array) -> Array | None:
     alias = x._alias
     if alias is None or alias.base is None or not loans.can_lend(base := alias.base):
         return None
-    affordable = base._data.spec.nbytes <= max(LARGE, 8 * x.size * x.dtype.itemsize)
+    affordable = base._payload.spec.nbytes <= max(LARGE, 8 * x.size * x.dtype.itemsize)
     return base if affordable and alias_of(base).storage is alias.storage else None
 
 
@@ -171,7 +171,7 @@ def dlpack(
     _refuse_tracked(x, "DLPack", BufferError)
     where = dlpack_device(x)
     if where != _DLPACK_CPU and dl_device != _DLPACK_CPU:
-        return _device_array(x._data, copy).__dlpack__(
+        return _device_array(x._payload, copy).__dlpack__(
             stream=stream, max_version=max_version, dl_device=dl_device
         )
     if where != _DLPACK_CPU and copy is False:
@@ -201,7 +201,7 @@ def rebuild(cls: type[Array], host: NDArray, device: Device, committed: bool, re
     """The array that `reduce` described. Stored pickles name this function, so it must stay here."""
     out = from_data(host, None, device, True, "unpickling")
     x = object.__new__(cls)
-    x._data, x._edge, x._alias, x._committed = out._data, None, None, committed
+    x._payload, x._edge, x._alias, x._committed = out._payload, None, None, committed
     return x.requires_grad_(requires_grad)
 
 
@@ -222,6 +222,6 @@ def rebuild_meta(cls: type[Array], shape: tuple[int, ...], dtype: dtypes.DType, 
 def data_ptr(x: Array, /) -> int:
     """The address of the first element on cpu. Elsewhere, a number that is equal for aliases of one place."""
     x = live(x)
-    if type(x._data) is np.ndarray:
-        return x._data.ctypes.data
+    if type(x._payload) is np.ndarray:
+        return x._payload.ctypes.data
     return id(alias_of(x).storage) + memory_layout(x).ctypes.data - PHANTOM_ORIGIN.ctypes.data

@@ -82,7 +82,7 @@ def unravel_index(
         raise ValueError(f"unravel_index: order must be 'C' or 'F', not {order!r}")
     message = f"unravel_index: index {{}} is out of bounds for shape {sizes}"
     rest = below(as_indices(indices, "unravel_index"), limit=math.prod(sizes), message=message)
-    raise_now(rest._data)
+    raise_now(rest._payload)
     coordinates = []
     for size in sizes[::-1] if order == "C" else sizes:
         coordinates.append(rest % size)

@@ -52,10 +52,10 @@ def cross_entropy(logits: Array, labels: Array, /, ignore_index: int = -100) -> 
 
 def _store(prim: Primitive, x: Array, *operands: Array) -> None:
     """`x = prim(x, *operands)`, where the operands have the shape of `x` or none."""
-    direct = type(x._data) is np.ndarray and all(map(is_plain, operands))
+    direct = type(x._payload) is np.ndarray and all(map(is_plain, operands))
     if direct and (memory := writes.direct_memory(x)) is not None:
         writes.begin_write(x)
-        quiet().run(prim.numpy, memory, *[operand._data for operand in operands], out=memory)
+        quiet().run(prim.numpy, memory, *[operand._payload for operand in operands], out=memory)
     else:
         writes.take_over(x, bind(prim, (x, *operands), {}), "adam_")
 

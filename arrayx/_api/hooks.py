@@ -48,7 +48,7 @@ def _replacement(call: PrimitiveCall, returned: Any) -> Any:
         raise RuntimeError(
             f"dispatch_hook: {call} only moves or aliases data, and cannot be replaced; return None"
         )
-    due = op_for(prim, [spec_of(x._data) for x in call.operands], call._params)[0].spec
+    due = op_for(prim, [spec_of(x._payload) for x in call.operands], call._params)[0].spec
     specs, parts = (due, returned) if prim.results > 1 else ((due,), (returned,))
     if not isinstance(parts, tuple | list) or not all(isinstance(part, Array) for part in parts):
         raise TypeError(
@@ -78,7 +78,7 @@ def dispatch_hook(hook: Callable[[PrimitiveCall], Any], /) -> Iterator[None]:
         call = PrimitiveCall(prim, operands, params)
         returned = hook(call)
         result = call.run() if returned is None or returned is call._result else _replacement(call, returned)
-        return [live(part)._data for part in result] if type(result) is tuple else live(result)._data
+        return [live(part)._payload for part in result] if type(result) is tuple else live(result)._payload
 
     with switch.diverted(), setting("hooks", (*modes.hooks, through)):
         yield

@@ -28,7 +28,7 @@ def operator(function: Callable[[Any, Any], Array] | Pointwise, reflected: bool 
         prim, kernel = function, function.numpy
 
         def method(self: Array, other: Operand, /) -> Array:
-            a = self._data
+            a = self._payload
             if type(a) is ndarray and a.ndim and self._edge is None and self._alias is None and switch.fast:
                 # The fast path of `binary`, without its calls: they cost as much as the kernel.
                 b: Any = other
@@ -37,9 +37,9 @@ def operator(function: Callable[[Any, Any], Array] | Pointwise, reflected: bool 
                     type(b) is type(self)
                     and b._edge is None
                     and b._alias is None
-                    and b._data.dtype is a.dtype
+                    and b._payload.dtype is a.dtype
                 ):
-                    b, committed = b._data, committed or b._committed
+                    b, committed = b._payload, committed or b._committed
                     fits = type(b) is ndarray
                 else:
                     fits = type(b) is float and a.dtype.kind == "f"

@@ -34,7 +34,7 @@ from arrayx._prims.ranges import iota
 
 def resolved_shape(x: Array, shape: Any, op: str) -> Shape:
     """A new shape for `x`, with its -1 worked out."""
-    return _resolved(x._data.shape, as_ints(shape, op, "each size in the shape"), op)
+    return _resolved(x._payload.shape, as_ints(shape, op, "each size in the shape"), op)
 
 
 @lru_cache(maxsize=1024)
@@ -59,7 +59,7 @@ def reshape(x: Array, /, shape: int | Sequence[int], *, copy: bool | None = None
     x = as_array(x, "reshape")
     if not copy and type(shape) is tuple and is_plain(x):
         try:
-            data = x._data.reshape(shape, copy=False)
+            data = x._payload.reshape(shape, copy=False)
         except (ValueError, TypeError):
             pass
         else:

@@ -97,7 +97,7 @@ def _reinterpreted(x: Array, dtype: DType) -> Array:
         raise RuntimeError(
             f"view: the gradient would be lost in a view as {dtype.name}; call .detach() first"
         )
-    casts.bitcast.spec(spec_of(x._data), dtype)
+    casts.bitcast.spec(spec_of(x._payload), dtype)
     if not views.reinterprets(views.memory_layout(x), dtype.itemsize):
         raise ValueError(
             f"view: the last axis must be contiguous to become {dtype.name}; call .contiguous() first"

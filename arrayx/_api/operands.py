@@ -132,7 +132,7 @@ def unary(prim: Pointwise, x: Any) -> Array:
     """Apply a pointwise primitive to what the caller passed."""
     if not isinstance(x, Array):
         x = as_array(x, prim.name)
-    a, alias = x._data, x._alias
+    a, alias = x._payload, x._alias
     if x._edge is None and switch.fast and (alias is None or alias.epoch == alias.storage.epoch):
         if type(a) is ndarray and a.dtype in prim.direct:
             result = quiet().run(prim.numpy, a, order="C")
@@ -146,11 +146,11 @@ def unary(prim: Pointwise, x: Any) -> Array:
 
 def plain_pair(prim: Pointwise, x: Any, y: Any) -> NDArray | Scalar | None:
     """What NumPy's kernel can take for `y` beside the cpu array `x` with no conversion, if anything."""
-    dtype = x._data.dtype
+    dtype = x._payload.dtype
     if dtype not in prim.direct:
         return None
     if isinstance(y, Array):
-        b, alias = y._data, y._alias
+        b, alias = y._payload, y._alias
         if type(b) is ndarray and y._edge is None and b.dtype is dtype:
             return b if alias is None or alias.epoch == alias.storage.epoch else None
         return None
@@ -163,7 +163,7 @@ def binary(prim: Pointwise, x: Any, y: Any) -> Array:
     forward = isinstance(x, Array)
     if forward or isinstance(y, Array):
         array, other = (x, y) if forward else (y, x)
-        a, alias = array._data, array._alias
+        a, alias = array._payload, array._alias
         if type(a) is ndarray:
             if (
                 array._edge is None
@@ -187,7 +187,7 @@ def binary(prim: Pointwise, x: Any, y: Any) -> Array:
             if (kind is float or kind is int) and dtype._inexact:
                 other = scalar(other, dtype, array, prim.name)
                 return bind(prim, (x, other) if forward else (other, y), _NO_PARAMS)  # type: ignore[no-any-return]
-            if isinstance(other, Array) and (other._data.dtype is a.dtype or other.dtype is dtype):
+            if isinstance(other, Array) and (other._payload.dtype is a.dtype or other.dtype is dtype):
                 return bind(prim, (x, y), _NO_PARAMS)  # type: ignore[no-any-return]
     if (isinstance(x, Sparse) or isinstance(y, Sparse)) and prim.name in _SPARSE_OPERATORS:
         return _SPARSE_OPERATORS[prim.name](x, y)  # type: ignore[no-any-return]
@@ -197,7 +197,7 @@ def binary(prim: Pointwise, x: Any, y: Any) -> Array:
 def known_number(x: Array) -> Any:
     """The value of a 0-d array on the lazy device, if nothing has to run for it and no gradient goes to it."""
     x = live(x)
-    data = x._data
+    data = x._payload
     if type(data) is not Node or data.shape or data.value is None or x._edge is not None or modes.hooks:
         return None
     return data.value.item()

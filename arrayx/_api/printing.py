@@ -14,14 +14,14 @@ from arrayx._lazy.graph import Node
 
 
 def _has_values(x: Array) -> bool:
-    data = x._data
+    data = x._payload
     while isinstance(data, Tracer) and data.level.differentiates and data.level.alive:
-        data = data.inner._data
+        data = data.inner._payload
     return type(data) in (np.ndarray, Node)
 
 
 def describe(x: Array, /) -> str:
-    x = live(x) if not isinstance(x._data, Tracer) or x._data.level.alive else x
+    x = live(x) if not isinstance(x._payload, Tracer) or x._payload.level.alive else x
     prefix = f"{type(x).__name__}("
     details = [f"dtype={x.dtype.name}", f"device='{x.device}'"]
     if _has_values(x):
@@ -33,8 +33,8 @@ def describe(x: Array, /) -> str:
     else:
         body = "..."
         details.insert(0, f"shape={x.shape}")
-    if isinstance(x._data, Tracer):
-        details.append(f"inside={x._data.level.name}")
+    if isinstance(x._payload, Tracer):
+        details.append(f"inside={x._payload.level.name}")
     elif x.grad_fn is not None:
         details.append(f"grad_fn={x.grad_fn!r}")
     elif x.requires_grad:

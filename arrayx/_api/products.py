@@ -25,7 +25,7 @@ def _pair(op: str, x1: Array, x2: Array) -> list[Array]:
 def matmul(x1: Array, x2: Array, /) -> Array:
     """The matrix product over the last two axes, broadcasting the others. A vector counts as a row or column."""
     if isinstance(x1, Array) and isinstance(x2, Array) and is_plain(x1) and is_plain(x2):
-        a, b = x1._data, x2._data
+        a, b = x1._payload, x2._payload
         if a.dtype is b.dtype and a.itemsize > 2:
             try:
                 return wrap(
@@ -34,7 +34,7 @@ def matmul(x1: Array, x2: Array, /) -> Array:
             except ValueError:
                 pass  # the general path words the error
     if isinstance(x1, Array) and isinstance(x2, Array) and x1.dtype is x2.dtype:
-        left, right = x1._data.shape, x2._data.shape
+        left, right = x1._payload.shape, x2._payload.shape
         if len(left) > 1 and len(right) > 1 and left[-1] == right[-2] and x1.dtype._inexact:
             return products.matmul(x1, x2)
     if isinstance(x1, Sparse) or isinstance(x2, Sparse):

@@ -81,7 +81,7 @@ def searchsorted(
 def where(condition: Operand, x1: Operand, x2: Operand, /) -> Array:
     """`x1` where the condition holds, and `x2` elsewhere. What is not selected adds nothing to a gradient."""
     if isinstance(condition, Array) and isinstance(x1, Array) and isinstance(x2, Array):
-        c, a, b = condition._data, x1._data, x2._data
+        c, a, b = condition._payload, x1._payload, x2._payload
         if is_plain(condition) and is_plain(x1) and is_plain(x2) and a.dtype is b.dtype:
             if c.shape == a.shape == b.shape:
                 result = np.asarray(np.where(c, a, b), order="C")

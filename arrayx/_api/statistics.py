@@ -56,8 +56,8 @@ def sum(
 ) -> Array:
     """The sum over the given axes, or over all. Booleans and integers are summed in 64 bits by default."""
     if axis is None and dtype is None and not (keepdims or aliases) and isinstance(x, Array):
-        if is_plain(x) and x._data.dtype in _SUMMED_AS_IS:
-            return wrap(np.asarray(quiet().run(np.add.reduce, x._data, None)), x._committed)
+        if is_plain(x) and x._payload.dtype in _SUMMED_AS_IS:
+            return wrap(np.asarray(quiet().run(np.add.reduce, x._payload, None)), x._committed)
         if x.dtype._numpy in _SUMMED_AS_IS:
             return reductions.reduce_sum(x, axes=tuple(range(x.ndim)))
     if isinstance(x, Sparse):

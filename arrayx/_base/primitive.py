@@ -71,6 +71,8 @@ class View(NamedTuple):
     merge: Callable[[Params, Params], Params | None] | None = None
     # Whether the view holds every element of its source exactly once.
     bijective: bool = False
+    # Whether NumPy makes it by changing strides, so that a program would have to copy the result.
+    strided: bool = True
 
 
 @dataclass(eq=False, repr=False)
@@ -103,9 +105,10 @@ class Record:
     # Whether each element comes from the operands' elements in its place, after broadcasting. With a
     # parameter `shape`, it is the operand's element itself.
     elementwise: bool = False
-    takes_out: bool = (
-        False  # whether a NumPy kernel that is no ufunc takes `out=`, memory apart from the operands
-    )
+    # Whether a NumPy kernel that is no ufunc takes `out=`, memory apart from the operands.
+    takes_out: bool = False
+    stored: bool = False  # whether XLA keeps the result in memory, whatever uses it
+    free: bool = False  # whether it costs a program nothing, and so is never worth storing
     # (primitive, nodes, params) -> a cheaper pending node for the same value, or None. Tried on large operands.
     rewrite: Function | None = None
 
@@ -119,7 +122,8 @@ class Record:
     selects: bool = False  # whether it leaves operand elements unused, and so starts a mask
     singular: bool = False  # whether a rule can turn a zero cotangent into NaN
     # (operands, which of them have a leading batch axis, **params) -> results with a leading batch axis.
-    batch: Function
+    # None if no operand can have one.
+    batch: Function | None = None
 
     cost: float = 0.4  # nanoseconds that NumPy takes for four bytes of the largest operand or result
     # Whether NumPy beats XLA on the host even inside a fused graph; or (*operand specs, **params) -> that.

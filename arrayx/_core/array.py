@@ -62,9 +62,10 @@ class Alias:
 class ArrayState:
     """The fields of `arrayx.Array`, which adds the methods once the layers above exist."""
 
-    __slots__ = ("_data", "_edge", "_alias", "_committed", "_grad", "__weakref__")
+    __slots__ = ("_payload", "_edge", "_alias", "_committed", "_grad", "__weakref__")
 
-    _data: Any  # the payload: an ndarray on cpu, else a lazy node, a tracer or a bare shape
+    # An ndarray on cpu, else a lazy node, a tracer or a bare shape. `numpy.ma` would take a `_data` for its own.
+    _payload: Any
     _edge: Edge | None  # where the tape takes this array's cotangent
     _alias: Alias | None  # None until the array has a view or is written to
     _committed: bool
@@ -73,23 +74,23 @@ class ArrayState:
     @property
     def shape(self) -> Shape:
         """The size of each axis."""
-        return self._data.shape  # type: ignore[no-any-return]
+        return self._payload.shape  # type: ignore[no-any-return]
 
     @property
     def ndim(self) -> int:
         """The number of axes."""
-        return len(self._data.shape)
+        return len(self._payload.shape)
 
     @property
     def dtype(self) -> DType:
         """The type of the elements."""
-        data = self._data
+        data = self._payload
         return BY_NUMPY[data.dtype] if type(data) is ndarray else data.dtype
 
     @property
     def device(self) -> Device:
         """Where the data lives."""
-        data = self._data
+        data = self._payload
         return CPU if type(data) is ndarray else data.device
 
 
@@ -112,7 +113,7 @@ def construct_as(finished: type[ArrayState]) -> None:
 def wrap(data: Any, committed: bool) -> Array:
     """A new untracked array around a payload."""
     array: Array = _new(_class)
-    array._data = data
+    array._payload = data
     array._edge = array._alias = None
     array._committed = committed
     return array
@@ -122,6 +123,6 @@ def alias_of(x: Array) -> Alias:
     """The array's alias record, made on first need."""
     alias = x._alias
     if alias is None:
-        made = Alias(Storage(x._data), (), None, ())
+        made = Alias(Storage(x._payload), (), None, ())
         alias = x._alias = x._alias or made  # another thread may have been first
     return alias

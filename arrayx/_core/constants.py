@@ -25,7 +25,7 @@ def scalar(value: Any, dtype: DType, like: Array | Device = CPU, op: str = "scal
         raise type(error)(f"{op}: {value!r} cannot be stored as {dtype.name}: {error}") from None
     if not switch.fast or isinstance(like, Device):
         return wrap(from_host(host, like if isinstance(like, Device) else like.device), False)
-    data = like._data
+    data = like._payload
     if type(data) is np.ndarray:
         return wrap(host, False)
     return wrap(holding(host, data.device) if type(data) is Node else from_host(host, data.device), False)

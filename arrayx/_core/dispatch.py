@@ -46,7 +46,7 @@ def bind(prim: Primitive, args: Sequence[Array], params: Params) -> Any:
         alias = arg._alias
         if alias is not None and alias.epoch != alias.storage.epoch:
             refresh(arg)
-        data = arg._data
+        data = arg._payload
         payloads.append(data)
         if type(data) is ndarray:
             eager += 1
@@ -72,7 +72,7 @@ def bind(prim: Primitive, args: Sequence[Array], params: Params) -> Any:
         if modes.hooks:
             result = _through_hook(prim, args, params)
         else:
-            result = _on_device(prim, [arg._data for arg in args], params, device)
+            result = _on_device(prim, [arg._payload for arg in args], params, device)
 
     out: Any
     if type(result) is list:
@@ -113,8 +113,8 @@ def mixed_devices(op: str, first: Device, second: Device) -> ValueError:
 def _top_level(args: Sequence[Array], op: str) -> Level | None:
     top = None
     for arg in args:
-        if isinstance(arg._data, Tracer):
-            level = arg._data.level
+        if isinstance(arg._payload, Tracer):
+            level = arg._payload.level
             level.check_alive(op)
             if top is None or level.rank > top.rank:
                 top = level
@@ -163,7 +163,7 @@ def _on_device(prim: Record, payloads: list[Any], params: Params, device: Device
 def _through_hook(prim: Primitive, args: Sequence[Array], params: Params) -> Any:
     *outer, hook = modes.hooks
     with setting("hooks", tuple(outer)):
-        return hook(prim, [wrap(arg._data, arg._committed) for arg in args], params)
+        return hook(prim, [wrap(arg._payload, arg._committed) for arg in args], params)
 
 
 transfer: Primitive = Primitive(
@@ -207,16 +207,16 @@ def refresh(x: Array) -> None:
     if base is not None and (live(base)._edge is not None or storage.replaced):
         with setting("grad", True), setting("hooks", ()), setting("observers", ()):
             fresh = follow(base, alias.path)
-        x._data = fresh._data
+        x._payload = fresh._payload
         move_edge(x, fresh._edge)
     elif base is not None:
         x._edge = None
     elif storage.replaced and not alias.steps and not isinstance(storage.data, Tracer):
-        x._data = storage.data
+        x._payload = storage.data
     elif storage.replaced:
         root = wrap(storage.data, x._committed)
         with setting("grad", True), setting("hooks", ()), setting("observers", ()):
-            x._data = follow(without_derivatives(root) if alias.detached else root, alias.steps)._data
+            x._payload = follow(without_derivatives(root) if alias.detached else root, alias.steps)._payload
     alias.epoch = epoch
 
 
@@ -229,7 +229,7 @@ def follow(x: Array, steps: Steps) -> Array:
 
 def without_derivatives(x: Array) -> Array:
     """The payload of an up-to-date array, off every tape and without tangents, not linked to its storage."""
-    data = x._data
+    data = x._payload
     if isinstance(data, Tracer):
         data.level.check_alive("detach")
         data = data.around(without_derivatives(data.inner))

@@ -49,7 +49,7 @@ def _is_private(node: Node) -> bool:
 
 def can_lend(x: Array) -> bool:
     """Whether `x` is the whole of a host xla storage, with no history that a loan would disturb."""
-    data, alias = x._data, x._alias
+    data, alias = x._payload, x._alias
     if type(data) is not Node or not data.device._host or x._edge is not None:
         return False
     whole = alias is None or (not alias.steps and not alias.detached and type(alias.storage.data) is Node)
@@ -64,18 +64,22 @@ def outstanding(x: Array) -> NDArray | None:
 
 def lend(x: Array) -> NDArray:
     """A writable ndarray over the elements of an up-to-date array that `can_lend`."""
-    evaluation.read(x._data)
+    evaluation.read(x._payload)
     with evaluation.lock:
         storage = (x._alias or alias_of(x)).storage
         if (lent := storage.loan) is not None:  # another thread was first
             return lent  # type: ignore[no-any-return]
-        if storage.data is not x._data or _references(x, "_data") != _SOLE + 1 or not _is_private(x._data):
-            x._data = storage.data = holding(aligned_copy(host_value(x._data)), x.device)
-        if x._data.buffer is None:
-            lent = x._data.value.view()
+        if (
+            storage.data is not x._payload
+            or _references(x, "_payload") != _SOLE + 1
+            or not _is_private(x._payload)
+        ):
+            x._payload = storage.data = holding(aligned_copy(host_value(x._payload)), x.device)
+        if x._payload.buffer is None:
+            lent = x._payload.value.view()
         else:
             wait_for_programs()  # one of them may still be reading it
-            lent = np.asarray(Writable(x._data.value))
+            lent = np.asarray(Writable(x._payload.value))
         storage.loan, storage.replaced = lent, True
         storage.epoch += 1
         return lent  # type: ignore[no-any-return]

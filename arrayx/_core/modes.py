@@ -24,7 +24,6 @@ class Modes(threading.local):
     # Told of each new tape node, with its operands and its result.
     observers: tuple[Callable[[PrimitiveNode, Any, Any], None], ...] = ()
     transforms = 0  # how many of grad, jvp and vmap are running
-    vmap: Callable[..., Any]  # the transform, set while it applies a batching rule
     batching = False  # whether one of them is vmap
     anomaly = False
 

@@ -55,7 +55,7 @@ def to_host(data: Any, op: str) -> NDArray:
                 f"{op}: a value is read at {user_line()}, but inside vmap it differs from row to row; "
                 "use where() in place of a branch or a mask, or loop in Python"
             )
-        data = data.inner._data
+        data = data.inner._payload
 
 
 def _unreadable(data: Any, op: str) -> Exception:
@@ -72,7 +72,7 @@ def _unreadable(data: Any, op: str) -> Exception:
 def raise_now(data: Any) -> None:
     """Raise any error that this value defers, unless that has to wait for a `compile` to run."""
     while isinstance(data, Tracer):
-        data = data.inner._data
+        data = data.inner._payload
     if type(data) is Node:
         evaluation.settle(data)
     elif type(data) is Symbol and modes.trace is not None:

@@ -22,8 +22,8 @@ _until_sweep = 4096
 
 def snapshot(x: Array) -> Array:
     """The present value of an up-to-date array, without its history."""
-    frozen = wrap(x._data, x._committed)
-    if type(frozen._data) is np.ndarray:
+    frozen = wrap(x._payload, x._committed)
+    if type(frozen._payload) is np.ndarray:
         watch(frozen)
     return frozen
 
@@ -38,7 +38,7 @@ def tracked_snapshot(x: Array) -> Array:
 def watch(frozen: Array) -> None:
     """Protect a cpu array that users cannot reach from writes to the memory that it shares."""
     global _until_sweep
-    data = frozen._data
+    data = frozen._payload
     key = id(data if data.base is None else owner_of(data))
     with _lock:
         _watchers.setdefault(key, []).append(weakref.ref(frozen))
@@ -67,10 +67,10 @@ def before_write(memory: NDArray) -> None:
         for reference in _watchers.get(key, ()):
             frozen = reference()
             if frozen is not None:
-                shared = frozen._data
+                shared = frozen._payload
                 if id(shared) not in copies:
                     copies[id(shared)] = shared, _compact_copy(shared)
-                frozen._data = copies[id(shared)][1]
+                frozen._payload = copies[id(shared)][1]
         _watchers.pop(key, None)
 
 

@@ -132,7 +132,7 @@ def record(
         return None
     node = PrimitiveNode()
     node._prim, node._params, node._edges, node._operands, node._level = prim, params, edges, saved, level
-    node._shapes = [operand._data.shape for operand in operands]
+    node._shapes = [operand._payload.shape for operand in operands]
     node._out = None if not saves_out else tuple(map(keep, out)) if type(out) is tuple else keep(out)
     node._number = next_number()
     node._listeners = node._restore = None

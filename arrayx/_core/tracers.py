@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from numpy import ndarray
 
 from arrayx._base.primitive import Params
-from arrayx._core.array import Array
+from arrayx._core.array import Array, wrap
 from arrayx._core.modes import modes
 from arrayx._core.snapshots import watch
 from arrayx._core.tape import Edge
@@ -43,7 +43,11 @@ class Level:
         raise NotImplementedError
 
     def owns(self, x: Array) -> bool:
-        return isinstance(x._data, Tracer) and x._data.level is self
+        return isinstance(x._payload, Tracer) and x._payload.level is self
+
+    def lowered(self, x: Array) -> Array:
+        """An up-to-date array as the levels below see it."""
+        return x._payload.inner if self.owns(x) else x
 
     def check_alive(self, op: str) -> None:
         if not self.alive:
@@ -55,7 +59,7 @@ class Level:
 
 def protected(inner: Array) -> Array:
     """An array for a tracer to hold. If it is a view on cpu, it may share memory that users can write to."""
-    if type(inner._data) is ndarray and inner._data.base is not None:
+    if type(inner._payload) is ndarray and inner._payload.base is not None:
         watch(inner)
     return inner
 
@@ -73,24 +77,27 @@ class Tracer(Abstract):
         self.level, self.inner, self.edge = level, protected(inner), None
         self.shape, self.dtype, self.device = inner.shape, inner.dtype, inner.device
 
+    def boxed(self) -> Array:
+        return wrap(self, self.inner._committed)
+
     def around(self, inner: Array) -> Any:
         """The payload for `inner` at this level, with this level's derivatives dropped."""
-        return inner._data
+        return inner._payload
 
 
 def edge_of(x: Array) -> Edge | None:
     """An up-to-date array's place on the innermost tape that follows it."""
-    while isinstance(x._data, Tracer):
-        if x._data.edge is not None:
-            return x._data.edge
-        x = x._data.inner
+    while isinstance(x._payload, Tracer):
+        if x._payload.edge is not None:
+            return x._payload.edge
+        x = x._payload.inner
     return x._edge
 
 
 def carries_derivative(x: Array) -> bool:
     """Whether any tape or tangent follows an up-to-date array."""
-    while isinstance(x._data, Tracer):
-        if x._data.level.differentiates:
+    while isinstance(x._payload, Tracer):
+        if x._payload.level.differentiates:
             return True
-        x = x._data.inner
+        x = x._payload.inner
     return x._edge is not None

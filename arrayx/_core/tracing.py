@@ -58,10 +58,10 @@ class Trace:
         return symbol  # type: ignore[no-any-return]
 
     def is_inside(self, x: Array) -> bool:
-        data = x._data
+        data = x._payload
         while isinstance(data, Tracer):
             data.level.check_alive("compile")
-            data = data.inner._data
+            data = data.inner._payload
         if type(data) is not Symbol:
             return x.device is META
         if data.trace is not self:
@@ -70,7 +70,7 @@ class Trace:
 
     def by_value(self, x: Array) -> External:
         """A twin for an up-to-date array that is another one at each call, so that its aliases do not matter."""
-        symbol = self.placeholder(x._data)
+        symbol = self.placeholder(x._payload)
         return self._joined(External(x, wrap(symbol, x._committed), symbol))
 
     def stand_in(self, x: Array) -> Array:
@@ -85,7 +85,7 @@ class Trace:
             self._storages[id(alias.storage)] = Storage(symbol), symbol
         storage, symbol = self._storages[id(alias.storage)]
         storage.replaced = True
-        twin = wrap(self.placeholder(x._data), x._committed)
+        twin = wrap(self.placeholder(x._payload), x._committed)
         base = (
             alias.base if alias.base is not None and alias_of(alias.base).storage is alias.storage else None
         )
@@ -101,7 +101,7 @@ class Trace:
         self._by_twin[id(twin)] = external
         if edge is not None and alias_of(twin).base is None:
             is_leaf = type(edge[0]) is Leaf
-            root = external.root = twin if is_leaf else wrap(twin._data, twin._committed)
+            root = external.root = twin if is_leaf else wrap(twin._payload, twin._committed)
             root._edge = Leaf(root), 0
             if is_leaf:
                 root._edge[0]._listeners = edge[0]._listeners

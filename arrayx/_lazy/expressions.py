@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from arrayx._base.primitive import Params
+from arrayx._base.primitive import Params, Record
 from arrayx._base.runtime import load_jax
 from arrayx._lazy.graph import Op
 
@@ -27,9 +27,9 @@ class Expression:
         self.origin: tuple[Op, Sequence[Expression]] | None = None
         self.size: int = 0 if function is None else 1 + sum(operand.size for operand in operands)
 
-    def made_by(self, name: str) -> tuple[Params, Sequence[Expression]] | None:
-        """The parameters and operands of the primitive of this name, if that made the value."""
-        if self.origin is None or self.origin[0].prim.name != name:
+    def made_by(self, prim: Record) -> tuple[Params, Sequence[Expression]] | None:
+        """The parameters and operands of `prim`, if that made the value."""
+        if self.origin is None or self.origin[0].prim is not prim:
             return None
         return self.origin[0].params, self.origin[1]
 

@@ -66,7 +66,7 @@ class Op:
         large_operand = any(isinstance(spec, Spec) and spec.nbytes >= LARGE for spec in operand_specs)
         self.rewrite = prim.rewrite if large_operand else None
         # A program reads a large view through its source, where it would have to copy NumPy's strided array.
-        self.stays_pending = self.is_view and self.nbytes >= LARGE and prim.name != "reshape"
+        self.stays_pending = prim.view is not None and prim.view.strided and self.nbytes >= LARGE
         self.light = touched < LARGE and isinstance(self.spec, Spec)
         prefers = prim.prefers_numpy
         self.prefers_numpy = prefers if isinstance(prefers, bool) else prefers(*operand_specs, **params)
@@ -83,7 +83,6 @@ PICK = Record(
     spec=lambda specs, index: specs[index],
     numpy=lambda values, index: values[index],
     xla=lambda j, values, index: values[index],
-    batch=NotImplemented,
     cost=0.0,
 )
 

@@ -59,7 +59,7 @@ def _stored(structure: Structure) -> tuple[int, ...]:
         n
         for n, (op, _) in enumerate(structure.instructions)
         if _FRESH_PAGES <= op.nbytes <= buffers.POOL_BYTES // 4
-        and op.prim.name in ("matmul", "scatter")
+        and op.prim.stored
         and n not in structure.outputs
     ]
     return tuple(found[:3])

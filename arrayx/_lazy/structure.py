@@ -64,7 +64,7 @@ class Graph:
         """The nodes to keep: those in `wanted` (by id), and those that something outside the graph holds.
 
         An unwanted view stays pending, since it is free to take later, and its source is kept instead.
-        So does a range, which lowerings can make use of knowing.
+        So does a free operation, which lowerings can make use of knowing.
         """
         held = [count > uses for count, uses in zip(holders(self.nodes), self._uses)]
         outputs = []
@@ -74,7 +74,7 @@ class Graph:
             elif held[position]:
                 op, operands = self.instructions[position]
                 if not op.is_view:
-                    if type(op.spec) is Spec and op.prim.name != "iota":
+                    if type(op.spec) is Spec and not op.prim.free:
                         outputs.append(position)
                 elif operands[0] >= 0:
                     held[operands[0]] = True

@@ -8,9 +8,10 @@ from typing import Any, NoReturn, Protocol
 import numpy as np
 
 from arrayx._core.array import Array
-from arrayx._core.dispatch import Primitive, bind
-from arrayx._core.modes import modes
-from arrayx._prims.layout import all_batched, uniform
+from arrayx._core.dispatch import Primitive, bind, live
+from arrayx._core.modes import setting
+from arrayx._prims.batching import Batching
+from arrayx._prims.layout import all_batched, batch_size, uniform
 
 
 class Backward(Protocol):
@@ -38,10 +39,21 @@ def _vjp(g: Any, operands: Sequence[Array], out: Any, count: int, backward: Back
 
 
 def _batch(args: Sequence[Array], batched: Sequence[bool], count: int, backward: Backward, label: str) -> Any:
-    # Batching rules run only inside `vmap`, whose level knows how to map a function.
-    axes = [0 if has else None for has in batched[count:]]
-    rule = modes.vmap(lambda *arrays: list(backward(*arrays)), (0, axes, 0))
-    params = {"count": count, "backward": lambda *arrays: rule(*map(list, arrays)), "label": label}
+    size = batch_size(args, batched)
+
+    def for_all_rows(
+        cotangents: Sequence[Array], values: Sequence[Array], outputs: Sequence[Array], /
+    ) -> list[Array | None]:
+        level = Batching()
+        with level, setting("batching", True):
+            gradients = backward(
+                list(map(level.batched, cotangents)),
+                [level.batched(x) if has else x for x, has in zip(values, batched[count:])],
+                list(map(level.batched, outputs)),
+            )
+            return [None if g is None else level.rows(live(g), size) for g in gradients]
+
+    params = {"count": count, "backward": for_all_rows, "label": label}
     return bind(_attach, [*all_batched(args, batched)[:count], *args[count:]], params)
 
 

@@ -43,7 +43,7 @@ def resized(x: Array, axis: int, size: int) -> Array:
 
 
 def _lower_fft(j: Any, x: Any, axes: tuple[int, ...], inverse: bool, norm: str) -> Any:
-    if not inverse and len(axes) < 3 and (made := j.operands[0].made_by("rfft")):
+    if not inverse and len(axes) < 3 and (made := j.operands[0].made_by(rfft)):
         params, (signal,) = made
         if params["norm"] == norm and params["axis"] not in axes:  # one transform spares two transpositions
             return j.np.fft.rfftn(signal.value, axes=(*axes, params["axis"]), norm=norm)
@@ -66,7 +66,7 @@ def _rfft_vjp(g: Array, operand_shape: Shape, axis: int, norm: str) -> Array:
     return real(fft(resized(g, axis, operand_shape[axis]), axes=(axis,), inverse=True, norm=OPPOSITE[norm]))
 
 
-rfft = _transform(
+rfft: Primitive = _transform(
     "rfft",
     spec=lambda x, axis, norm: Spec(
         with_size(x.shape, axis, x.shape[axis] // 2 + 1), dtypes.complex_of(x.dtype)

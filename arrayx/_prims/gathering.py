@@ -30,7 +30,7 @@ from arrayx._prims.layout import (
     routing,
 )
 from arrayx._prims.logic import choose
-from arrayx._prims.ranges import positions
+from arrayx._prims.ranges import counting, positions
 
 
 def index_shape(indices: Sequence[Any]) -> Shape:
@@ -83,9 +83,9 @@ def _by_rows(j: Any, x: Any, indices: Sequence[Any], axis: int) -> list[Any]:
     shape = index_shape(indices)
     own = (len(x), *(1,) * (len(shape) - 1))
     first = j.operands[-len(indices)]
-    while reshaped := first.made_by("reshape"):
+    while reshaped := first.made_by(reshape):
         first = reshaped[1][0]
-    if j.mesh is None or axis or not first.made_by("iota") or indices[0].shape != own:
+    if j.mesh is None or axis or not first.made_by(counting) or indices[0].shape != own:
         return []
     return [j.np.broadcast_to(index, shape) for index in indices[1:]] if shape[0] == len(x) else []
 
@@ -208,6 +208,7 @@ scatter: Primitive = routing(
     ),
     selects=True,
     batch=_batch_scatter,
+    stored=True,
     cost=1.0,
 )
 

@@ -92,7 +92,10 @@ reshape: Primitive = routing(
     numpy=lambda x, shape: x.reshape(shape),
     xla=lambda j, x, shape: j.lax.reshape(x, shape),
     view=View(
-        lambda old, new, shape: reshape(new, shape=old.shape), merge=lambda first, then: then, bijective=True
+        lambda old, new, shape: reshape(new, shape=old.shape),
+        merge=lambda first, then: then,
+        bijective=True,
+        strided=False,
     ),
     vjp=(lambda g, operand_shape: reshape(g, shape=operand_shape),),
     batch=lambda args, batched, shape: reshape(args[0], shape=(args[0].shape[0], *shape)),

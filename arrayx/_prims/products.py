@@ -74,6 +74,7 @@ matmul: Primitive = Primitive(
     forward=Forward.MULTILINEAR,
     batch=batch_by_broadcasting(lambda: matmul),
     takes_out=True,
+    stored=True,
     cost=1.0,
     prefers_numpy=_large_product,
 )

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from arrayx._base import dtypes
@@ -15,24 +13,19 @@ from arrayx._core.constants import scalar
 from arrayx._core.dispatch import Primitive
 from arrayx._prims.layout import reshape
 
-
-def _no_batch(*args: Any, **params: Any) -> Any:
-    raise AssertionError("the operand of iota is a constant")
-
-
 # 0, 1, ..., n - 1. The operand is a scalar that only gives the dtype and the device.
-_iota = Primitive(
+counting = Primitive(
     "iota",
     spec=lambda x, n: Spec((n,), x.dtype),
     numpy=lambda x, n: np.arange(n, dtype=x.dtype),
     xla=lambda j, x, n: j.lax.iota(x.dtype, n),
-    batch=_no_batch,
+    free=True,
 )
 
 
 def iota(n: int, like: Array | Device, dtype: DType = dtypes.int64) -> Array:
     """0, 1, ..., n - 1, uncommitted on the device of `like`."""
-    return _iota(scalar(0, dtype, like), n=n)
+    return counting(scalar(0, dtype, like), n=n)
 
 
 def positions(n: int, axis: int, ndim: int, like: Array | Device) -> Array:

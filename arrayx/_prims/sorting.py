@@ -119,16 +119,11 @@ searchsorted: Primitive = Primitive(
 )
 
 
-def _no_batch(*args: Any, **params: Any) -> Any:
-    raise AssertionError("the count of a batched mask cannot be read, so this is never reached")
-
-
 # The flat positions of the true elements, whose number the caller has read.
 flat_nonzero = Primitive(
     "nonzero",
     spec=lambda x, count: Spec((count,), dtypes.int64),
     numpy=lambda x, count: np.flatnonzero(x),
     xla=lambda j, x, count: j.np.flatnonzero(x, size=count).astype(np.int64),
-    batch=_no_batch,
     prefers_numpy=True,
 )

@@ -9,7 +9,7 @@ from arrayx._alias.views import unshared
 from arrayx._api.conversion import placed
 from arrayx._api.operands import OPERAND_TYPES, as_array, converted
 from arrayx._base import trees
-from arrayx._core.array import Array, wrap
+from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 from arrayx._core.snapshots import tracked_snapshot
 from arrayx._core.tracers import Level, Tracer
@@ -24,8 +24,8 @@ def entering(value: Any, op: str) -> Array:
             f"{op}: expected arrays or numbers, in tuples, lists or dicts, not {type(value).__name__}"
         )
     x = live(as_array(value, op))
-    if isinstance(x._data, Tracer):
-        x._data.level.check_alive(op)
+    if isinstance(x._payload, Tracer):
+        x._payload.level.check_alive(op)
     return tracked_snapshot(x)
 
 
@@ -38,18 +38,9 @@ def differentiable(value: Any, op: str) -> Array:
     return x
 
 
-def boxed(tracer: Tracer) -> Array:
-    return wrap(tracer, tracer.inner._committed)
-
-
-def lowered(level: Level, x: Array) -> Array:
-    """An up-to-date array as the levels below `level` see it."""
-    return x._data.inner if level.owns(x) else x
-
-
 def leaving(level: Level, tree: Any) -> Any:
     """A tree of side results, with its arrays taken out of a level that is still running."""
-    return trees.mapped(lambda x: unshared(lowered(level, live(x))) if isinstance(x, Array) else x, tree)
+    return trees.mapped(lambda x: unshared(level.lowered(live(x))) if isinstance(x, Array) else x, tree)
 
 
 def like(value: Any, x: Array, op: str, what: str) -> Array:

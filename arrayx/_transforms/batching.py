@@ -3,50 +3,20 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from arrayx._alias.views import unshared
 from arrayx._base import trees
-from arrayx._base.primitive import Params
 from arrayx._base.shapes import as_axis
 from arrayx._core.array import Array
-from arrayx._core.dispatch import Primitive
-from arrayx._core.modes import modes, setting
-from arrayx._core.payloads import spec_of
-from arrayx._core.tracers import Level, Tracer
-from arrayx._lazy.recording import op_for
-from arrayx._prims.layout import fill, move_axis
+from arrayx._core.modes import setting
+from arrayx._prims.batching import Batching
+from arrayx._prims.layout import move_axis
 from arrayx._transforms import arguments
 
 
-class _Batched(Tracer):
-    """One row of `inner`, whose first axis is the batch."""
-
-    __slots__ = ()
-
-    def __init__(self, level: Level, inner: Array) -> None:
-        super().__init__(level, inner)
-        self.shape = self.shape[1:]
-
-    def around(self, inner: Array) -> Any:
-        return _Batched(self.level, inner)
-
-
-class _Batching(Level):
-    def batched(self, inner: Array) -> Array:
-        return arguments.boxed(_Batched(self, inner))
-
-    def process(self, prim: Primitive, args: Sequence[Array], params: Params) -> Any:
-        if prim.relabel is None:
-            op_for(prim, [spec_of(x._data) for x in args], params)  # errors speak of one row's shapes
-        else:
-            modes.vmap = vmap
-        out = prim.batch([arguments.lowered(self, x) for x in args], list(map(self.owns, args)), **params)
-        return tuple(map(self.batched, out)) if type(out) is tuple else self.batched(out)
-
-
-def _unbatched(level: _Batching, leaf: Any, axis: int | None, size: int) -> Any:
+def _unbatched(level: Batching, leaf: Any, axis: int | None, size: int) -> Any:
     if axis is None and not isinstance(leaf, Array):
         return leaf
     y = arguments.entering(leaf, "vmap")
@@ -54,7 +24,7 @@ def _unbatched(level: _Batching, leaf: Any, axis: int | None, size: int) -> Any:
         if level.owns(y):
             raise ValueError("vmap: out_axes is None for a result that differs from row to row")
         return unshared(y)
-    rows = y._data.inner if level.owns(y) else fill(y, shape=(size, *y.shape))
+    rows = level.rows(y, size)
     return unshared(move_axis(rows, 0, as_axis(axis, rows.ndim, "vmap: out_axes")))
 
 
@@ -84,7 +54,7 @@ def vmap(
             raise ValueError(f"vmap: the mapped axes must have one size, but {found}")
         (size,) = sizes
 
-        level = _Batching("vmap")
+        level = Batching()
         with level, setting("batching", True):
             inputs = [level.batched(rows[k]) if k in rows else leaf for k, leaf in enumerate(leaves)]
             args, kwargs = trees.unflatten(structure, inputs)

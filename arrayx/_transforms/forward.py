@@ -77,13 +77,13 @@ class _Pushing(Level):
     def dual(self, primal: Array, tangent: Array) -> Array:
         tracer = _Dual(self, primal)
         tracer.tangent = protected(tangent)
-        return arguments.boxed(tracer)
+        return tracer.boxed()
 
     def process(self, prim: Primitive, args: Sequence[Array], params: Params) -> Any:
-        primals = [arguments.lowered(self, x) for x in args]
+        primals = [self.lowered(x) for x in args]
         out = bind(prim, primals, params)
         results = out if type(out) is tuple else (out,)
-        tangents = {i: x._data.tangent for i, x in enumerate(args) if self.owns(x) and prim.vjp_rule(i)}
+        tangents = {i: x._payload.tangent for i, x in enumerate(args) if self.owns(x) and prim.vjp_rule(i)}
         if not tangents or not any(y.dtype._inexact for y in results):
             return out
         pushed = iter(_push(prim, primals, tangents, out, params))
@@ -110,8 +110,8 @@ def jvp(
         leaves, structure = trees.flatten(result)
         outputs = [arguments.entering(leaf, "jvp") for leaf in leaves]
         aux = arguments.leaving(level, aux)
-    values = trees.unflatten(structure, [unshared(arguments.lowered(level, y)) for y in outputs])
+    values = trees.unflatten(structure, [unshared(level.lowered(y)) for y in outputs])
     pushed = trees.unflatten(
-        structure, [unshared(y._data.tangent) if level.owns(y) else zeros_like(y) for y in outputs]
+        structure, [unshared(y._payload.tangent) if level.owns(y) else zeros_like(y) for y in outputs]
     )
     return (values, pushed, aux) if has_aux else (values, pushed)

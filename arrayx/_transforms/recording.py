@@ -52,7 +52,7 @@ class Recording:
                 }.values()
             )
             self.tracked = [external for external in owners if external.root is not None]
-            self.cotangents = [trace.placeholder(y._data) for y in self.differentiable]
+            self.cotangents = [trace.placeholder(y._payload) for y in self.differentiable]
             # The gradient of each tracked array for those cotangents, or what finding it raised.
             self.gradients: list[Node | None] | Exception = self._pulled_back() if self.cotangents else []
 
@@ -88,7 +88,7 @@ class Recording:
         try:
             with setting("grad", False):
                 results = Pass(set(edges), retain_graph=True).run(seeds)
-                return [live(results[edge].value)._data if edge in results else None for edge in edges]
+                return [live(results[edge].value)._payload if edge in results else None for edge in edges]
         except Exception as error:  # it matters only if someone asks for this gradient
             return error.with_traceback(None)
 

@@ -29,7 +29,7 @@ def _payload_kind(data: Any) -> tuple[Any, ...]:
 
 def kind_of(x: Array) -> tuple[Any, ...]:
     """All that a recording assumes of an up-to-date argument."""
-    return _payload_kind(x._data), x._committed, x._edge and type(x._edge[0])
+    return _payload_kind(x._payload), x._committed, x._edge and type(x._edge[0])
 
 
 def _captured_kind(x: Array) -> tuple[Any, ...]:
@@ -56,12 +56,12 @@ class _Backward:
     ) -> Sequence[Array | None]:
         if isinstance(self._plan, Exception):
             raise type(self._plan)(*self._plan.args)
-        if modes.grad or modes.trace is not None or any(isinstance(g._data, Tracer) for g in cotangents):
+        if modes.grad or modes.trace is not None or any(isinstance(g._payload, Tracer) for g in cotangents):
             raise RuntimeError(
                 "compile: the gradient through a compiled call cannot be differentiated or transformed again; "
                 "nest arrayx.grad around the function, or take the gradient inside it"
             )
-        results = iter(self._plan.run([live(x)._data for x in (*self._inputs, *cotangents)]))
+        results = iter(self._plan.run([live(x)._payload for x in (*self._inputs, *cotangents)]))
         return [wrap(_own(next(results)), False) if present else None for present in self._present]
 
 
@@ -108,7 +108,7 @@ class Replay:
         self._committed = [y._committed for y in made.values()]
         self._changed = sorted({*self._written, *(k for k, _ in self._new_grads)})
 
-        targets = [y._data for y in made.values()] + [externals[k].storage.data for k in self._written]
+        targets = [y._payload for y in made.values()] + [externals[k].storage.data for k in self._written]
         self._plan: Plan | None = None
         placeholders = [external.symbol for external in externals]
         if not recording.moves_history and all(isinstance(data, Node) for data in targets):
@@ -150,7 +150,7 @@ class Replay:
     def gather(self, arguments: list[Array]) -> Call:
         arrays = arguments + self._captured
         arrays += [live(arrays[k]._grad) for k, kind in self._grads_read if kind]  # type: ignore[arg-type]
-        payloads = [x._data for x in arrays]
+        payloads = [x._payload for x in arrays]
         for k in self._by_storage:
             payloads[k] = arrays[k]._alias.storage.data  # type: ignore[union-attr]
         return Call(arrays, payloads)

@@ -33,15 +33,15 @@ class _Taping(Level):
     def taped(self, inner: Array, edge: Edge) -> Array:
         tracer = Tracer(self, inner)
         tracer.edge = edge
-        return arguments.boxed(tracer)
+        return tracer.boxed()
 
     def process(self, prim: Primitive, args: Sequence[Array], params: Params) -> Any:
-        inner = [arguments.lowered(self, x) for x in args]
+        inner = [self.lowered(x) for x in args]
         with setting("grad", modes.grad and self._outer_grad):
             out = bind(prim, inner, params)
         if not modes.grad:
             return out
-        edges = [x._data.edge if self.owns(x) else None for x in args]
+        edges = [x._payload.edge if self.owns(x) else None for x in args]
         node = record(prim, params, edges, inner, out, self, tracked_snapshot)
         if node is None:
             return out
@@ -67,8 +67,8 @@ class Linearization:
             leaves, self.out_structure = trees.flatten(result)
             outputs = [arguments.entering(leaf, op) for leaf in leaves]
             self.aux = arguments.leaving(level, aux)
-        self._output_edges = [y._data.edge if level.owns(y) else None for y in outputs]
-        self.outputs = [arguments.lowered(level, y) for y in outputs]
+        self._output_edges = [y._payload.edge if level.owns(y) else None for y in outputs]
+        self.outputs = [level.lowered(y) for y in outputs]
 
     def value(self) -> Any:
         return trees.unflatten(self.out_structure, map(unshared, self.outputs))

@@ -19,9 +19,9 @@ from arrayx._lazy.graph import Node
 
 
 def _has_nan(x: Array) -> bool:
-    data = live(x)._data
+    data = live(x)._payload
     while isinstance(data, Tracer):
-        data = data.inner._data
+        data = data.inner._payload
     return type(data) in (np.ndarray, Node) and bool(np.isnan(to_host(data, "detect_anomaly")).any())
 
 

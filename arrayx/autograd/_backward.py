@@ -30,10 +30,10 @@ def _edge(x: object, op: str, role: str) -> Edge:
     if not isinstance(x, Array):
         raise TypeError(f"{op}: {role} must be an Array, not {type(x).__name__}")
     x = live(x)
-    if isinstance(x._data, Tracer):
-        x._data.level.check_alive(op)
+    if isinstance(x._payload, Tracer):
+        x._payload.level.check_alive(op)
         raise RuntimeError(
-            f"{op}: it cannot run inside {x._data.level.name}; use arrayx.grad or arrayx.vjp there"
+            f"{op}: it cannot run inside {x._payload.level.name}; use arrayx.grad or arrayx.vjp there"
         )
     if x._edge is None:
         raise RuntimeError(
@@ -79,8 +79,8 @@ def _seeds(outputs: Arrays, cotangents: Cotangents, op: str) -> list[Seed]:
 def handed_out(gradient: Gradient, like: Array) -> Array:
     """A gradient as an array of its own, in C order."""
     value = gradient.value
-    if gradient.owned and type(value._data) is np.ndarray and value._data.flags.c_contiguous:
-        out = wrap(value._data, False)
+    if gradient.owned and type(value._payload) is np.ndarray and value._payload.flags.c_contiguous:
+        out = wrap(value._payload, False)
         out._edge = value._edge
     else:
         out = unshared(value)

@@ -219,13 +219,13 @@ class Pass:
 
 def _rejoined(saved: Array, edge: Edge | None) -> Array:
     """A saved value back on the tape, for a derivative of the derivative."""
-    value = wrap(saved._data, saved._committed)
+    value = wrap(saved._payload, saved._committed)
     value._edge = edge if value.dtype._inexact else None
     return value
 
 
 def _masked(term: Array, mask: Array) -> Array:
-    data = term._data
+    data = term._payload
     if type(data) is np.ndarray and term._edge is None and np.isfinite(data).all():
         return term  # the cotangent was zero outside the mask, and so is this
     return choose(mask, term, 0)

@@ -51,9 +51,9 @@ def requires_grad_(x: Array, /, requires_grad: bool = True) -> Array:
         raise RuntimeError("requires_grad: only a leaf can stop requiring grad; use .detach()")
     if not x.dtype._inexact:
         raise TypeError(f"requires_grad: {x.dtype.name} has no gradients; convert to a floating dtype first")
-    if isinstance(current._data, Tracer):
+    if isinstance(current._payload, Tracer):
         raise RuntimeError(
-            f"requires_grad: it cannot be changed inside {current._data.level.name}; nest arrayx.grad"
+            f"requires_grad: it cannot be changed inside {current._payload.level.name}; nest arrayx.grad"
         )
     if current is not x:
         raise RuntimeError(
@@ -92,7 +92,7 @@ def set_data(x: Array, value: Array, /) -> None:
     if not isinstance(value, Array):
         raise TypeError(f"data: expected an Array, not {type(value).__name__}")
     current, value = live(x), live(value)
-    if isinstance(current._data, Tracer) or isinstance(value._data, Tracer):
+    if isinstance(current._payload, Tracer) or isinstance(value._payload, Tracer):
         raise RuntimeError("data: it cannot be replaced inside a transform; use copy_() under no_grad()")
     if current._alias and value._alias and current._alias.storage is value._alias.storage:
         if current._alias.steps == value._alias.steps:
@@ -112,7 +112,7 @@ def set_data(x: Array, value: Array, /) -> None:
 def detach_(x: Array, /) -> Array:
     """Cut this array off from its history, in place. Returns this array."""
     current = live(x)
-    if isinstance(current._data, Tracer) or current is not x:
+    if isinstance(current._payload, Tracer) or current is not x:
         raise RuntimeError("detach_: inside a transform or compile, use x = x.detach()")
     writes.set_history(x, leaf=False)
     return x

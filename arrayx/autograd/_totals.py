@@ -20,7 +20,7 @@ from arrayx._prims.reductions import sum_to
 
 
 def _is_bare(x: Array) -> bool:
-    return type(x._data) is np.ndarray and x._edge is None
+    return type(x._payload) is np.ndarray and x._edge is None
 
 
 def _updated(
@@ -31,13 +31,13 @@ def _updated(
         return written(total, steps, prim, operands, params)
     if not owned:
         total = layout.copy(total)
-    memory = total._data
+    memory = total._payload
     for step in steps:
         memory = step.prim.numpy(memory, **step.params)
-    if steps and not np.may_share_memory(memory, total._data):
+    if steps and not np.may_share_memory(memory, total._payload):
         return layout.copy(written(total, steps, prim, operands, params))
     assert prim.in_place is not None
-    quiet().run(prim.in_place, memory, *[operand._data for operand in operands], **params)
+    quiet().run(prim.in_place, memory, *[operand._payload for operand in operands], **params)
     return total
 
 
@@ -64,7 +64,7 @@ class Total:
             else:
                 self._add_sparse(self.value(), term)
             return
-        if term._data.shape != self.shape:
+        if term._payload.shape != self.shape:
             term = sum_to(term, self.shape)
         if self.dense is not None:
             self.dense, self.owned = arithmetic.add(self.dense, term), True

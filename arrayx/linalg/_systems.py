@@ -26,7 +26,7 @@ class SlogdetResult(NamedTuple):
 
 
 def _checked(result: Array) -> Array:
-    raise_now(result._data)
+    raise_now(result._payload)
     return result
 
 

@@ -125,7 +125,7 @@ def local_shapes(x: Array, /) -> list[Shape]:
     x = live(as_array(x, "local_shapes"))
     if not isinstance(x.device, Mesh):
         return [x.shape]
-    if type(x._data) is not Node:
+    if type(x._payload) is not Node:
         raise TypeError("local_shapes: inside a transform or compile, the split is not decided yet")
-    evaluation.settle(x._data)
-    return [part.data.shape for part in buffers.device_value(x._data).addressable_shards]
+    evaluation.settle(x._payload)
+    return [part.data.shape for part in buffers.device_value(x._payload).addressable_shards]

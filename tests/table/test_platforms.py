@@ -33,7 +33,7 @@ def test_it_lowers_for_accelerators(op, monkeypatch):
     # With nothing computed for good, even what is checked at the call stays in the graph.
     monkeypatch.setenv("ARRAYX_COMPILE", "never")
     monkeypatch.setattr("arrayx._lazy.evaluation.settle", lambda *nodes: None)
-    results = [y.detach().clone()._data for y in pending_results(op)]
+    results = [y.detach().clone()._payload for y in pending_results(op)]
     graph = Graph(topological(results))
     signature = Signature(graph.structure(tuple(map(graph.nodes.index, results))))
     for platform in PLATFORMS:
