@@ -18,13 +18,10 @@ from arrayx import (
 )
 from arrayx._api.conversion import (
     asarray as asarray,
-    from_dlpack as from_dlpack,
     from_numpy as from_numpy,
     tensor as tensor,
 )
-from arrayx._api.coo import (
-    sparse_coo_tensor as sparse_coo_tensor,
-)
+from arrayx._api.coo import sparse_coo_tensor as sparse_coo_tensor
 from arrayx._api.creation import (
     arange as arange,
     empty as empty,
@@ -50,12 +47,9 @@ from arrayx._api.data_types import (
     isdtype as isdtype,
     result_type as result_type,
 )
-from arrayx._api.ecosystem import (
-    enable_dispatch as enable_dispatch,
-)
-from arrayx._api.einsum import (
-    einsum as einsum,
-)
+from arrayx._api.dlpack import from_dlpack as from_dlpack
+from arrayx._api.ecosystem import enable_dispatch as enable_dispatch
+from arrayx._api.einsum import einsum as einsum
 from arrayx._api.elementwise import (
     abs as abs,
     acos as acos,
@@ -241,9 +235,7 @@ from arrayx._api.utility import (
     any as any,
     diff as diff,
 )
-from arrayx._array import (
-    Array as Array,
-)
+from arrayx._array import Array as Array
 from arrayx._base.devices import Device as _Device
 from arrayx._base.dtypes import (
     DType as DType,
@@ -281,13 +273,9 @@ from arrayx._shorthands import (
     ShortTensor as ShortTensor,
     numel as numel,
 )
-from arrayx._transforms.batching import (
-    vmap as vmap,
-)
+from arrayx._transforms.batching import vmap as vmap
 from arrayx._transforms.compiling import compile as compile, compile_guard as compile_guard
-from arrayx._transforms.forward import (
-    jvp as jvp,
-)
+from arrayx._transforms.forward import jvp as jvp
 from arrayx._transforms.jacobians import (
     hessian as hessian,
     jacobian as jacobian,

@@ -12,14 +12,13 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, ClassVar
 
-import numpy as np
-
 from arrayx import _shorthands as shorthands
 from arrayx._alias import indexing
 from arrayx._api import (
     coo,
     creation,
     data_types,
+    dlpack,
     elementwise,
     export,
     in_place as writing,
@@ -34,6 +33,7 @@ from arrayx._api import (
     sorting,
     statistics,
     taking,
+    to_numpy,
     tolerant,
     utility,
 )
@@ -48,29 +48,6 @@ from arrayx._prims import arithmetic
 from arrayx.autograd import _backward, _state
 from arrayx.random import _draws as draws, default_generator
 from arrayx.special import _functions as special
-
-# NumPy's operators reach an Array on their right through these ufuncs.
-_OPERATOR_UFUNCS: dict[np.ufunc, Callable[[Any, Any], Array]] = {
-    np.add: elementwise.add,
-    np.subtract: elementwise.subtract,
-    np.multiply: elementwise.multiply,
-    np.divide: elementwise.divide,
-    np.floor_divide: elementwise.floor_divide,
-    np.remainder: elementwise.remainder,
-    np.power: elementwise.pow,
-    np.matmul: products.matmul,
-    np.equal: logic.equal,
-    np.not_equal: logic.not_equal,
-    np.less: logic.less,
-    np.less_equal: logic.less_equal,
-    np.greater: logic.greater,
-    np.greater_equal: logic.greater_equal,
-    np.bitwise_and: logic.bitwise_and,
-    np.bitwise_or: logic.bitwise_or,
-    np.bitwise_xor: logic.bitwise_xor,
-    np.bitwise_left_shift: logic.bitwise_left_shift,
-    np.bitwise_right_shift: logic.bitwise_right_shift,
-}
 
 
 class Array(ArrayState):
@@ -127,25 +104,17 @@ class Array(ArrayState):
             )
         return sys.modules["arrayx"]
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        if method == "__call__" and not kwargs and ufunc in _OPERATOR_UFUNCS:
-            if isinstance(inputs[0], np.ndarray | np.generic):
-                return _OPERATOR_UFUNCS[ufunc](*inputs)
-        return export.call_numpy(getattr(ufunc, method), inputs, kwargs)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        return export.call_numpy(function, args, kwargs)
-
     def __hash__(self) -> builtins.int:
         return id(self)  # by identity, as in PyTorch, so that parameters can be keys
 
     def __contains__(self, value: Operand) -> builtins.bool:
         return builtins.bool(utility.any(logic.equal(self, value)))
 
-    __array_priority__ = 100.0  # masked arrays on the left of an operator look at this, not at the ufuncs
-    __array__ = export.to_ndarray
-    __dlpack__ = export.dlpack
-    __dlpack_device__ = export.dlpack_device
+    __array__ = to_numpy.to_ndarray
+    __array_ufunc__ = to_numpy.call_ufunc
+    __array_function__ = to_numpy.call_function
+    __dlpack__ = dlpack.export
+    __dlpack_device__ = dlpack.device_of
     __reduce__ = export.reduce
     __bool__ = export.to_bool
     __int__ = export.to_int
@@ -275,7 +244,7 @@ class Array(ArrayState):
     cuda = methods.cuda
     astype = data_types.astype
     clone = copy = methods.clone
-    numpy = export.numpy
+    numpy = to_numpy.numpy
     item = export.item
     tolist = export.tolist
     data_ptr = export.data_ptr

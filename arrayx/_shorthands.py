@@ -8,8 +8,8 @@ from typing import Any, TypeVar, Unpack
 from arrayx._alias import views, writes
 from arrayx._api import creation, elementwise, manipulation, methods, searching
 from arrayx._api.conversion import tensor
-from arrayx._api.creation import Options, Request, ShapeLike, shape_from
 from arrayx._api.operands import Operand
+from arrayx._api.request import Options, Request, ShapeLike, shape_from
 from arrayx._base import dtypes
 from arrayx._base.devices import CPU, DeviceLike
 from arrayx._base.dtypes import DType, DTypeLike
@@ -40,6 +40,9 @@ class TensorType:
 
     def __repr__(self) -> str:
         return self._name
+
+    def __reduce__(self) -> str:
+        return self._name.removeprefix("arrayx.")
 
 
 _TYPES: dict[DType, TensorType] = {}

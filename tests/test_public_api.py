@@ -46,6 +46,7 @@ def test_every_public_name_has_a_docstring():
 def test_a_user_s_script_passes_strict_mypy_and_wrong_calls_do_not():
     # Strict mode reports an `ignore` comment that is not needed, so each wrong call there has to be caught.
     root = Path(__file__).parents[1]
-    command = [sys.executable, "-m", "mypy", "tests/typing/user_script.py"]
+    # As for an installed package, errors inside arrayx are left out: they depend on the version of NumPy's stubs.
+    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", "tests/typing/user_script.py"]
     done = subprocess.run(command, cwd=root, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

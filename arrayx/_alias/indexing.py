@@ -54,6 +54,10 @@ def _as_item(item: Any) -> Any:
         elif not isinstance(item, bool | np.bool_ | np.ndarray) and hasattr(item, "__index__"):
             if not getattr(item, "ndim", 0):
                 return operator.index(item)
+        if hasattr(item, "mask") and np.ma.is_masked(item):
+            raise IndexError(
+                "index: this masked array has masked entries; use .compressed() or .filled(value)"
+            )
         host = np.array(item)
         if not host.size and not isinstance(item, np.ndarray):
             host = host.astype(np.int64)

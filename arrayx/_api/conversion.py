@@ -98,6 +98,18 @@ def _host_data(obj: Any, dtype: DType | None, kinds: set[type], op: str) -> NDAr
     return quiet().run(host.astype, dtype._numpy, order="C")
 
 
+def _not_numbers(obj: Any, op: str) -> TypeError:
+    """The error for something that NumPy turns into objects, under its own name."""
+    if hasattr(obj, "tocoo"):
+        return TypeError(
+            f"{op}: Unsupported data, a sparse matrix; use sparse.from_scipy(), or its .toarray()"
+        )
+    kind = type(obj).__name__ + (f" of {obj.dtype}" if hasattr(obj, "dtype") else "")
+    return TypeError(
+        f"{op}: {kind} has dtype object, which is not supported; arrays hold booleans and numbers"
+    )
+
+
 def from_data(
     obj: Any, dtype: DTypeLike | None, device: DeviceLike | None, copy: bool | None, op: str
 ) -> Array:
@@ -122,7 +134,9 @@ def from_data(
             # A table whose columns are nullable, or mix booleans and numbers, converts only column by column.
             obj = np.stack([usable(np.asarray(column), op) for _, column in obj.items()], axis=1)
         elif not isinstance(obj, str):
-            obj = np.asarray(memoryview(obj) if type(obj) is bytes else obj)
+            given, obj = obj, np.asarray(memoryview(obj) if type(obj) is bytes else obj)
+            if obj.dtype == object:
+                raise _not_numbers(given, op)
 
     host = _host_data(obj, wanted, kinds, op)
     shared = not literal and (not host.size or np.may_share_memory(host, obj))
@@ -181,27 +195,6 @@ def from_numpy(array: NDArray, /) -> Array:
     if host.size and not np.may_share_memory(host, array):
         raise ValueError("from_numpy: byte-swapped or unaligned memory cannot be shared; asarray() copies it")
     return wrap(from_host(host, CPU, shared=True), False)
-
-
-def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None) -> Array:
-    """An array from anything that speaks DLPack. Host memory is shared, and an Array keeps its device."""
-    place = None if device is None else as_device(device, "from_dlpack")
-    if isinstance(x, Array):
-        if copy is False and place not in (None, x.device):
-            raise BufferError(f"from_dlpack: copy=False, but going from {x.device} to {place} needs a copy")
-        out = recast(x, None, place, copy, "from_dlpack")
-        return x[...] if out is x else out
-    if not hasattr(x, "__dlpack__"):
-        raise AttributeError(f"from_dlpack: {type(x).__name__} has no __dlpack__ method; use asarray()")
-    on_host = x.__dlpack_device__()[0] in (1, 3)
-    if copy is False and not (on_host and place in (None, CPU)):
-        raise BufferError("from_dlpack: copy=False, but only host memory can be shared, and only with cpu")
-    host = np.from_dlpack(x) if on_host else np.from_dlpack(x, device="cpu")
-    if place is None and not on_host:
-        place = as_device(f"xla:{x.__dlpack_device__()[1]}", "from_dlpack")
-    out = from_data(host, None, place or CPU, copy, "from_dlpack")
-    out._committed = place is not None
-    return out
 
 
 def as_stored(value: Any, target: Array, op: str) -> Array:

@@ -273,8 +273,8 @@ def clip(x: Operand, /, min: Operand | None = None, max: Operand | None = None) 
         result = prim(*promoted("clip", result, bound, domain=REAL))
     if result is x:
         return layout.copy(x)
-    return (
-        casts.cast(result, x.dtype)
-        if dtypes.RANK[result.dtype._kind] == dtypes.RANK[x.dtype._kind]
-        else result
-    )
+    if result.dtype is x.dtype or dtypes.RANK[result.dtype._kind] != dtypes.RANK[x.dtype._kind]:
+        return result
+    if x.dtype in dtypes.LIMITS:  # a bound beyond the dtype would wrap around
+        result = clip(result, *dtypes.LIMITS[x.dtype])
+    return casts.cast(result, x.dtype)

@@ -105,9 +105,8 @@ def augmented(function: Callable[[Any, Any], Array], prim: Pointwise | None = No
                     quiet().run(prim.numpy, memory, operand, out=memory)
                     return self
                 except (ValueError, OverflowError):
-                    alias_of(
-                        self
-                    ).storage.writes -= 1  # nothing was written; the general path words the error
+                    # Nothing was written, and the general path words the error.
+                    alias_of(self).storage.writes -= 1
         return store_result(self, function(self, other), op)
 
     return method

@@ -14,7 +14,7 @@ from arrayx._base.devices import CPU, Device
 from arrayx._base.dtypes import DType, Scalar
 from arrayx._base.errors import quiet
 from arrayx._base.layouts import Sparse, needs_dense
-from arrayx._base.memory import NDArray
+from arrayx._base.memory import NDArray, as_argument
 from arrayx._core.array import Array, wrap
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import bind, live
@@ -59,7 +59,7 @@ def as_array(x: Any, op: str) -> Array:
     if isinstance(x, Array):
         return x
     if isinstance(x, ndarray | np.generic):
-        return wrap(from_host(usable(x, op), CPU, shared=True), False)
+        return wrap(from_host(as_argument(usable(x, op)), CPU, shared=True), False)
     dtype = dtypes.scalar_dtype(x)
     if dtype is None:
         if isinstance(x, Sparse):

@@ -67,7 +67,11 @@ def searchsorted(
     """
     if side not in ("left", "right"):
         raise ValueError(f"searchsorted: side must be 'left' or 'right', not {side!r}")
-    table, values = promoted("searchsorted", as_array(x1, "searchsorted"), x2, domain=REAL)
+    table = as_array(x1, "searchsorted")
+    if type(x2) is int and table.dtype in dtypes.LIMITS:
+        lowest, highest = dtypes.LIMITS[table.dtype]
+        x2, side = (lowest, "left") if x2 < lowest else (highest, "right") if x2 > highest else (x2, side)
+    table, values = promoted("searchsorted", table, x2, domain=REAL)
     if table.ndim != 1:
         raise ValueError(f"searchsorted: the sorted array must be a vector, not of shape {table.shape}")
     if sorter is not None:

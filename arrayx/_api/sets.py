@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from arrayx._alias.indexing import true_positions
+from arrayx._api.logic import equal
 from arrayx._api.manipulation import flat
 from arrayx._api.operands import Operand, as_array, promoted
 from arrayx._base import dtypes
@@ -85,6 +86,9 @@ def unique_values(x: Array, /) -> Array:
 
 def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> Array:
     """Which elements of `x1` equal some element of `x2`; or, if `invert`, equal none."""
+    if (type(x1) is int) != (type(x2) is int):  # it may fit no dtype
+        found = equal(x1, x2).any() if type(x1) is int else equal(x1, x2)
+        return ~found if invert else found
     wanted, members = as_array(x1, "isin"), as_array(x2, "isin")
     if wanted.dtype._inexact or members.dtype._inexact:
         wanted, members = promoted("isin", x1, x2)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from arrayx._api.conversion import from_data
 from arrayx._api.manipulation import flat
 from arrayx._api.operands import as_array, either
@@ -16,7 +18,9 @@ from arrayx._prims.casts import cast
 
 def as_indices(indices: Any, op: str) -> Array:
     """An argument that holds indices, as int64."""
-    array = from_data(indices, None, None, None, op)
+    array = (
+        as_array(indices, op) if isinstance(indices, np.ndarray) else from_data(indices, None, None, None, op)
+    )
     if array.dtype._kind not in "iu" and (array.size or array is indices):
         raise TypeError(f"{op}: indices must be integers, not {array.dtype.name}")
     return cast(array, dtypes.int64)

@@ -23,12 +23,20 @@ class Forward(enum.Enum):
     TRANSPOSE = enum.auto()  # the reverse rule, which is linear in `g`, differentiated with respect to `g`
 
 
+class Wants(enum.IntEnum):
+    """Which masks of used elements matter to a rule."""
+
+    NONE = 0
+    CHOSEN = 1  # those that begin at `where`, an index or a write
+    ALL = 2  # also those that begin at a maximum, a `relu` or a step, which networks are full of
+
+
 class Rule:
     """A derivative rule. The names of its parameters say what it needs, and so what the tape saves.
 
     `g` is the cotangent; an operand's name is that operand; `out` is the result; `i` is the position of the
-    operand being differentiated and `operand_shape` its shape; `shapes` are those of all operands. Any other
-    name is a static parameter of the primitive.
+    operand being differentiated and `operand_shape` its shape; `shapes` are those of all operands; `used` is
+    the cotangent's mask, or None. Any other name is a static parameter of the primitive.
     """
 
     __slots__ = ("function", "sources", "saved_operands", "saves_out")
@@ -57,6 +65,8 @@ class Rule:
                 values.append(shapes[i])
             elif source == "shapes":
                 values.append(shapes)
+            elif source == "used":
+                values.append(params.get("used"))
             else:
                 values.append(i if source == "i" else params[source])
         return self.function(*values)
@@ -120,7 +130,9 @@ class Record:
     # Rules that map the mask of a cotangent to those of the operands. Without any, the mask stops here.
     mask: Sequence[Function | None] = ()
     selects: bool = False  # whether it leaves operand elements unused, and so starts a mask
-    singular: bool = False  # whether a rule can turn a zero cotangent into NaN
+    singular: bool = False  # whether a rule can turn a zero cotangent into NaN, which the mask then clears
+    # The masks that its rules take as `used`. If there are any, it passes on no others.
+    uses: Wants = Wants.NONE
     # (operands, which of them have a leading batch axis, **params) -> results with a leading batch axis.
     # None if no operand can have one.
     batch: Function | None = None
@@ -131,17 +143,15 @@ class Record:
 
     vjp_rules: tuple[Rule | None, ...] = field(init=False)
     mask_rules: tuple[Rule | None, ...] = field(init=False)
+    starts: Wants = field(init=False)  # the least that has to be wanted for it to start a mask
 
     def __post_init__(self) -> None:
         self.vjp_rules = tuple(rule and Rule(rule, self.operands) for rule in self.vjp)
         self.mask_rules = tuple(rule and Rule(rule, self.operands) for rule in self.mask)
+        self.starts = Wants.CHOSEN if self.forward is Forward.LINEAR else Wants.ALL
 
     def vjp_rule(self, i: int) -> Rule | None:
         rules = self.vjp_rules
-        return rules[i] if i < len(rules) else rules[-1] if rules else None
-
-    def mask_rule(self, i: int) -> Rule | None:
-        rules = self.mask_rules
         return rules[i] if i < len(rules) else rules[-1] if rules else None
 
     def __repr__(self) -> str:

@@ -1,12 +1,15 @@
-"""The one place that imports JAX, on first use."""
+"""The one place that imports JAX, on first use, and what a fork does to it."""
 
 from __future__ import annotations
 
+import contextlib
+import glob
 import os
+import sys
 from typing import Any
 
 _jax: Any = None
-_forked = False
+_forked = _running = False
 
 
 def load_jax() -> Any:
@@ -32,10 +35,32 @@ def forked_after_start() -> bool:
     return _forked
 
 
+def hold_across_forks(lock: Any) -> None:
+    """Keep a child from inheriting a lock that another thread holds. Those that are given later are taken first."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit
+        )
+
+
+def _xla_has_threads() -> bool:
+    """Whether the user's own JAX code has started XLA. JAX has no public way to ask, but Linux names threads."""
+    for thread in glob.glob("/proc/self/task/*/comm"):
+        with contextlib.suppress(OSError), open(thread, "rb") as name:
+            if name.read().startswith(b"tf_XLA"):
+                return True
+    return False
+
+
+def _before_fork() -> None:
+    global _running
+    _running = _running or _jax is not None or ("jax" in sys.modules and _xla_has_threads())
+
+
 def _after_fork() -> None:
     global _forked
-    _forked = _jax is not None
+    _forked = _running
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)

@@ -1,4 +1,4 @@
-"""What a derivative rule may return in place of a dense array, so that indexing costs only what it touches."""
+"""What a derivative rule may return in place of an array. With the first two, indexing costs what it touches."""
 
 from __future__ import annotations
 
@@ -24,3 +24,10 @@ class ClearFrom(NamedTuple):
     prim: Primitive
     indices: tuple[Array, ...]
     params: Params
+
+
+class Masked(NamedTuple):
+    """A cotangent with its mask, from a rule that finds both at once."""
+
+    cotangent: Array
+    mask: Array

@@ -2,7 +2,8 @@
 
 Other payloads are immutable, so only cpu memory needs care. A snapshot shares that memory, and gets a copy of
 its own just before arrayx writes to it. Snapshots are filed under the memory's owner, so that it does not
-matter through which alias, or which `from_numpy` of it, the write comes.
+matter through which alias, or which `from_numpy` of it, the write comes. An ndarray that was merely an
+operand is copied at once, since the next write to it will be NumPy's.
 """
 
 from __future__ import annotations
@@ -12,12 +13,14 @@ import weakref
 
 import numpy as np
 
-from arrayx._base.memory import NDArray, owner_of
+from arrayx._base.memory import NDArray, is_argument, owner_of
+from arrayx._base.runtime import hold_across_forks
 from arrayx._core.array import Array, wrap
 
 _watchers: dict[int, list[weakref.ref[Array]]] = {}
 _lock = threading.RLock()
 _until_sweep = 4096
+hold_across_forks(_lock)
 
 
 def snapshot(x: Array) -> Array:
@@ -39,7 +42,13 @@ def watch(frozen: Array) -> None:
     """Protect a cpu array that users cannot reach from writes to the memory that it shares."""
     global _until_sweep
     data = frozen._payload
-    key = id(data if data.base is None else owner_of(data))
+    if data.base is None:
+        key = id(data)
+    elif is_argument(data):
+        frozen._payload = _compact_copy(data)
+        return
+    else:
+        key = id(owner_of(data))
     with _lock:
         _watchers.setdefault(key, []).append(weakref.ref(frozen))
         _until_sweep -= 1

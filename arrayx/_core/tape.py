@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
-from arrayx._base.primitive import Params, Record
+from arrayx._base.primitive import Params, Record, Wants
 from arrayx._base.shapes import Shape
 from arrayx._core.array import Array
 from arrayx._core.modes import modes
@@ -18,6 +18,7 @@ Edge: TypeAlias = "tuple[TapeNode, int]"
 
 # A node is numbered after all that it depends on, so descending numbers are an order for the backward pass.
 next_number = itertools.count().__next__
+_NONE, _ALL = Wants.NONE, Wants.ALL  # finding an enum's member is slow
 
 
 class Listeners:
@@ -38,7 +39,7 @@ class TapeNode:
     _edges: Sequence[Edge | None]
     _number: int
     _listeners: dict[int, Listeners] | None
-    _wants_mask: bool  # whether a rule here or further down could turn a zero cotangent into NaN
+    _wants_mask: Wants  # for the rules here and further down, which could turn a zero cotangent into NaN
 
     def name(self) -> str:
         """The name of the step, such as `MultiplyBackward`."""
@@ -60,7 +61,7 @@ class Leaf(TapeNode):
 
     def __init__(self, array: Array | None) -> None:
         self._array = None if array is None else weakref.ref(array)  # strong, it would close a cycle
-        self._edges, self._number, self._listeners, self._wants_mask = (), next_number(), None, False
+        self._edges, self._number, self._listeners, self._wants_mask = (), next_number(), None, _NONE
 
     @property
     def variable(self) -> Array | None:
@@ -113,7 +114,7 @@ def record(
     """The node for an operation that has just run, or None if no tracked operand has a derivative."""
     saved: list[Array | None] = [None] * len(operands)
     differentiable = saves_out = False
-    wants_mask = prim.singular
+    wants_mask = _ALL if prim.singular else _NONE
     for i, edge in enumerate(edges):
         if edge is None:
             continue
@@ -123,7 +124,8 @@ def record(
             continue
         differentiable = True
         saves_out = saves_out or rule.saves_out
-        wants_mask = wants_mask or edge[0]._wants_mask
+        if edge[0]._wants_mask > wants_mask:
+            wants_mask = edge[0]._wants_mask
         for source in rule.saved_operands:
             for k in (source,) if isinstance(source, int) else range(len(operands))[source]:
                 if saved[k] is None:
@@ -136,7 +138,7 @@ def record(
     node._out = None if not saves_out else tuple(map(keep, out)) if type(out) is tuple else keep(out)
     node._number = next_number()
     node._listeners = node._restore = None
-    node._wants_mask = wants_mask and bool(prim.mask)
+    node._wants_mask = prim.uses or (wants_mask if prim.mask else _NONE)
     node._origin = None
     for observer in modes.observers:
         observer(node, operands, out)

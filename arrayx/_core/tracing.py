@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from arrayx._base.devices import CPU, META
+from arrayx._base.primitive import Wants
 from arrayx._base.shapes import Spec
 from arrayx._core.array import Alias, Array, Storage, alias_of, wrap
 from arrayx._core.tape import Edge, Leaf
@@ -106,6 +107,7 @@ class Trace:
             if is_leaf:
                 root._edge[0]._listeners = edge[0]._listeners
             else:
+                root._edge[0]._wants_mask = Wants.ALL  # the outside history may
                 twin._edge = self._identity(root)._edge
         external.edge = twin._edge
         return external

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 from arrayx._base.devices import Device
 from arrayx._base.errors import quiet
 from arrayx._base.memory import PHYSICAL_MEMORY, NDArray
-from arrayx._base.runtime import forked_after_start, load_jax
+from arrayx._base.runtime import forked_after_start, hold_across_forks, load_jax
 from arrayx._base.settings import COMPILE
 from arrayx._lazy import placement
 from arrayx._lazy.buffers import fresh, host_value, layouts
@@ -21,10 +20,7 @@ from arrayx._lazy.structure import Graph
 
 # Guards the finishing of nodes, and the caches. Recording needs no lock: it only adds references.
 lock = threading.RLock()
-
-if hasattr(os, "register_at_fork"):
-    _reset = lock._at_fork_reinit  # type: ignore[attr-defined]
-    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=_reset)
+hold_across_forks(lock)
 
 
 def mode_for(device: Device) -> str:

@@ -134,8 +134,6 @@ det: Primitive = matrix_primitive(
     numpy=np.linalg.det,
     xla=lambda j, x: _lower_product(j, _lower_pivots(j, x)[0]),
     vjp=(lambda g, x: per_matrix(g) * _cofactor(x).conj(),),
-    mask=(lambda g, operand_shape: layout.broadcast(per_matrix(g), shape=operand_shape),),
-    singular=True,
 )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from arrayx._base import dtypes
 from arrayx._base.memory import LARGE
-from arrayx._base.primitive import Forward
+from arrayx._base.primitive import Forward, Function
 from arrayx._base.shapes import Shape, Spec, with_size
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
@@ -17,15 +17,21 @@ from arrayx._prims import layout
 from arrayx._prims.casts import real
 from arrayx._prims.logic import choose
 from arrayx._prims.ranges import positions
+from arrayx._prims.reductions import spread_mask
 from arrayx._prims.slicing import slice_along
 
 # The adjoint of a transform is the other direction with this norm.
 OPPOSITE = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 
-def _transform(name: str, **fields: Any) -> Primitive:
+def _along_axis(g: Array, operand_shape: Shape, axis: int) -> Array:
+    return spread_mask(g, (axis,), operand_shape)
+
+
+def _transform(name: str, mask: Function = _along_axis, **fields: Any) -> Primitive:
     prim: Primitive = Primitive(
         name,
+        mask=(mask,),
         forward=Forward.LINEAR,
         batch=layout.batch_by_shifting(lambda: prim),
         cost=7.0,
@@ -58,6 +64,7 @@ fft: Primitive = _transform(
     spec=lambda x, axes, inverse, norm: x,
     numpy=lambda x, axes, inverse, norm: (np.fft.ifftn if inverse else np.fft.fftn)(x, axes=axes, norm=norm),
     xla=_lower_fft,
+    mask=lambda g, axes: spread_mask(g, tuple(sorted(axes)), g.shape),
     vjp=(lambda g, axes, inverse, norm: fft(g, axes=axes, inverse=not inverse, norm=OPPOSITE[norm]),),
 )
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from arrayx._base.memory import NDArray
-from arrayx._base.primitive import Forward, Function
+from arrayx._base.primitive import Forward, Function, Wants
 from arrayx._base.shapes import Spec
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
@@ -25,7 +25,7 @@ from arrayx._prims.pointwise import (
     pointwise,
     unary,
 )
-from arrayx._prims.products import matmul, transposed
+from arrayx._prims.products import matmul, transposed, used_rows, vjp_left
 from arrayx._prims.softmax import softmax
 
 
@@ -127,6 +127,12 @@ def _linear(x: NDArray, w: NDArray, b: NDArray) -> Any:
     return out
 
 
+def _linear_by_weight(g: Array, x: Array, used: Array | None) -> Array:
+    return (
+        matmul(transposed(g), x) if used is None else vjp_left(transposed(g), transposed(x), transposed(used))
+    )
+
+
 def _batch_linear(args: Sequence[Array], batched: Sequence[bool]) -> Array:
     x, w, b = args
     return matmul(x, transposed(w)) + (padded(b, 2) if batched[2] else b)
@@ -139,7 +145,13 @@ linear = Primitive(
     spec=lambda x, w, b: Spec((x.shape[0], w.shape[0]), x.dtype),
     numpy=_linear,
     xla=lambda j, x, w, b: j.np.matmul(x, w.T, precision=j.precision) + b,
-    vjp=(lambda g, w: matmul(g, w), lambda g, x: matmul(transposed(g), x), lambda g: g),
+    vjp=(
+        lambda g, w, used: matmul(g, w) if used is None else vjp_left(g, transposed(w), used),
+        _linear_by_weight,
+        lambda g: g,
+    ),
+    mask=(used_rows, lambda g, operand_shape: used_rows(transposed(g), operand_shape), lambda g: g),
+    uses=Wants.CHOSEN,
     batch=_batch_linear,
     cost=1.0,
     prefers_numpy=lambda x, w, b: min(*x.shape, w.shape[0]) >= 256,

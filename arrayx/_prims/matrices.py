@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from arrayx._base import dtypes
 from arrayx._base.primitive import Forward, Function
-from arrayx._base.shapes import Spec
+from arrayx._base.shapes import Shape, Spec
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive, live, without_derivatives
 from arrayx._prims import layout
@@ -17,6 +20,19 @@ from arrayx._prims.logic import choose
 from arrayx._prims.pointwise import Pointwise, as_ufunc, binary
 from arrayx._prims.products import adjoint
 from arrayx._prims.ranges import positions
+from arrayx._prims.reductions import reduce_any
+
+
+def _used_matrices(g: Any, shapes: Sequence[Shape], i: int) -> Array:
+    """The mask of an operand: all of each matrix, unless nothing of its results is used."""
+    stack = max(map(len, shapes)) - 2
+    masks = [mask for mask in (g if type(g) is tuple else (g,)) if mask is not None]
+    used = reduce(operator.or_, [reduce_any(mask, axes=tuple(range(stack, mask.ndim))) for mask in masks])
+    return layout.broadcast(per_matrix(used), shape=(*used.shape, *shapes[i][-2:]))
+
+
+def _all_used_matrices(g: Any, shapes: Sequence[Shape]) -> list[Array | None]:
+    return [_used_matrices(g, shapes, i) if len(shape) > 1 else None for i, shape in enumerate(shapes)]
 
 
 def matrix_primitive(
@@ -51,7 +67,10 @@ def matrix_primitive(
 
     fields = {"batch": layout.batch_by_broadcasting(lambda: prim), "cost": 30.0, **fields}
     fields["prefers_numpy"] = lambda x, *others, **params: not stays_single(x)
-    prim: Primitive = Primitive(name, spec=spec, numpy=numpy, xla=lower, **fields)
+    mask = _all_used_matrices if fields.get("joint") else _used_matrices
+    prim: Primitive = Primitive(
+        name, spec=spec, numpy=numpy, xla=lower, mask=(mask,), singular=True, **fields
+    )
     return prim
 
 

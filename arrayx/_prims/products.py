@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from arrayx._base import dtypes, shapes
 from arrayx._base.memory import NDArray
-from arrayx._base.primitive import Forward
+from arrayx._base.primitive import Forward, Function, Wants
 from arrayx._base.shapes import Shape, Spec
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
 from arrayx._prims.layout import batch_by_broadcasting, permute, reshape
+from arrayx._prims.reductions import spread_mask
 
 
 def transposed(x: Array) -> Array:
@@ -21,9 +23,13 @@ def transposed(x: Array) -> Array:
     return permute(x, axes=(*range(n - 2), n - 1, n - 2))
 
 
+def _conjugate(x: Array) -> Array:
+    return x.conj() if x.dtype.is_complex else x
+
+
 def adjoint(x: Array) -> Array:
     """The conjugate transpose of each matrix."""
-    return transposed(x.conj() if x.dtype.is_complex else x)
+    return transposed(_conjugate(x))
 
 
 def misaligned(x: Shape, y: Shape, inner: int, outer: int) -> ValueError:
@@ -50,17 +56,89 @@ def _lower_matmul(j: Any, x: Any, y: Any) -> Any:
     return j.np.matmul(x, y, precision=j.precision, preferred_element_type=wide).astype(x.dtype)
 
 
-def _vjp_right(g: Array, x: Array, operand_shape: Shape) -> Array:
-    if len(operand_shape) == 2 and g.ndim > 2 and g.size and x.size:
-        # One product over all rows, rather than a matrix for each batch and then their sum.
-        x, g = (reshape(a, shape=(a.size // a.shape[-1], a.shape[-1])) for a in (x, g))
-    return matmul(adjoint(x), g)
-
-
 def _large_product(x: Spec, y: Spec) -> bool:
     """Whether BLAS beats XLA: on large squares, and on sums over many rows such as a covariance."""
     (rows, inner), columns = x.shape[-2:], y.shape[-1]
     return x.dtype._inexact and min(rows, columns) >= (32 if inner >= 4096 else 256) and inner >= 256
+
+
+def _sides(g: Any, x: Any, left: bool) -> tuple[Any, Any]:
+    return (g, x.mT) if left else (x.mT, g)
+
+
+def _without_unused(xp: Any, product: Function, plain: Any, g: Any, x: Any, used: Any, left: bool) -> Any:
+    finite = xp.isfinite(x)
+    reached = product(*_sides(used.astype(np.float32), (~finite).astype(np.float32), left)) > 0
+    return xp.where(reached, plain, product(*_sides(g, xp.where(finite, x, xp.zeros((), x.dtype)), left)))
+
+
+def _masked_product(g: NDArray, x: NDArray, used: NDArray, left: bool) -> Any:
+    plain = _matmul(*_sides(g, x, left))
+    return plain if np.isfinite(plain).all() else _without_unused(np, _matmul, plain, g, x, used, left)
+
+
+def _lower_masked_product(j: Any, g: Any, x: Any, used: Any, left: bool) -> Any:
+    product = partial(_lower_matmul, j)
+    plain = product(*_sides(g, x, left))
+    return j.lax.cond(
+        j.np.isfinite(plain).all(),
+        lambda: plain,
+        lambda: _without_unused(j.np, product, plain, g, x, used, left),
+    )
+
+
+def _spec_sides(g: Spec, x: Spec, left: bool) -> tuple[Spec, Spec]:
+    turned = Spec((*x.shape[:-2], x.shape[-1], x.shape[-2]), x.dtype)
+    return (g, turned) if left else (turned, g)
+
+
+def _masked_by_x(g: Array, cotangent: Array, left: bool) -> Array:
+    return (
+        matmul(transposed(g), _conjugate(cotangent)) if left else matmul(_conjugate(cotangent), transposed(g))
+    )
+
+
+# `cotangent @ x.mT` if `left`, else `x.mT @ cotangent`. The cotangent is zero where it is not `used`, and adds
+# nothing from there even if `x` is infinite or NaN.
+_masked: Primitive = Primitive(
+    "masked_matmul",
+    operands=("cotangent", "x", "mask"),
+    spec=lambda g, x, used, left: _matmul_spec(*_spec_sides(g, x, left)),
+    numpy=_masked_product,
+    xla=_lower_masked_product,
+    vjp=(
+        lambda g, x, left: matmul(g, _conjugate(x)) if left else matmul(_conjugate(x), g),
+        _masked_by_x,
+        None,
+    ),
+    forward=Forward.MULTILINEAR,
+    batch=batch_by_broadcasting(lambda: _masked),
+    cost=1.0,
+    prefers_numpy=lambda g, x, used, left: _large_product(*_spec_sides(g, x, left)),
+)
+
+
+def vjp_left(g: Array, y: Array, used: Array | None) -> Array:
+    return matmul(g, adjoint(y)) if used is None else _masked(g, _conjugate(y), used, left=True)
+
+
+def _stacked_rows(x: Array) -> Array:
+    return reshape(x, shape=(x.size // x.shape[-1], x.shape[-1]))
+
+
+def vjp_right(g: Array, x: Array, operand_shape: Shape, used: Array | None) -> Array:
+    if len(operand_shape) == 2 and g.ndim > 2 and g.size and x.size:
+        # One product over all rows, rather than a matrix for each batch and then their sum.
+        x, g, used = _stacked_rows(x), _stacked_rows(g), None if used is None else _stacked_rows(used)
+    return matmul(adjoint(x), g) if used is None else _masked(g, _conjugate(x), used, left=False)
+
+
+def used_rows(g: Array, operand_shape: Shape) -> Array:
+    return spread_mask(g, (g.ndim - 1,), (*g.shape[:-1], operand_shape[-1]))
+
+
+def _used_columns(g: Array, operand_shape: Shape) -> Array:
+    return spread_mask(g, (g.ndim - 2,), (*g.shape[:-2], *operand_shape[-2:]))
 
 
 # Both operands have at least two axes.
@@ -70,7 +148,9 @@ matmul: Primitive = Primitive(
     spec=_matmul_spec,
     numpy=_matmul,
     xla=_lower_matmul,
-    vjp=(lambda g, y: matmul(g, adjoint(y)), _vjp_right),
+    vjp=(vjp_left, vjp_right),
+    mask=(used_rows, _used_columns),
+    uses=Wants.CHOSEN,
     forward=Forward.MULTILINEAR,
     batch=batch_by_broadcasting(lambda: matmul),
     takes_out=True,

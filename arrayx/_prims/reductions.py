@@ -65,6 +65,11 @@ reduce_any = reduction("any", numpy=lambda x, axes: np.logical_or.reduce(x, axes
 reduce_all = reduction("all", numpy=lambda x, axes: np.logical_and.reduce(x, axes))
 
 
+def spread_mask(g: Array, axes: Axes, shape: Shape) -> Array:
+    """The mask, in `shape`, of an operand whose elements along `axes` are each needed for all of the result's."""
+    return broadcast(kept(reduce_any(g, axes=axes), g.shape, axes), shape=shape)
+
+
 def sum_to(g: Array, shape: Shape) -> Array:
     """Undo broadcasting: add up a cotangent, or join a mask, until it has `shape`."""
     have = g.shape

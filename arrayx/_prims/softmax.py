@@ -11,9 +11,9 @@ from arrayx._base.memory import NDArray
 from arrayx._base.primitive import Function
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
-from arrayx._prims.layout import batch_by_shifting, broadcast
+from arrayx._prims.layout import batch_by_shifting
 from arrayx._prims.logic import choose
-from arrayx._prims.reductions import Axes, kept, reduce_any, reduce_sum, reduction
+from arrayx._prims.reductions import Axes, kept, reduce_sum, reduction, spread_mask
 from arrayx._prims.transcendental import exp
 
 
@@ -66,7 +66,7 @@ def _normalising(name: str, numpy: Function, xla: Function, vjp: Function) -> Pr
         numpy=numpy,
         xla=xla,
         vjp=(vjp,),
-        mask=(lambda g, axes: broadcast(kept(reduce_any(g, axes=axes), g.shape, axes), shape=g.shape),),
+        mask=(lambda g, axes: spread_mask(g, axes, g.shape),),
         singular=True,
         batch=batch_by_shifting(lambda: prim),
         cost=3.0,

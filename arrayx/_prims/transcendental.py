@@ -117,7 +117,7 @@ hypot: Pointwise = binary(
 
 def _over_squared_distance(value: Array, x: Array, y: Array) -> Array:
     distance = hypot(x, y)
-    return value / distance / distance
+    return choose(distance == 0, 0, value / distance / distance)
 
 
 atan2 = binary(

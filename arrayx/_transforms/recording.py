@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from arrayx._base import trees
+from arrayx._base import dtypes, trees
+from arrayx._base.primitive import Wants
+from arrayx._base.shapes import Spec
 from arrayx._core.array import Array, wrap
 from arrayx._core.dispatch import live
 from arrayx._core.modes import setting, switch
 from arrayx._core.tape import Edge, PrimitiveNode, reachable
 from arrayx._core.tracing import External, Trace
-from arrayx._lazy.graph import Node
+from arrayx._lazy.graph import Node, abstract
 from arrayx._prims import layout
 from arrayx.autograd._engine import Pass, Seed
 
@@ -26,6 +28,15 @@ def _is_differentiable(edge: Edge | None) -> bool:
     return edge is not None and not any(
         isinstance(node, PrimitiveNode) and node._operands is None for node in reachable([edge[0]])
     )
+
+
+class Pullback(NamedTuple):
+    """A backward pass through the function, in terms of symbols."""
+
+    placeholders: list[
+        Node
+    ]  # each differentiable result's cotangent, followed by its mask if there are masks
+    gradients: list[list[Node]]  # for each tracked array: nothing, its gradient, or that and its mask
 
 
 class Recording:
@@ -52,9 +63,8 @@ class Recording:
                 }.values()
             )
             self.tracked = [external for external in owners if external.root is not None]
-            self.cotangents = [trace.placeholder(y._payload) for y in self.differentiable]
-            # The gradient of each tracked array for those cotangents, or what finding it raised.
-            self.gradients: list[Node | None] | Exception = self._pulled_back() if self.cotangents else []
+            # For when all of the results is used, and for when a part is; or what finding them raised.
+            self.pullbacks = [self._pulled_back(masked) for masked in (False, True) if self.differentiable]
 
             # What is assigned to `.grad`, and what a backward pass inside has sent toward an outside history.
             self.new_grads: list[tuple[External, Array | None]] = []
@@ -74,23 +84,27 @@ class Recording:
                 _is_differentiable(g._edge) for _, g in self.new_grads if g is not None
             )
 
-    def _pulled_back(self) -> list[Node | None] | Exception:
-        edges = [
-            external.root._edge
-            for external in self.tracked
-            if external.root is not None and external.root._edge
-        ]
+    def _pulled_back(self, masked: bool) -> Pullback | Exception:
+        roots = [external.root for external in self.tracked if external.root is not None]
+        edges = [root._edge for root in roots if root._edge]
         for edge in edges:
             edge[0]._listeners = None  # the outside pass calls the hooks
-        seeds = [
-            Seed(y._edge, wrap(g, False)) for y, g in zip(self.differentiable, self.cotangents) if y._edge
-        ]
+        placeholders, seeds = [], []
+        for y in self.differentiable:
+            assert y._edge is not None
+            specs = [Spec(y.shape, dtype) for dtype in (y.dtype, dtypes.bool)[: 1 + masked]]
+            symbols = [self.trace.placeholder(abstract(spec, y.device)) for spec in specs]
+            placeholders += symbols
+            mask = wrap(symbols[1], False) if masked else None
+            seeds.append(Seed(y._edge, wrap(symbols[0], False), mask, Wants.CHOSEN))
         try:
             with setting("grad", False):
                 results = Pass(set(edges), retain_graph=True).run(seeds)
-                return [live(results[edge].value)._payload if edge in results else None for edge in edges]
         except Exception as error:  # it matters only if someone asks for this gradient
             return error.with_traceback(None)
+        found = [results.get(edge) for edge in edges]
+        parts = [[] if g is None else [g.value] if g.mask is None else [g.value, g.mask] for g in found]
+        return Pullback(placeholders, [[live(x)._payload for x in part] for part in parts])
 
     @staticmethod
     def _moves_history(external: External) -> bool:

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from arrayx._alias import writes
 from arrayx._base import trees
-from arrayx._base.devices import CPU, META, host_device
+from arrayx._base.devices import CPU, META, Device, host_device
 from arrayx._base.memory import owner_of
 from arrayx._core.array import Array, alias_of, wrap
+from arrayx._core.cotangents import Masked
 from arrayx._core.dispatch import live
 from arrayx._core.modes import modes, setting
 from arrayx._core.snapshots import snapshot
 from arrayx._core.tracers import Tracer
 from arrayx._lazy.graph import Node, topological
 from arrayx._lazy.plan import Plan
-from arrayx._prims.custom import attach
-from arrayx._transforms.recording import Recording
+from arrayx._prims.custom import attach_masked
+from arrayx._transforms.recording import Pullback, Recording
 from arrayx.autograd import backward
 
 
@@ -45,24 +48,38 @@ class Call(NamedTuple):
     payloads: list[Any]
 
 
-class _Backward:
-    """The reverse rule of a compiled call. It computes again what it needs of the forward pass."""
+class _Reverse:
+    """A pullback as a program. It computes again what it needs of the forward pass."""
 
-    def __init__(self, plan: Plan | Exception, present: Sequence[bool], inputs: Sequence[Array]) -> None:
-        self._plan, self._present, self._inputs = plan, present, inputs
+    def __init__(self, pullback: Pullback, placeholders: list[Node], device: Device) -> None:
+        self._counts = list(map(len, pullback.gradients))
+        targets = [node for part in pullback.gradients for node in part]
+        self._plan = Plan(targets, placeholders + pullback.placeholders, device)
 
-    def __call__(
-        self, cotangents: Sequence[Array], values: Sequence[Array], outputs: Sequence[Array], /
-    ) -> Sequence[Array | None]:
-        if isinstance(self._plan, Exception):
-            raise type(self._plan)(*self._plan.args)
-        if modes.grad or modes.trace is not None or any(isinstance(g._payload, Tracer) for g in cotangents):
-            raise RuntimeError(
-                "compile: the gradient through a compiled call cannot be differentiated or transformed again; "
-                "nest arrayx.grad around the function, or take the gradient inside it"
-            )
-        results = iter(self._plan.run([live(x)._payload for x in (*self._inputs, *cotangents)]))
-        return [wrap(_own(next(results)), False) if present else None for present in self._present]
+    def run(self, arrays: Sequence[Array]) -> list[Array | Masked | None]:
+        results = (wrap(_own(data), False) for data in self._plan.run([live(x)._payload for x in arrays]))
+        parts = [list(itertools.islice(results, count)) for count in self._counts]
+        return [Masked(*part) if len(part) == 2 else part[0] if part else None for part in parts]
+
+
+def _backward(
+    reverses: Sequence[_Reverse | Exception],
+    inputs: list[Array],
+    cotangents: list[Array],
+    masks: list[Array] | None,
+) -> list[Array | Masked | None]:
+    """The reverse rule of a compiled call."""
+    reverse = reverses[masks is not None]
+    if isinstance(reverse, Exception):
+        raise type(reverse)(*reverse.args)
+    if modes.grad or modes.trace is not None or any(isinstance(g._payload, Tracer) for g in cotangents):
+        raise RuntimeError(
+            "compile: the gradient through a compiled call cannot be differentiated or transformed again; "
+            "nest arrayx.grad around the function, or take the gradient inside it"
+        )
+    return reverse.run(
+        [*inputs, *(cotangents if masks is None else itertools.chain(*zip(cotangents, masks)))]
+    )
 
 
 def _own(data: Any) -> Any:
@@ -121,14 +138,10 @@ class Replay:
             return  # one program runs on one device
         device = devices.pop() if devices else host_device()
         self._plan = Plan(targets, placeholders, device)
-        gradients = recording.gradients
-        self._reverse: Plan | Exception
-        if isinstance(gradients, Exception):
-            self._reverse, self._present = gradients, []
-        else:
-            self._present = [g is not None for g in gradients]
-            present = [g for g in gradients if g is not None]
-            self._reverse = Plan(present, placeholders + recording.cotangents, device)
+        self._reverses = [
+            pullback if isinstance(pullback, Exception) else _Reverse(pullback, placeholders, device)
+            for pullback in recording.pullbacks
+        ]
 
     def match(self, arguments: list[Array]) -> Call | None:
         """The call, if all that the recording assumed of the outside still holds."""
@@ -186,9 +199,9 @@ class Replay:
         results = self._plan.run(call.payloads)
         made = [wrap(_own(data), committed) for data, committed in zip(results, self._committed)]
         if self._differentiable:
-            rule = _Backward(self._reverse, self._present, [snapshot(wrap(d, False)) for d in call.payloads])
+            rule = partial(_backward, self._reverses, [snapshot(wrap(d, False)) for d in call.payloads])
             outputs = [made[k] for k in self._differentiable]
-            attached = attach(outputs, [arrays[k] for k in self._tracked], rule, "Compiled")
+            attached = attach_masked(outputs, [arrays[k] for k in self._tracked], rule, "Compiled")
             for y, same in zip(outputs, attached):
                 y._edge = same._edge
         for k, data in zip(self._written, results[count:]):

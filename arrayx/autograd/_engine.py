@@ -13,16 +13,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arrayx._base import dtypes
-from arrayx._base.primitive import Params, Record, Rule
+from arrayx._base.primitive import Params, Record, Rule, Wants
 from arrayx._base.shapes import Shape
 from arrayx._core.array import Array, Step, wrap
-from arrayx._core.cotangents import ClearFrom
+from arrayx._core.cotangents import ClearFrom, Masked
 from arrayx._core.modes import modes
 from arrayx._core.tape import Edge, Leaf, Listeners, PrimitiveNode, TapeNode, reachable
 from arrayx._prims.layout import broadcast, copy, uniform
 from arrayx._prims.logic import choose
 from arrayx.autograd._anomaly import check_for_nan
 from arrayx.autograd._totals import Total, cleared
+
+_ALL = Wants.ALL
 
 
 class Seed(NamedTuple):
@@ -31,6 +33,7 @@ class Seed(NamedTuple):
     edge: Edge
     cotangent: Array
     mask: Array | None = None
+    kind: Wants = Wants.ALL  # the least that a node has to want to get the mask
 
 
 class Gradient(NamedTuple):
@@ -38,16 +41,26 @@ class Gradient(NamedTuple):
 
     value: Array
     owned: bool
+    mask: Array | None = None  # if its leaf wants one, and not every element contributes
+
+
+class _Mask(NamedTuple):
+    """A mask on its way to a node that wants at least its `kind`."""
+
+    value: Any
+    owned: bool
+    kind: Wants
 
 
 class _Slot:
     """What has reached one result of a node. Without a mask, every element contributes."""
 
-    __slots__ = ("total", "mask")
+    __slots__ = ("total", "mask", "kind")
 
     def __init__(self, shape: Shape, masked: bool) -> None:
         self.total = Total(shape)
         self.mask = Total(shape) if masked else None
+        self.kind = _ALL
 
 
 def apply_rules(
@@ -87,26 +100,30 @@ class Pass:
     def run(self, seeds: Sequence[Seed]) -> dict[Edge, Gradient]:
         if self.targets is not None:
             self._useful = _leading_to([seed.edge[0] for seed in seeds], self.targets)
-        for edge, cotangent, mask in seeds:
-            self._send(edge, cotangent.shape, cotangent, False, mask, False)
+        for edge, cotangent, mask, kind in seeds:
+            given = None if mask is None else _Mask(mask, False, kind)
+            self._send(edge, cotangent.shape, cotangent, False, given)
         while self._heap:
             self._visit(*self._waiting.pop(-heapq.heappop(self._heap)))
         return self.results
 
-    def _send(self, edge: Edge, shape: Shape, term: Any, owned: bool, mask: Any, mask_owned: bool) -> None:
+    def _send(self, edge: Edge, shape: Shape, term: Any, owned: bool, mask: _Mask | None) -> None:
         node, index = edge
         entry = self._waiting.get(node._number)
         if entry is None:
             entry = self._waiting[node._number] = node, {}
             heapq.heappush(self._heap, -node._number)
+        if mask is not None and mask.kind > node._wants_mask:
+            mask = None
         slot = entry[1].get(index)
         if slot is None:
-            slot = entry[1][index] = _Slot(shape, mask is not None and node._wants_mask)
+            slot = entry[1][index] = _Slot(shape, mask is not None)
         slot.total.add(term, owned)
         if mask is None:
             slot.mask = None
         elif slot.mask is not None:
-            slot.mask.add(mask, mask_owned)
+            slot.mask.add(mask.value, mask.owned)
+            slot.kind = min(slot.kind, mask.kind)
 
     def _visit(self, node: TapeNode, slots: dict[int, _Slot]) -> None:
         is_leaf = type(node) is Leaf
@@ -134,7 +151,8 @@ class Pass:
         else:
             wanted = is_leaf or (listeners is not None and listeners.retained is not None)
         if wanted:
-            self.results[node, index] = Gradient(total.value(), is_leaf and total.owned)
+            mask = slot.mask.value() if is_leaf and slot.mask is not None else None
+            self.results[node, index] = Gradient(total.value(), is_leaf and total.owned, mask)
             total.owned = False
 
     def _pass_through_view(self, node: PrimitiveNode, slot: _Slot) -> bool:
@@ -147,53 +165,55 @@ class Pass:
         if mask is None and node._wants_mask:
             return False
         step = Step(prim, node._params)  # type: ignore[arg-type]
-        mask = mask and mask._replace(steps=(step, *mask.steps))
-        self._send(edge, node._shapes[0], term._replace(steps=(step, *term.steps)), False, mask, False)
+        moved = None if mask is None else _Mask(mask._replace(steps=(step, *mask.steps)), False, slot.kind)
+        self._send(edge, node._shapes[0], term._replace(steps=(step, *term.steps)), False, moved)
         return True
 
     def _differentiate(self, node: PrimitiveNode, slots: dict[int, _Slot], active: list[int]) -> None:
         prim, shapes = node._prim, node._shapes
-        context = self._context(node)
+        operands, out, params = self._saved(node)
         g: Any
         if prim.results == 1:
-            slot = slots[0]
-            g, owned = slot.total.value(), slot.total.owned
+            g, owned = slots[0].total.value(), slots[0].total.owned
         else:
-            count = node._params.get("count", prim.results)
-            g = tuple(slots[k].total.value() if k in slots else None for k in range(count))
-            slot, owned = _Slot((), False), False
-        terms = apply_rules(prim, prim.vjp_rules, g, active, *context)
-
-        masks: list[Any] = [None] * len(active)
-        mask, mask_owned = None, False
-        if node._wants_mask and (slot.mask is not None or prim.selects):
-            if slot.mask is None:
-                mask = uniform(True, g.shape, dtypes.bool, g)
-            else:
-                mask, mask_owned = slot.mask.value(), slot.mask.owned
-            masks = apply_rules(prim, prim.mask_rules, mask, active, *context)
-
+            count = params.get("count", prim.results)
+            g, owned = tuple(slots[k].total.value() if k in slots else None for k in range(count)), False
+        used = _used(node, slots, g) if node._wants_mask else None
+        masks: dict[int, Any] = {}
+        if used is not None:
+            edges: Any = node._edges
+            wanting = active if prim.singular else [i for i in active if edges[i][0]._wants_mask]
+            if prim.mask and wanting:
+                found = apply_rules(prim, prim.mask_rules, used.value, wanting, operands, out, shapes, params)
+                masks = dict(zip(wanting, found))
+            params = {**params, "used": used.value}
+        terms = apply_rules(prim, prim.vjp_rules, g, active, operands, out, shapes, params)
         # A view that is one to one keeps the memory of its cotangent, and so does clearing a part of it.
         keeps = prim.view is not None and prim.view.bijective
-        for i, term, selected in zip(active, terms, masks):
+        for i, term in zip(active, terms):
             if term is None:
                 continue
             edge = node._edges[i]
             assert edge is not None
-            term_owned, selected_owned = keeps and owned, keeps and mask_owned
-            if isinstance(term, ClearFrom):
+            term_owned, mask = keeps and owned, None
+            if type(term) is Masked:
+                mask, term = _Mask(term.mask, False, Wants.CHOSEN), term.cotangent
+            elif used is not None and (selected := masks.get(i)) is not None:
+                mask_owned = keeps and used.owned
+                if type(selected) is ClearFrom:
+                    selected, mask_owned = cleared(used.value, used.owned, selected), True
+                elif prim.singular:
+                    term = _masked(term, selected)
+                    if selected.shape != term.shape:
+                        selected = broadcast(selected, shape=term.shape)
+                mask = _Mask(selected, mask_owned, used.kind)
+            if type(term) is ClearFrom:
                 term, term_owned = cleared(g, owned, term), True
-                if selected is not None and mask is not None:
-                    selected, selected_owned = cleared(mask, mask_owned, selected), True
-            elif selected is not None and prim.singular:
-                term = _masked(term, selected)
-                if selected.shape != term.shape:
-                    selected = broadcast(selected, shape=term.shape)
             if modes.anomaly and isinstance(term, Array):
                 check_for_nan(node, term)
-            self._send(edge, shapes[i], term, term_owned, selected, selected_owned)
+            self._send(edge, shapes[i], term, term_owned, mask)
 
-    def _context(self, node: PrimitiveNode) -> tuple[Any, Any, list[Shape], Params]:
+    def _saved(self, node: PrimitiveNode) -> tuple[Any, Any, Params]:
         """The saved values, which the node gives up unless the graph is retained."""
         if node._restore is not None:
             node._restore()
@@ -214,7 +234,26 @@ class Pass:
                 out = tuple(_rejoined(saved, (node, k)) for k, saved in enumerate(out))
             elif out is not None:
                 out = _rejoined(out, (node, 0))
-        return operands, out, node._shapes, node._params
+        return operands, out, node._params
+
+
+def _used(node: PrimitiveNode, slots: dict[int, _Slot], g: Any) -> _Mask | None:
+    """The mask for the rules of a node that wants one: a tuple of them, if it has several results."""
+    prim = node._prim
+    if prim.results > 1:
+        masks = {k: slot.mask for k, slot in slots.items() if slot.mask is not None}
+        if len(masks) < len(slots):
+            return None
+        values = tuple(masks[k].value() if k in masks else None for k in range(len(g)))
+        return _Mask(values, False, min(slot.kind for slot in slots.values()))
+    slot = slots[0]
+    starts = prim.selects and node._wants_mask >= prim.starts
+    if slot.mask is None:
+        return _Mask(uniform(True, g.shape, dtypes.bool, g), False, prim.starts) if starts else None
+    value = slot.mask.value()
+    if prim.uses and type(value._payload) is np.ndarray and value._payload.all():
+        return None
+    return _Mask(value, slot.mask.owned, min(slot.kind, prim.starts) if starts else slot.kind)
 
 
 def _rejoined(saved: Array, edge: Edge | None) -> Array:

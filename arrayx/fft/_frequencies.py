@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from arrayx._api.creation import Request
 from arrayx._api.manipulation import roll
 from arrayx._api.operands import as_array, either
+from arrayx._api.request import Request
 from arrayx._base import dtypes
 from arrayx._base.devices import DeviceLike
 from arrayx._base.dtypes import DTypeLike

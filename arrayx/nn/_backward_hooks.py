@@ -16,7 +16,6 @@ class _Tap(Function):
 
     @staticmethod
     def forward(ctx: Any, listener: Callable[[Gradients], Gradients], *arrays: Array) -> Any:
-        """Apply the layer. Call the module itself to run its hooks too."""
         ctx.listener = listener
         return arrays
 

@@ -122,7 +122,6 @@ class _BinaryCrossEntropy(ax.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, p: Array, target: Array) -> Array:
-        """The loss of `input` against `target`."""
         ctx.save_for_backward(p, target)
         return -(target * p.log().clip(-100) + (1 - target) * (-p).log1p().clip(-100))
 

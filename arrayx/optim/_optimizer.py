@@ -134,18 +134,15 @@ class Optimizer:
         for name in names:
             old = state.get(name)
             if old is None or old.device is not x.device or old.dtype is not _state_dtype(x):
-                new = _zeros(x) if old is None else old.to(x.device, _state_dtype(x))
-                try:
-                    new.reshape(-1)[
-                        :0
-                    ].tolist()  # only inside `compile`, where `new` would not last, does this fail
-                except TypeError:
+                if not ax.__array_namespace_info__().capabilities()[
+                    "data-dependent shapes"
+                ]:  # being recorded
                     raise RuntimeError(
                         f"{self._name}: the parameters were moved or the settings changed after the optimiser was "
                         "made, and its state cannot follow inside compile; make it afterwards, or take one "
                         "step outside"
-                    ) from None
-                state[name] = new
+                    )
+                state[name] = _zeros(x) if old is None else old.to(x.device, _state_dtype(x))
         return state
 
     def zero_grad(self, set_to_none: bool = True) -> None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any, Unpack
 
-from arrayx._api.creation import Options, Request, ShapeLike, shape_from
 from arrayx._api.operands import Operand, as_array, common_dtype
+from arrayx._api.request import Options, Request, ShapeLike, shape_from
 from arrayx._api.sorting import argsort
 from arrayx._base import dtypes, shapes
 from arrayx._base.devices import DeviceLike

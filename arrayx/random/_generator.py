@@ -9,6 +9,7 @@ import threading
 from arrayx._api.manipulation import stack
 from arrayx._base import dtypes
 from arrayx._base.devices import CPU, META, Device, DeviceLike, as_device
+from arrayx._base.runtime import hold_across_forks
 from arrayx._base.shapes import Shape, as_int
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
@@ -17,6 +18,7 @@ from arrayx._prims.layout import reshape
 from arrayx._prims.random import random_bits
 
 _lock = threading.RLock()
+hold_across_forks(_lock)
 
 
 def _entropy() -> int:
@@ -30,6 +32,7 @@ class Generator:
     """
 
     __module__ = "arrayx.random"
+    _chosen = False  # whether the user has set the seed
 
     def __init__(self, device: DeviceLike = "cpu") -> None:
         self.device = as_device(device, "Generator")
@@ -48,6 +51,7 @@ class Generator:
         with _lock:
             self._seed.fill_(number % 2**64)
             self._draws.zero_()
+            self._chosen = True
         return self
 
     def seed(self) -> int:
@@ -70,10 +74,21 @@ class Generator:
         with _lock:
             self._seed.copy_(state[0])
             self._draws.copy_(state[1])
+            self._chosen = True
         return self
 
 
 default_generator = Generator()
+
+
+def _after_fork() -> None:
+    """Workers draw numbers of their own, unless the user has asked for a particular stream."""
+    if not default_generator._chosen:
+        default_generator._seed.fill_(_entropy())
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def words(shape: Shape, device: Device, generator: Generator | None) -> Array:

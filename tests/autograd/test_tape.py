@@ -131,3 +131,28 @@ def test_saved_values_are_freed_as_backward_passes_them():
     finally:
         gc.enable()
     assert seen == [None]
+
+
+WRITES = {
+    "DLPack": lambda x: ax.from_dlpack(x.numpy()).add_(100),
+    "out": lambda x: np.add(x, 100, out=x),
+    "at": lambda x: np.add.at(x, [0], 100),
+    "copyto": lambda x: np.copyto(x, 100),
+}
+
+
+@pytest.mark.parametrize("name", WRITES)
+def test_saved_values_survive_writes_by_way_of_numpy(name):
+    x = leaf([3.0, 4.0], "cpu")
+    loss = ax.sum(x * x)
+    WRITES[name](x.detach())
+    loss.backward()
+    assert x[0] >= 100 and x.grad.tolist() == [6, 8]
+
+
+def test_an_ndarray_that_was_an_operand_may_be_used_again(device):
+    x, batch, index = leaf([1.0, 1.0], device), np.array([[1.0, 2.0]]), np.array([0])
+    loss = ax.sum(x * batch) + ax.sum(batch @ x) + ax.sum(ax.take(x, index))
+    batch[...], index[...] = 100, 1
+    loss.backward()
+    assert x.grad.tolist() == [3, 4]

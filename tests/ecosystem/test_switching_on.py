@@ -6,6 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import sklearn
+from sklearn.metrics import accuracy_score
+
+import arrayx as ax
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -38,3 +44,8 @@ def test_example_tunes_the_kernel_width(tmp_path):
     errors = [float(number) for number in re.findall(r"validation error ([\d.]+)", done.stdout)]
     assert errors[-1] < errors[0] / 3
     assert (tmp_path / "kernel_width.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_without_dispatch_an_array_is_taken_as_numpy_s(place):
+    with sklearn.config_context(array_api_dispatch=False):
+        assert accuracy_score(ax.asarray([2, 0, 1, 1], device=place).cpu(), np.array([2, 0, 1, 0])) == 0.75

@@ -87,20 +87,3 @@ def test_a_deferred_error_is_raised_by_every_read_that_depends_on_it_and_no_othe
         ax.take(x, computed).tolist()
     with pytest.raises(IndexError):
         x[3]
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_xla_in_a_forked_child_raises_and_cpu_works():
-    pending = ax.ones(3, device="xla") + 1
-    if not (child := os.fork()):
-        status = 1
-        try:
-            assert (ax.ones(2) + 1).tolist() == [2, 2]
-            for read in (pending.tolist, lambda: (ax.asarray([1.0], device="xla") + 1).item()):
-                with pytest.raises(RuntimeError, match="spawn"):
-                    read()
-            status = 0
-        finally:
-            os._exit(status)
-    assert os.waitpid(child, 0)[1] == 0 and pending.tolist() == [2, 2, 2]

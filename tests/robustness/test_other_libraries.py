@@ -9,6 +9,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from matplotlib.figure import Figure
 
 import arrayx as ax
@@ -58,6 +59,8 @@ def test_asarray_takes_arrays_as_they_come(source, device, tmp_path):
         (np.array([None]), "object"),
         (np.array(["2020"], "datetime64[D]"), "datetime"),
         (pd.Series(["a"]), "object|string"),
+        (pd.date_range("2020", periods=2, tz="UTC"), "datetime"),
+        (scipy.sparse.eye_array(2), "from_scipy"),
         (pd.DataFrame({"a": [1.0], "b": ["2"]}), "object|string"),
     ],
 )
@@ -96,6 +99,18 @@ def test_numpy_and_matplotlib_accept_untracked_arrays(device):
     assert line.get_xydata().tolist() == GRID.T.tolist()
 
 
+def test_masked_entries_are_never_taken_for_values(device):
+    x, masked = ax.ones(2, device=device), np.ma.masked_array([0, 1], mask=[0, 1])
+    for use in (ax.from_dlpack, x.__getitem__, x.take, x.__add__):
+        with pytest.raises((TypeError, IndexError), match="masked entries"):
+            use(masked)
+
+
+def test_numpy_s_masked_functions_accept_arrays(device):
+    x = ax.asarray([-4.0, 4.0], device=device) + 0
+    assert np.ma.sqrt(x).tolist() == [None, 2] and np.ma.getdata(x).tolist() == [-4, 4]
+
+
 def test_dlpack_goes_both_ways(device):
     x = ax.asarray(GRID.astype(np.float32), device=device) + 0
     for other in (np.from_dlpack(x.cpu()), jax.numpy.from_dlpack(x)):
@@ -122,6 +137,7 @@ def test_a_copy_is_an_independent_leaf(duplicate, device):
     twin.detach().add_(1)
     assert (twin.tolist(), computed.tolist(), twin.is_leaf, twin.device) == ([3, 5], [2, 4], True, device)
     assert duplicate(computed.device) is computed.device and duplicate(ax.bfloat16) is ax.bfloat16
+    assert duplicate(ax.FloatTensor) is ax.FloatTensor
     assert duplicate(ax.ones(2, device="meta")).device == "meta"
 
 

@@ -1,0 +1,91 @@
+"""DLPack, in both directions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from arrayx._api.conversion import from_data, recast
+from arrayx._api.to_numpy import as_numpy, refuse_tracked, shares
+from arrayx._base import dtypes
+from arrayx._base.devices import CPU, META, DeviceLike, as_device
+from arrayx._core import loans
+from arrayx._core.array import Array
+from arrayx._core.dispatch import live
+from arrayx._lazy import buffers, evaluation
+from arrayx._lazy.graph import Node
+
+_DLPACK_CPU = (1, 0)
+
+
+def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None) -> Array:
+    """An array from anything that speaks DLPack. Host memory is shared, and an Array keeps its device."""
+    place = None if device is None else as_device(device, "from_dlpack")
+    if isinstance(x, Array):
+        if copy is False and place not in (None, x.device):
+            raise BufferError(f"from_dlpack: copy=False, but going from {x.device} to {place} needs a copy")
+        out = recast(x, None, place, copy, "from_dlpack")
+        return x[...] if out is x else out
+    if not hasattr(x, "__dlpack__"):
+        raise AttributeError(f"from_dlpack: {type(x).__name__} has no __dlpack__ method; use asarray()")
+    on_host = x.__dlpack_device__()[0] in (1, 3)
+    if copy is False and not (on_host and place in (None, CPU)):
+        raise BufferError("from_dlpack: copy=False, but only host memory can be shared, and only with cpu")
+    if isinstance(x, np.ndarray):  # a capsule would hide its mask, and the owner of its memory from the tape
+        host = x
+    else:
+        host = np.from_dlpack(x) if on_host else np.from_dlpack(x, device="cpu")
+    if place is None and not on_host:
+        place = as_device(f"xla:{x.__dlpack_device__()[1]}", "from_dlpack")
+    out = from_data(host, None, place or CPU, copy, "from_dlpack")
+    out._committed = place is not None
+    return out
+
+
+def device_of(x: Array, /) -> tuple[int, int]:
+    device = x.device
+    if device is CPU or device._host:
+        return _DLPACK_CPU
+    if device is META or device.type not in ("cuda", "rocm"):
+        raise BufferError(f"DLPack: arrays on {device} cannot be exported")
+    return 2 if device.type == "cuda" else 10, device._target.local_hardware_id
+
+
+def export(
+    x: Array,
+    /,
+    *,
+    stream: Any = None,
+    max_version: tuple[int, int] | None = None,
+    dl_device: tuple[int, int] | None = None,
+    copy: bool | None = None,
+) -> Any:
+    x = live(x)
+    refuse_tracked(x, "DLPack", BufferError)
+    where = device_of(x)
+    if where != _DLPACK_CPU and dl_device != _DLPACK_CPU:
+        return _device_array(x._payload, copy).__dlpack__(
+            stream=stream, max_version=max_version, dl_device=dl_device
+        )
+    if where != _DLPACK_CPU and copy is False:
+        raise BufferError(f"DLPack: copy=False, but going from {x.device} to the host needs a copy")
+    if x.dtype is dtypes.bfloat16:
+        raise BufferError("DLPack: bfloat16 cannot be exported from the host; convert it with astype()")
+    host = as_numpy(x, "DLPack")
+    if not shares(x) and copy is False:
+        if max_version is None or max_version[0] < 1:
+            host = np.asarray(loans.Writable(host))  # before 1.0, DLPack has no read-only flag
+    elif copy is None and (not host.flags.writeable or min(host.strides, default=0) < 0):
+        # Consumers may ignore the read-only flag, and PyTorch cannot take negative strides.
+        host = host.copy()
+    return host.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
+
+
+def _device_array(node: Node, copy: bool | None) -> Any:
+    evaluation.settle(node)
+    array = buffers.device_value(node)
+    if copy is not False:
+        return array.copy()
+    node.buffer.exported = True
+    return array
