@@ -13,7 +13,8 @@ from arrayx._alias.views import extended, is_plain, link, view
 from arrayx._base import dtypes, keys
 from arrayx._base.devices import CPU
 from arrayx._base.keys import Key
-from arrayx._base.shapes import Shape, check_broadcasts_to, leaf_types
+from arrayx._base.nesting import leaf_types
+from arrayx._base.shapes import Shape, check_broadcasts_to
 from arrayx._core.array import Array, Step, alias_of, wrap
 from arrayx._core.dispatch import live
 from arrayx._core.payloads import from_host, raise_now, to_host

@@ -13,7 +13,7 @@ from arrayx._base.devices import CPU, Device, DeviceLike, as_device
 from arrayx._base.dtypes import DType, DTypeLike, as_dtype
 from arrayx._base.errors import quiet
 from arrayx._base.memory import NDArray
-from arrayx._base.shapes import leaf_types
+from arrayx._base.nesting import NESTED, leaf_types
 from arrayx._core.array import Array, wrap
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import live, transfer
@@ -121,8 +121,8 @@ def from_data(
     literal = isinstance(obj, list | tuple | range | int | float | complex | np.generic)
     if literal and copy is False:
         raise _needs_copy(op, f"a {type(obj).__name__}")
-    kinds = leaf_types(obj, op) if isinstance(obj, list | tuple) else set()
-    if any(issubclass(kind, Array) for kind in kinds):
+    kinds = leaf_types(obj, op) if isinstance(obj, NESTED) else set()
+    if isinstance(obj, list | tuple) and any(issubclass(kind, Array) for kind in kinds):
         out = _stacked(obj, wanted or common_dtype(op, _leaves(obj)), op)
         out = out if place is None else placed(out, place)
         out._committed = out._committed or place is not None
@@ -137,6 +137,7 @@ def from_data(
             given, obj = obj, np.asarray(memoryview(obj) if type(obj) is bytes else obj)
             if obj.dtype == object:
                 raise _not_numbers(given, op)
+            kinds = set()
 
     host = _host_data(obj, wanted, kinds, op)
     shared = not literal and (not host.size or np.may_share_memory(host, obj))

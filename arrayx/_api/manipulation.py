@@ -265,4 +265,5 @@ def repeat(x: Array, repeats: int | Array, /, axis: int | None = None, *, dim: i
         ones = (1,) * x.ndim
         return _repeated(x, with_size(ones, axis, as_int(numbers[0], "repeat", "repeats")), ones)
     ends = reductions.cumulative_sum(cast(counts, dtypes.int64), axis=0)
-    return gathering.gather(x, sorting.searchsorted(ends, iota(sum(numbers), ends), side="right"), axis=axis)
+    places = iota(as_shape(sum(numbers), "repeat")[0], ends)
+    return gathering.gather(x, sorting.searchsorted(ends, places, side="right"), axis=axis)

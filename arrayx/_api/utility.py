@@ -46,7 +46,7 @@ def diff(
         parts = promoted("diff", *[part for part in (prepend, x, append) if part is not None])
         edge = with_size(x.shape, axis, 1)
         x = concat([part if part.ndim else layout.broadcast(part, shape=edge) for part in parts], axis)
-    for _ in range(n):
+    for _ in range(min(n, x.shape[axis] + 1)):
         later, earlier = slice_along(x, axis, slice(1, None)), slice_along(x, axis, slice(None, -1))
         x = later != earlier if x.dtype is dtypes.bool else later - earlier
     return x if n else layout.copy(x)

@@ -127,15 +127,3 @@ def with_ones(shape: Shape, axes: Sequence[int]) -> Shape:
 
 def with_size(shape: Shape, axis: int, size: int) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
-
-
-def leaf_types(nested: Any, op: str, depth: int = 1) -> set[type]:
-    """The types inside nested lists. NumPy would walk a list that contains itself until memory runs out."""
-    if depth > MAX_DIMS:
-        raise ValueError(f"{op}: the lists are nested more than {MAX_DIMS} deep, or one contains itself")
-    kinds = set(map(type, nested))
-    containers = {kind for kind in kinds if issubclass(kind, list | tuple)}
-    if containers:
-        for item in {id(item): item for item in nested if type(item) in containers}.values():
-            kinds |= leaf_types(item, op, depth + 1)
-    return kinds - containers

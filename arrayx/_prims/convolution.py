@@ -13,6 +13,7 @@ from arrayx._base.shapes import Spec
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
 from arrayx._prims.layout import all_batched
+from arrayx._prims.reductions import spread_mask
 from arrayx._prims.slicing import reverse
 
 
@@ -64,6 +65,8 @@ convolve: Primitive = Primitive(
         lambda g, y, full: convolve(g, _mirrored(y), full=not full),
         lambda g, x, full: convolve(*((g, _mirrored(x)) if full else (_mirrored(x), g)), full=False),
     ),
+    mask=(lambda g, operand_shape: spread_mask(g, (g.ndim - 1,), operand_shape),),
+    singular=True,
     forward=Forward.MULTILINEAR,
     batch=lambda args, batched, full: convolve(*all_batched(args, batched), full=full),
     cost=5.0,

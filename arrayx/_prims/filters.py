@@ -18,6 +18,7 @@ from arrayx._base.shapes import Shape, Spec
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
 from arrayx._prims.layout import all_batched, move_axis, reshape
+from arrayx._prims.reductions import spread_mask
 
 
 class Geometry(NamedTuple):
@@ -171,6 +172,18 @@ def _bilinear(name: str, operands: str, result: str, shape_of: Function, **field
     return prim
 
 
+def _used_images(g: Array, operand_shape: Shape, geometry: Geometry) -> Array:
+    """All of a group of channels, unless nothing is used that it makes for this image."""
+    count, groups = len(g), geometry.groups
+    outputs = reshape(g, shape=(count, groups, math.prod(g.shape[1:]) // groups))
+    used = spread_mask(outputs, (2,), (count, groups, math.prod(operand_shape[1:]) // groups))
+    return reshape(used, shape=operand_shape)
+
+
+def _used_filters(g: Array, operand_shape: Shape) -> Array:
+    return spread_mask(move_axis(g, 1, 0), tuple(range(1, g.ndim)), operand_shape)
+
+
 conv: Primitive = _bilinear(
     "conv",
     "xw",
@@ -178,6 +191,7 @@ conv: Primitive = _bilinear(
     _output_shape,
     numpy=_conv,
     xla=_lower_conv,
+    mask=(_used_images, _used_filters),
     vjp=(
         lambda g, w, geometry: conv_image(g, w, geometry=geometry),
         lambda g, x, geometry: conv_filter(x, g, geometry=geometry),

@@ -9,10 +9,10 @@ import numpy as np
 
 from arrayx._base.memory import NDArray
 from arrayx._base.primitive import Forward, Function, Wants
-from arrayx._base.shapes import Spec
+from arrayx._base.shapes import Shape, Spec
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
-from arrayx._prims.layout import all_batched, padded
+from arrayx._prims.layout import all_batched, broadcast, padded
 from arrayx._prims.logic import choose
 from arrayx._prims.pointwise import (
     FLOATING,
@@ -196,7 +196,7 @@ def _curvature(g: Array, logits: Array, labels: Array, ignore: int) -> Array:
     return choose(counted, change / counted.sum(-2, dtype=g.dtype, keepdims=True), 0)
 
 
-def _of_labels(name: str, formula: Function, keeps_shape: bool, vjp: Function) -> Primitive:
+def _of_labels(name: str, formula: Function, keeps_shape: bool, vjp: Function, **fields: Any) -> Primitive:
     """Logits are (..., rows, classes), and labels int64 of (..., rows). A row labelled `ignore` does not count."""
     prim: Primitive = Primitive(
         name,
@@ -207,6 +207,7 @@ def _of_labels(name: str, formula: Function, keeps_shape: bool, vjp: Function) -
         vjp=(vjp, None),
         batch=lambda args, batched, ignore: prim(*all_batched(args, batched), ignore=ignore),
         cost=4.0,
+        **fields,
     )
     return prim
 
@@ -215,6 +216,12 @@ def _cross_entropy_vjp(g: Array, logits: Array, labels: Array, ignore: int) -> A
     return cross_entropy_slope(logits, labels, ignore=ignore) * (g[..., None, None] if g.ndim else g)
 
 
+def _used_logits(g: Array, operand_shape: Shape) -> Array:
+    return broadcast(g[..., None, None], shape=operand_shape)
+
+
 # The mean over the rows, and its gradient.
-cross_entropy = _of_labels("cross_entropy", _loss, False, _cross_entropy_vjp)
+cross_entropy = _of_labels(
+    "cross_entropy", _loss, False, _cross_entropy_vjp, mask=(_used_logits,), singular=True
+)
 cross_entropy_slope = _of_labels("cross_entropy_slope", _slope, True, _curvature)

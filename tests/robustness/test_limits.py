@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 SCRIPT = """
-import resource, sys
+import collections, resource, sys
 import numpy as np, pytest
 import arrayx as ax
 
@@ -22,6 +22,8 @@ itself.append(itself)
 twice += [twice, twice]
 for _ in range(100_000):
     deep = [deep]
+queue = collections.deque()
+queue += [queue, queue]
 HUGE = 2**50
 ramp = ax.asarray(np.arange(2.0**15), device=device)
 
@@ -33,6 +35,11 @@ CASES = [
     (IndexError, "64", lambda: one[(None,) * 64]),
     (ValueError, "itself", lambda: ax.asarray(itself, device=device)),
     (ValueError, "itself", lambda: ax.asarray(twice, device=device)),
+    (ValueError, "itself", lambda: ax.asarray(queue, device=device)),
+    (ValueError, "itself", lambda: ax.asarray([queue], device=device)),
+    (MemoryError, "lists", lambda: ax.asarray([[[0.0] * 10**5] * 10**5] * 10**5, device=device)),
+    (MemoryError, "lists", lambda: ax.asarray(range(HUGE), device=device)),
+    (ValueError, "indexed", lambda: ax.repeat(ramp[:2], ax.asarray([2**62, 2**62]))),
     (ValueError, "nested", lambda: ax.tensor(deep, device=device)),
     ((ValueError, IndexError), "itself", lambda: one[twice]),
     (ValueError, "itself", lambda: one.__setitem__(0, twice)),
@@ -54,6 +61,7 @@ CASES = [
     (MemoryError, "", lambda: (ramp[:, None] + ramp).numpy()),
     (MemoryError, "", lambda: ax.sort(ramp[:, None] + ramp)[0, 0].item()),
 ]
+assert ax.diff(ramp[:2], n=HUGE).shape == (0,)
 for k, (error, words, call) in enumerate(CASES):
     print("case", k, flush=True)
     with pytest.raises(error, match=words or None):

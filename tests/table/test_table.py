@@ -162,6 +162,17 @@ def test_derivatives_match_finite_differences(op, device, brief):
         assert computed.item() == pytest.approx(estimated, rel=1e-5, abs=1e-6), name
 
 
+@rows([op for op in DIFFERENTIABLE if not op.reads_values])
+def test_a_sample_that_is_not_used_adds_nothing(op):
+    operands = on("cpu", op.operands("float64" if "float64" in op.dtypes else "complex128"))
+
+    def sample(t):  # its slope at 0 is infinite
+        moved = [x + ax.sqrt(t) if x.dtype._inexact else x for x in operands]
+        return sum(ax.sum(ax.real(y)) for y in op(*moved) if y.dtype._inexact)
+
+    assert ax.grad(lambda t: ax.vmap(sample)(t)[1])(ax.zeros(2))[0].item() == 0
+
+
 def test_every_public_function_has_a_row_or_a_reason():
     modules = [ax, *(getattr(ax, name) for name in ("linalg", "fft", "special") if hasattr(ax, name))]
     covered = {op.function for op in ROWS} | set(WITHOUT_ROW)
