@@ -123,6 +123,12 @@ def reduce(xp, x, y, rng):
     return _fresh(rng.choice([xp.mean, xp.max, xp.var])(x, axis=axis, keepdims=rng.random() < 0.5))
 
 
+def product(xp, x, y, rng):
+    if x.ndim < 2 or x.size * x.shape[-2] > 100 * MAX_SIZE or x.size * x.shape[-2] > MAX_SIZE * x.shape[-1]:
+        return None
+    return _fresh(x @ xp.tanh(x).mT / max(x.shape[-1], 1))
+
+
 def join(xp, x, y, rng):
     return _fresh(xp.concat([x, x[::-1]])) if x.ndim and 2 * x.size < MAX_SIZE else None
 
@@ -133,5 +139,5 @@ def move(xp, x, y, rng):
 
 # Writes come twice, to be more frequent.
 COMPUTING = [view, view, permute, diagonal, reshape, gather, assign, assign, scatter, update, update]
-COMPUTING += [arithmetic, arithmetic, function, reduce, join, move]
+COMPUTING += [arithmetic, arithmetic, function, reduce, product, join, move]
 STEPS = {step.__name__: step for step in COMPUTING}
