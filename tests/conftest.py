@@ -35,6 +35,8 @@ def pytest_generate_tests(metafunc):
 
 def _configured(request, monkeypatch):
     device, mode = request.param
+    if device == "mesh" and (marker := request.node.get_closest_marker("not_for_meshes")):
+        pytest.skip(*marker.args)
     monkeypatch.setenv("ARRAYX_COMPILE", mode)
     return str(ax.sharding.Mesh()) if device == "mesh" else device
 

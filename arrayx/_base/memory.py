@@ -30,6 +30,15 @@ def _physical_memory() -> int:
 PHYSICAL_MEMORY = _physical_memory()
 
 
+def share_of_mappings() -> float:
+    """How many memory mappings this process has, of those that Linux allows it. Elsewhere, 0."""
+    try:
+        with open("/proc/sys/vm/max_map_count") as limit, open("/proc/self/maps", "rb") as mappings:
+            return mappings.read().count(b"\n") / int(limit.read())
+    except OSError:
+        return 0.0
+
+
 def aligned_empty(shape: Shape, dtype: np.dtype[Any]) -> NDArray:
     nbytes = math.prod(shape) * dtype.itemsize
     if nbytes < LARGE:

@@ -18,6 +18,7 @@ from typing import Any
 
 from arrayx._base.devices import Device
 from arrayx._base.runtime import load_jax
+from arrayx._lazy.structure import Structure
 
 MAX_BYTES = 1 << 28
 _writes = itertools.count()
@@ -52,13 +53,14 @@ def _machine() -> str:
     )
 
 
-def entry_for(lowered: Any, options: dict[str, Any], device: Device) -> Path | None:
+def entry_for(structure: Structure, lowered: Any, options: dict[str, Any], device: Device) -> Path | None:
     folder = directory()
     if folder is None or device._mesh is not None:
         return None
     target = device._target
     setting = (
         _machine(),
+        structure,  # the text leaves out the arguments that are not used, and so does not say which are
         options,
         target.platform,
         target.device_kind,

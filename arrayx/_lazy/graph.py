@@ -71,6 +71,9 @@ class Op:
         prefers = prim.prefers_numpy
         self.prefers_numpy = prefers if isinstance(prefers, bool) else prefers(*operand_specs, **params)
 
+    def __repr__(self) -> str:
+        return f"{self.prim.name}{self.params}"
+
 
 @lru_cache(maxsize=8192)
 def intern_op(prim: Record, params: tuple[tuple[str, Any], ...], *operand_specs: Spec) -> Op:

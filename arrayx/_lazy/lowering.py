@@ -147,6 +147,20 @@ def _conforming(result: Any, spec: Spec, op: Op) -> Any:
     return result
 
 
+def _depending_on(value: Any, unused: Sequence[Any]) -> Any:
+    """`value`, in a way that keeps JAX from dropping the `unused` arguments and adds nothing on the host.
+
+    `jit(keep_unused=True)` would do, but with it JAX 0.12 does not free a program when the last reference goes.
+    """
+    lax = load_jax().lax
+    return lax.platform_dependent(
+        value,
+        *unused,
+        cpu=lambda *values: values[0],
+        default=lambda *values: lax.optimization_barrier(values)[0],
+    )
+
+
 def abstract_value(spec: Spec, sharding: Any = None) -> Any:
     return load_jax().ShapeDtypeStruct(spec.shape, spec.dtype._numpy, sharding=sharding)
 
@@ -208,9 +222,10 @@ class Signature:
         donate = [*map(self.arrays.index, donated), *range(count, len(arguments))]
 
         def fused(*values: Any) -> list[Any]:
-            return self.evaluate(platform, mesh, *values[:count])
+            first, *rest = self.evaluate(platform, mesh, *values[:count])
+            return [_depending_on(first, values[count:]) if scratch else first, *rest]
 
-        return jax.jit(fused, donate_argnums=donate, keep_unused=True).lower(*arguments)
+        return jax.jit(fused, donate_argnums=donate).lower(*arguments)
 
     def evaluate(self, platform: str, mesh: Any, *arguments: Any) -> list[Any]:
         """The outputs, and after them one array that reports on the checks, if there are any."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import OrderedDict
 
 from arrayx._base.devices import Device
+from arrayx._base.memory import share_of_mappings
 from arrayx._base.settings import Options
 from arrayx._lazy.graph import PICK, Node, Op
 from arrayx._lazy.program import Program
@@ -13,6 +14,7 @@ from arrayx._lazy.structure import Structure
 MAX_PROGRAM_NODES = 2000
 MAX_PROGRAMS = 512
 MAX_CANDIDATES = 2048
+MAX_SHARE_OF_MAPPINGS = 0.75
 
 # Estimates in nanoseconds.
 CALL, _CALL_PER_ARRAY, _PREPARING_A_NODE = 40e3, 6e3, 15e3
@@ -66,6 +68,7 @@ class Candidate:
 _Key = tuple[Structure, Device, str]
 _programs: OrderedDict[_Key, Program] = OrderedDict()
 _candidates: OrderedDict[_Key, Candidate] = OrderedDict()
+_uncounted = 0  # operations compiled since the memory mappings were counted
 
 
 def program_for(structure: Structure, device: Device, must_compile: bool) -> Program | None:
@@ -84,10 +87,23 @@ def program_for(structure: Structure, device: Device, must_compile: bool) -> Pro
                 _candidates.popitem(last=False)
             return None
         earn(-candidate.price)
+    _make_room(structure)
     program = _programs[key] = Program(structure, device)
-    if len(_programs) > MAX_PROGRAMS:
-        _programs.popitem(last=False)
     return program
+
+
+def _make_room(structure: Structure) -> None:
+    """Drop the programs that ran longest ago, before another is compiled."""
+    global _uncounted
+    if len(_programs) >= MAX_PROGRAMS:
+        _programs.popitem(last=False)
+    # Each kernel on the host takes three memory mappings, and XLA ends the process when it gets no more.
+    _uncounted += len(structure.instructions)
+    if _uncounted >= MAX_PROGRAM_NODES // 4:
+        _uncounted = 0
+        while _programs and share_of_mappings() > MAX_SHARE_OF_MAPPINGS:
+            for _ in range(len(_programs) // 4 + 1):
+                _programs.popitem(last=False)
 
 
 def compiled(structure: Structure, device: Device) -> Program:

@@ -78,7 +78,7 @@ class Program:
         options = options_for(device)
         with scoped_configuration():
             lowered = self.signature.lowered(device, self.donated, self.scratch)
-            entry = disk.entry_for(lowered, options, device)
+            entry = disk.entry_for(structure, lowered, options, device)
             self.executable: Any = entry and disk.load(entry, lowered, device)
             if self.executable is None:
                 self.executable = lowered.compile(options)

@@ -1,4 +1,5 @@
 import contextlib
+import inspect
 
 import numpy as np
 import pytest
@@ -67,3 +68,23 @@ def test_a_failed_write_changes_nothing(error, write, device):
     with pytest.raises(error):
         write(x)
     assert (x.tolist(), x._version) == ([1, 2, 3], 0)
+
+
+def test_each_in_place_method_stores_what_its_plain_form_returns(device):
+    pairs = []
+    for name, method in vars(ax.Array).items():
+        if not (name.endswith("_") and hasattr(method, "__wrapped__")):
+            continue
+        base = ax.asarray([0.25, 0.5, 1.75], device=device)
+        count = sum(p.default is p.empty for p in inspect.signature(method).parameters.values())
+        x, operands = base[:], [base[::-1]] * (count - 1)  # they overlap it
+        if "scatter" in name:
+            operands = [0, ax.asarray([1, 2, 0]), base[::-1]]
+        elif "masked" in name:
+            operands = [x > 1, base[0]]
+        pairs.append((name, getattr(x, name[:-1])(*operands), base))
+        assert method(x, *operands) is x
+    assert len(pairs) > 50
+    ax.sync()
+    for name, expected, stored in pairs:
+        np.testing.assert_allclose(stored.numpy(), expected.numpy(), rtol=1e-14, err_msg=name)

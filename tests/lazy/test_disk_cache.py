@@ -6,6 +6,8 @@ import arrayx as ax
 from arrayx._lazy import disk
 from tests.helpers import counted
 
+pytestmark = pytest.mark.not_for_meshes("their programs are not kept on disk")
+
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):

@@ -71,6 +71,7 @@ for k, (error, words, call) in enumerate(CASES):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+@pytest.mark.not_for_meshes("a new process does not know a mesh by its name")
 def test_absurd_input_raises_and_the_next_operation_works(device):
     command = [sys.executable, "-c", SCRIPT, device]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=300)

@@ -111,6 +111,7 @@ def test_numpy_s_masked_functions_accept_arrays(device):
     assert np.ma.sqrt(x).tolist() == [None, 2] and np.ma.getdata(x).tolist() == [-4, 4]
 
 
+@pytest.mark.not_for_meshes("DLPack names one device")
 def test_dlpack_goes_both_ways(device):
     x = ax.asarray(GRID.astype(np.float32), device=device) + 0
     for other in (np.from_dlpack(x.cpu()), jax.numpy.from_dlpack(x)):
@@ -121,6 +122,7 @@ def test_dlpack_goes_both_ways(device):
         np.from_dlpack(x.requires_grad_())
 
 
+@pytest.mark.not_for_meshes("DLPack names one device")
 def test_dlpack_with_pytorch(device):
     torch = pytest.importorskip("torch")
     theirs = torch.arange(3.0)

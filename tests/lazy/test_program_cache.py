@@ -1,0 +1,42 @@
+"""Programs that leave the cache give their machine code back."""
+
+import sys
+
+import pytest
+
+import arrayx as ax
+from arrayx._base.memory import share_of_mappings
+from arrayx._lazy import placement
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="counts memory mappings as Linux lists them")
+
+
+@pytest.fixture
+def growth(monkeypatch):
+    """Compiles one more program of 20 kernels, and gives how far the mappings have grown in all."""
+    monkeypatch.setenv("ARRAYX_COMPILE", "always")
+    sizes = iter(range(2**17, 2**18, 20))  # large enough for outputs to take recycled memory
+
+    def compile_one():
+        start = next(sizes)
+        ax.sync(*[ax.ones(size, device="xla") for size in range(start, start + 20)])
+        return share_of_mappings() - before
+
+    before = 0.0
+    compile_one()
+    ax.xla.clear_cache()
+    before = share_of_mappings()
+    return compile_one
+
+
+def test_the_oldest_program_is_freed_when_the_cache_is_full(growth, monkeypatch):
+    monkeypatch.setattr(placement, "MAX_PROGRAMS", 1)
+    first, *_, last = (growth() for _ in range(5))
+    assert last < 2.5 * first
+
+
+def test_programs_are_freed_before_the_process_runs_out_of_mappings(growth, monkeypatch):
+    monkeypatch.setattr(placement, "MAX_SHARE_OF_MAPPINGS", share_of_mappings())
+    monkeypatch.setattr(placement, "MAX_PROGRAM_NODES", 80)
+    first, *_, last = (growth() for _ in range(5))
+    assert last < 2.5 * first
