@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from arrayx._base import dtypes
-from arrayx._base.memory import LARGE
+from arrayx._base.memory import LARGE, NDArray
 from arrayx._base.primitive import Forward, Function
 from arrayx._base.shapes import Shape, Spec, with_size
 from arrayx._core.array import Array
@@ -84,6 +84,14 @@ rfft: Primitive = _transform(
 )
 
 
+def _irfft(x: NDArray, axis: int, n: int, norm: Any) -> Any:
+    if x.nbytes < 8 * LARGE:
+        return np.fft.irfft(x, n, axis, norm)
+    import scipy.fft  # with threads, it is as fast as XLA's
+
+    return scipy.fft.irfft(x, n, axis, norm, workers=-1)
+
+
 def _lower_irfft(j: Any, x: Any, axis: int, n: int, norm: str) -> Any:
     if not math.prod(x.shape):
         return j.np.zeros(with_size(x.shape, axis, n), x.real.dtype)
@@ -103,8 +111,8 @@ def _irfft_vjp(g: Array, axis: int, n: int, norm: str) -> Array:
 irfft = _transform(
     "irfft",
     spec=lambda x, axis, n, norm: Spec(with_size(x.shape, axis, n), dtypes.real_of(x.dtype)),
-    numpy=lambda x, axis, n, norm: np.fft.irfft(x, n, axis, norm),
+    numpy=_irfft,
     xla=_lower_irfft,
     vjp=(_irfft_vjp,),
-    prefers_numpy=lambda x, **params: x.nbytes < 8 * LARGE,  # XLA's gains by threads, and rounds differently
+    prefers_numpy=True,  # XLA's rounds differently, so a call's result would change once it is compiled
 )

@@ -50,3 +50,13 @@ def test_other_dtypes_are_widened(dtype, expected):
 def test_bad_arguments_raise_at_the_call(call, error, message, place):
     with pytest.raises(error, match=message):
         call(ax.ones((2, 3), device=place))
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_a_large_irfft_gives_the_same_bits_on_every_call(dtype):
+    spectrum = np.fft.rfft(np.random.default_rng(0).normal(size=(1024, 398))).astype(dtype)
+    x = ax.asarray(spectrum, device="xla")
+    first, *later = (ax.fft.irfft(x).numpy() for _ in range(20))
+    expected = np.fft.irfft(spectrum)
+    np.testing.assert_allclose(first, expected, rtol=0, atol=64 * np.finfo(dtype).eps, strict=True)
+    assert all((result == first).all() for result in later)
