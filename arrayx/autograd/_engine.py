@@ -33,7 +33,7 @@ class Seed(NamedTuple):
     edge: Edge
     cotangent: Array
     mask: Array | None = None
-    kind: Wants = Wants.ALL  # the least that a node has to want to get the mask
+    kind: Wants = _ALL  # the least that a node has to want to get the mask
 
 
 class Gradient(NamedTuple):
@@ -237,19 +237,25 @@ class Pass:
         return operands, out, node._params
 
 
+def _all_of(g: Array) -> Array:
+    return uniform(True, g.shape, dtypes.bool, g)
+
+
 def _used(node: PrimitiveNode, slots: dict[int, _Slot], g: Any) -> _Mask | None:
     """The mask for the rules of a node that wants one: a tuple of them, if it has several results."""
     prim = node._prim
     if prim.results > 1:
-        masks = {k: slot.mask for k, slot in slots.items() if slot.mask is not None}
-        if len(masks) < len(slots):
+        masks = {k: slot.mask.value() for k, slot in slots.items() if slot.mask is not None}
+        if not masks:
             return None
-        values = tuple(masks[k].value() if k in masks else None for k in range(len(g)))
-        return _Mask(values, False, min(slot.kind for slot in slots.values()))
+        values = [
+            None if part is None else masks[k] if k in masks else _all_of(part) for k, part in enumerate(g)
+        ]
+        return _Mask(tuple(values), False, min(slots[k].kind for k in masks))
     slot = slots[0]
     starts = prim.selects and node._wants_mask >= prim.starts
     if slot.mask is None:
-        return _Mask(uniform(True, g.shape, dtypes.bool, g), False, prim.starts) if starts else None
+        return _Mask(_all_of(g), False, prim.starts) if starts else None
     value = slot.mask.value()
     if prim.uses and type(value._payload) is np.ndarray and value._payload.all():
         return None
