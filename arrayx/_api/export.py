@@ -79,7 +79,16 @@ def reduce(x: Array, /) -> tuple[Any, ...]:
     state = getattr(x, "__dict__", None) or None, slots
     if x.device is META:
         return rebuild_meta, (type(x), x.shape, x.dtype, x.requires_grad), state
-    return rebuild, (type(x), values(x, "pickle"), x.device, x._committed, x.requires_grad), state
+    host, rest = values(x, "pickle"), (x.device, x._committed, x.requires_grad)
+    if (
+        x.dtype is dtypes.bfloat16
+    ):  # NumPy's pickle of this dtype damages it under another version of ml_dtypes
+        return rebuild_bfloat16, (type(x), host.view(np.uint16), *rest), state
+    return rebuild, (type(x), host, *rest), state
+
+
+def rebuild_bfloat16(cls: type[Array], bits: NDArray, *rest: Any) -> Array:
+    return rebuild(cls, bits.astype(np.uint16).view(dtypes.bfloat16._numpy), *rest)
 
 
 def rebuild_meta(cls: type[Array], shape: tuple[int, ...], dtype: dtypes.DType, requires_grad: bool) -> Array:
