@@ -80,9 +80,8 @@ def reduce(x: Array, /) -> tuple[Any, ...]:
     if x.device is META:
         return rebuild_meta, (type(x), x.shape, x.dtype, x.requires_grad), state
     host, rest = values(x, "pickle"), (x.device, x._committed, x.requires_grad)
-    if (
-        x.dtype is dtypes.bfloat16
-    ):  # NumPy's pickle of this dtype damages it under another version of ml_dtypes
+    # NumPy's pickle of bfloat16 damages that dtype under another version of ml_dtypes.
+    if x.dtype is dtypes.bfloat16:
         return rebuild_bfloat16, (type(x), host.view(np.uint16), *rest), state
     return rebuild, (type(x), host, *rest), state
 

@@ -33,9 +33,8 @@ def _is_differentiable(edge: Edge | None) -> bool:
 class Pullback(NamedTuple):
     """A backward pass through the function, in terms of symbols."""
 
-    placeholders: list[
-        Node
-    ]  # each differentiable result's cotangent, followed by its mask if there are masks
+    # Each differentiable result's cotangent, followed by its mask if there are masks.
+    placeholders: list[Node]
     gradients: list[list[Node]]  # for each tracked array: nothing, its gradient, or that and its mask
 
 

@@ -134,9 +134,8 @@ class Optimizer:
         for name in names:
             old = state.get(name)
             if old is None or old.device is not x.device or old.dtype is not _state_dtype(x):
-                if not ax.__array_namespace_info__().capabilities()[
-                    "data-dependent shapes"
-                ]:  # being recorded
+                # It is false inside `compile`, where new state would not last.
+                if not ax.__array_namespace_info__().capabilities()["data-dependent shapes"]:
                     raise RuntimeError(
                         f"{self._name}: the parameters were moved or the settings changed after the optimiser was "
                         "made, and its state cannot follow inside compile; make it afterwards, or take one "
