@@ -31,7 +31,7 @@ def _parser():
         "--workers",
         type=int,
         default=min(8, os.cpu_count() or 1),
-        help="for the table and the official suite",
+        help="for table, features and official",
     )
     add("--scale", type=float, help="of the benchmark: 16 on a GPU, else 1")
     add("--suite", default=os.environ.get("ARRAY_API_TESTS_DIR"), help="a checkout of the official suite")

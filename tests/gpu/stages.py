@@ -37,13 +37,21 @@ def _ours(options, *files, selection=(), parallel=False, **environment):
     )
 
 
+SMOKE = "test_cuda.py", "gpu/test_values.py", "gpu/test_waits.py", "gpu/test_faults.py"
+TABLE = "table/test_table.py", "lazy/test_accuracy.py", "api/test_half_precision.py"
+
+
 def smoke(options):
-    return _ours(options, "test_cuda.py", "gpu/test_values.py", "gpu/test_waits.py", "gpu/test_faults.py")
+    return _ours(options, *SMOKE)
 
 
 def table(options):
-    files = "table/test_table.py", "lazy/test_accuracy.py", "api/test_half_precision.py"
-    return _ours(options, *files, selection=("-k", f"{options.device}-always"), parallel=True)
+    return _ours(options, *TABLE, selection=("-k", f"{options.device}-always"), parallel=True)
+
+
+def features(options):
+    others = [f"--ignore={ROOT / 'tests' / file}" for file in (*SMOKE, *TABLE)]
+    return _ours(options, ".", selection=("-k", f"{options.device}-always", *others), parallel=True)
 
 
 def main_job(options):
@@ -65,7 +73,7 @@ def official(options):
     return Stage(suite.arguments, {**suite.environment, "ARRAYX_COMPILE": "always"}, True)
 
 
-STAGES = {stage.__name__: stage for stage in (smoke, table, main_job, benchmark, official)}
+STAGES = {stage.__name__: stage for stage in (smoke, table, main_job, benchmark, features, official)}
 
 
 def _start(stage, path, number, count, options, scratch):

@@ -14,7 +14,7 @@ def test_every_stage_runs_and_a_second_run_repeats_nothing(tmp_path, capsys):
     printed = capsys.readouterr().out
     assert "official: skipped: no checkout" in printed and "the speed of jax.jit" in printed
     files = {path: path.read_text() for path in tmp_path.iterdir()}
-    assert {path.stem for path in files} == {"smoke", "table", "main_job", "benchmark"}
+    assert {path.stem for path in files} == {"smoke", "table", "main_job", "benchmark", "features"}
     assert all('"outcome": "passed"' in text for text in files.values())
     assert main([*command, "--stages", "smoke"]) == 0
     assert main([*command, "--minutes", "0"]) == 3
