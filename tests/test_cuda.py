@@ -16,8 +16,9 @@ def test_cuda_works_or_says_what_to_install():
                 call()
 
 
-def test_float32_products_are_full_precision_until_the_user_opts_out(compiled):
+def test_float32_products_are_full_precision_until_the_user_opts_out(compiled, monkeypatch):
     x = ax.ones((2, 2), dtype=ax.float32, device=compiled)
+    monkeypatch.setattr(type(x.device), "_platform", "gpu")  # the host has only one precision
     assert "precision = [HIGHEST, HIGHEST]" in ax.xla.explain(x @ x)
     ax.set_float32_matmul_precision("high")
     try:

@@ -155,7 +155,7 @@ linear = Primitive(
     operands=("x", "w", "b"),
     spec=lambda x, w, b: Spec((x.shape[0], w.shape[0]), x.dtype),
     numpy=_linear,
-    xla=lambda j, x, w, b: lower_matmul(j, x, w.T) + b,
+    xla=lambda j, x, w, b: lower_matmul(j, x, j.transpose(w)) + b,
     vjp=(
         lambda g, w, used: matmul(g, w) if used is None else vjp_left(g, transposed(w), used),
         _linear_by_weight,

@@ -37,12 +37,14 @@ class Lowering:
         self.platform = platform
         self.host = platform == "cpu"
         self.mesh = mesh  # JAX's, if the program is split over devices
-        self.precision = Options.matmul_precision
+        # The host has one precision, and naming it keeps XLA from its fast loops.
+        self.precision = None if self.host else Options.matmul_precision
         self.checks: list[Check] = []
         self.reports: list[Any] = []
         self.position = 0
         self.operands: Sequence[Expression] = ()  # of the operation being lowered
         self._callbacks = 0
+        self._transposes: dict[int, tuple[Any, Any]] = {}  # by the id of the first of each pair
         self._zero = zero
 
     def hidden(self, value: Any) -> Any:
@@ -71,6 +73,18 @@ class Lowering:
         if self.platform in ("cpu", "tpu") or operands[0].dtype != np.float32:
             return self.hidden(function(*operands))
         return self.hidden(function(*[x.astype(np.float64) for x in operands])).astype(np.float32)
+
+    def transpose(self, matrix: Any) -> Any:
+        """The transpose of a matrix, which `transposed_source` then knows."""
+        if (source := self.transposed_source(matrix)) is not None:
+            return source
+        result = matrix.T
+        self._transposes[id(result)] = result, matrix
+        return result
+
+    def transposed_source(self, matrix: Any) -> Any:
+        """What a matrix is the transpose of, or None."""
+        return self._transposes.get(id(matrix), (None, None))[1]
 
     def stored(self, value: Any) -> Any:
         """`value`, computed in full and kept in memory before anything uses it."""

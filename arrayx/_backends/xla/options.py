@@ -20,7 +20,9 @@ COMPILER_OPTIONS: dict[str, Any] = {
 HOST_OPTIONS = {
     **COMPILER_OPTIONS,
     "xla_disable_hlo_passes": "tree_reduction_rewriter",
-    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION",
+    "xla_cpu_experimental_ynn_fusion_type": (
+        "LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION,LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+    ),
 }
 DETERMINISTIC_OPTIONS = {**COMPILER_OPTIONS, "xla_gpu_deterministic_ops": True}
 

@@ -120,15 +120,40 @@ def small_product(x: NDArray, y: NDArray) -> Any:
     return np.matmul(x, y) if 0 < work <= _FOR_ONE_THREAD else None
 
 
+def _lower_product(j: Any, x: Any, y: Any) -> Any:
+    wide = np.float32 if x.dtype in kernels.HALF else x.dtype
+    return j.np.matmul(x, y, precision=j.precision, preferred_element_type=wide)
+
+
+def _lower_by_vector(j: Any, matrix: Any, vector: Any) -> Any:
+    """`matrix @ vector` on the host, whose loop needs the matrix first, and would have a transposed one copied."""
+    source = j.transposed_source(matrix)
+    if len(vector) > (
+        LONG_PRODUCT if source is not None and vector.dtype in kernels.SINGLE else 8 * LONG_PRODUCT
+    ):
+        # That loop adds its terms in turn. The product of two matrices adds them in stages, as BLAS does.
+        return j.stored(_lower_product(j, j.np.stack([vector, vector]), j.transpose(matrix)))[0]
+    matrix, axis = (matrix, 1) if source is None else (source, 0)
+    return j.lax.dot_general(matrix, vector, (((axis,), (0,)), ((), ())))
+
+
 def lower_matmul(j: Any, x: Any, y: Any) -> Any:
     dtype = dtypes.BY_NUMPY[x.dtype]
     if not (x.size and y.size):  # the GPU compiler aborts on these
         return j.np.zeros(_matmul_spec(Spec(x.shape, dtype), Spec(y.shape, dtype)).shape, x.dtype)
     if dtype is dtypes.bool:
         return j.np.matmul(x.astype(np.int32), y.astype(np.int32)) != 0
-    wide = np.float32 if dtype in dtypes.HALVES else x.dtype
-    product = partial(j.np.matmul, precision=j.precision, preferred_element_type=wide)
-    if dtype._inexact and _is_long_and_thin(x, y) and j.mesh is None:
+    product = partial(_lower_product, j)
+    if j.mesh is not None or not dtype._inexact:
+        return product(x, y).astype(x.dtype)
+    if y.ndim == 2 and x.ndim > 2:
+        return lower_matmul(j, x.reshape(-1, x.shape[-1]), y).reshape(*x.shape[:-1], -1)
+    narrow, wide = sorted((x.shape[-2], y.shape[-1]))
+    if j.host and x.ndim == y.ndim == 2 and narrow == 1 and wide >= 32 and dtype not in dtypes.HALVES:
+        if len(x) == 1:
+            return _lower_by_vector(j, j.transpose(y), x[0])[None]
+        return _lower_by_vector(j, x, y[:, 0])[:, None]
+    if _is_long_and_thin(x, y) and (narrow == 1 or wide < 32):
         return _in_runs(product, lambda parts, axes: total(j, j.hidden(parts), axes), x, y).astype(x.dtype)
     return product(x, y).astype(x.dtype)
 
