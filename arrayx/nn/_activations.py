@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import arrayx as ax
 from arrayx import Array
@@ -79,14 +80,14 @@ def _implicit(input: Array, dim: int | None) -> int:
     return (0 if input.ndim in (0, 1, 3) else 1) if dim is None else dim
 
 
-def softmax(input: Array, dim: int | None = None) -> Array:
+def softmax(input: Array, dim: int | None = None, *, dtype: Any = None) -> Array:
     """`exp(x)`, scaled to add up to 1 along `dim`. As in PyTorch, that is 0 for one or three axes, else 1."""
-    return ax.special.softmax(input, _implicit(input, dim))
+    return ax.special.softmax(input, _implicit(input, dim), dtype=dtype)
 
 
-def log_softmax(input: Array, dim: int | None = None) -> Array:
+def log_softmax(input: Array, dim: int | None = None, *, dtype: Any = None) -> Array:
     """The logarithm of `softmax`, without its underflow."""
-    return ax.special.log_softmax(input, _implicit(input, dim))
+    return ax.special.log_softmax(input, _implicit(input, dim), dtype=dtype)
 
 
 def _check_probability(p: float) -> float:

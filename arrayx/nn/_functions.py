@@ -165,6 +165,38 @@ def _guarded_attention_weights(
     return weights * (1 / weights.sum(-1, keepdims=True).clip(1))  # the sum is 0 if no key is seen
 
 
+def attention_weights(
+    query: Array,
+    key: Array,
+    mask: Array | None,
+    is_causal: bool,
+    scale: float | None = None,
+    repeats: int = 1,
+) -> Array:
+    """The share of each key in each query's result, in float32 at least. Each head of `key` serves `repeats`."""
+    q, k = widened(query), _repeated_heads(widened(key), repeats)
+    scale = max(query.shape[-1], 1) ** -0.5 if scale is None else scale * 1.0
+    may_overflow = all(x.dtype.is_floating_point and x.size for x in (q, k)) and not (
+        query.dtype is key.dtype is ax.float16 or (is_moderate(q) and is_moderate(k))
+    )
+    return (_guarded_attention_weights if may_overflow else _attention_weights)(q, k, scale, mask, is_causal)
+
+
+def _repeated_heads(x: Array, repeats: int) -> Array:
+    if repeats == 1:
+        return x
+    return x.unsqueeze(-3).expand(*x.shape[:-2], repeats, *x.shape[-2:]).flatten(-4, -3)
+
+
+def _heads_served(query: Array, x: Array) -> int:
+    if min(query.ndim, x.ndim) < 3 or not x.shape[-3] or query.shape[-3] % x.shape[-3]:
+        raise ValueError(
+            f"scaled_dot_product_attention: with enable_gqa, the number of heads, along axis -3, of shape {x.shape} "
+            f"must divide that of the query's {query.shape}"
+        )
+    return query.shape[-3] // x.shape[-3]
+
+
 def scaled_dot_product_attention(
     query: Array,
     key: Array,
@@ -174,10 +206,12 @@ def scaled_dot_product_attention(
     is_causal: bool = False,
     *,
     scale: float | None = None,
+    enable_gqa: bool = False,
 ) -> Array:
     """`softmax(query @ key.mT * scale + mask) @ value`, for arrays of shape (..., positions, features).
 
     A boolean mask says which keys each query may see, and any other is added. A query that sees none gets zeros.
+    With `enable_gqa`, the keys and the values may have fewer heads, along axis -3, each for a run of the query's.
     """
     if (
         min(query.ndim, key.ndim, value.ndim) < 2
@@ -188,11 +222,6 @@ def scaled_dot_product_attention(
             f"scaled_dot_product_attention: shapes {query.shape}, {key.shape} and {value.shape} do not fit "
             "(..., queries, features), (..., keys, features) and (..., keys, outputs)"
         )
-    q, k = widened(query), widened(key)
-    scale = max(query.shape[-1], 1) ** -0.5 if scale is None else scale * 1.0
-    may_overflow = all(x.dtype.is_floating_point and x.size for x in (q, k)) and not (
-        query.dtype is key.dtype is ax.float16 or (is_moderate(q) and is_moderate(k))
-    )
-    weigh = _guarded_attention_weights if may_overflow else _attention_weights
-    weights = weigh(q, k, scale, attn_mask, is_causal)
-    return narrowed(dropout(weights, dropout_p) @ widened(value), query, key, value)
+    by_key, by_value = (_heads_served(query, x) if enable_gqa else 1 for x in (key, value))
+    weights = dropout(attention_weights(query, key, attn_mask, is_causal, scale, by_key), dropout_p)
+    return narrowed(weights @ _repeated_heads(widened(value), by_value), query, key, value)

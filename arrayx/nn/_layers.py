@@ -10,11 +10,11 @@ import arrayx as ax
 from arrayx import Array
 from arrayx.nn import _functions as functions, _pooling as pooling, init
 from arrayx.nn._module import Module, Parameter
-from arrayx.nn._pooling import Sizes, per_axis
+from arrayx.nn._pooling import OutputSize, Sizes, per_axis
 from arrayx.nn._precision import narrowed, widened
 
 
-def _parameter(shape: Sequence[int], device: Any, dtype: Any) -> Parameter:
+def new_parameter(shape: Sequence[int], device: Any, dtype: Any) -> Parameter:
     return Parameter(ax.empty(shape, dtype=ax.float32 if dtype is None else dtype, device=device))
 
 
@@ -44,15 +44,15 @@ class Flatten(Module):
 
 
 class _Weighted(Module):
-    """A weight of shape (outputs, ...), and perhaps a bias for each output."""
+    """A weight, and perhaps a bias for each output."""
 
     weight: Parameter
     bias: Parameter | None
 
-    def __init__(self, shape: Sequence[int], bias: bool, device: Any, dtype: Any) -> None:
+    def __init__(self, shape: Sequence[int], outputs: int, bias: bool, device: Any, dtype: Any) -> None:
         super().__init__()
-        self.weight = _parameter(shape, device, dtype)
-        self.register_parameter("bias", _parameter(shape[:1], device, dtype) if bias else None)
+        self.weight = new_parameter(shape, device, dtype)
+        self.register_parameter("bias", new_parameter((outputs,), device, dtype) if bias else None)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -75,7 +75,7 @@ class Linear(_Weighted):
     def __init__(
         self, in_features: int, out_features: int, bias: bool = True, device: Any = None, dtype: Any = None
     ) -> None:
-        super().__init__((out_features, in_features), bias, device, dtype)
+        super().__init__((out_features, in_features), out_features, bias, device, dtype)
         self.in_features, self.out_features = in_features, out_features
 
     def forward(self, input: Array) -> Array:
@@ -84,9 +84,18 @@ class Linear(_Weighted):
 
 
 class _Conv(_Weighted):
+    transposed = False
     _rank: int
     _function: Callable[..., Array]
-    _shown = ("in_channels", "out_channels", "kernel_size", "stride", "padding", "dilation", "groups")
+    _shown: tuple[str, ...] = (
+        "in_channels",
+        "out_channels",
+        "kernel_size",
+        "stride",
+        "padding",
+        "dilation",
+        "groups",
+    )
 
     def __init__(
         self,
@@ -110,7 +119,8 @@ class _Conv(_Weighted):
                 f"{op}: padding_mode must be zeros, reflect, replicate or circular, not {padding_mode!r}"
             )
         window = per_axis(kernel_size, rank, op, "kernel_size")
-        super().__init__((out_channels, in_channels // groups, *window), bias, device, dtype)
+        rows, columns = (in_channels, out_channels) if self.transposed else (out_channels, in_channels)
+        super().__init__((rows, columns // groups, *window), out_channels, bias, device, dtype)
         self.in_channels, self.out_channels, self.kernel_size, self.groups = (
             in_channels,
             out_channels,
@@ -126,7 +136,7 @@ class _Conv(_Weighted):
         self.padding = (
             padding if isinstance(padding, str) else per_axis(padding, rank, op, "padding", least=0)
         )
-        self.padding_mode = padding_mode
+        self.padding_mode, self.output_padding = padding_mode, (0,) * rank
 
     def forward(self, input: Array) -> Array:
         """Apply the layer. Call the module itself to run its hooks too."""
@@ -157,9 +167,16 @@ class Conv2d(_Conv):
     _rank, _function = 2, ax.conv2d
 
 
+class Conv3d(_Conv):
+    """`conv3d` with a weight of shape (out_channels, in_channels / groups, *kernel_size)."""
+
+    _rank, _function = 3, ax.conv3d
+
+
 class _MaxPool(Module):
     _function: Callable[..., Array]
     _shown = ("kernel_size", "stride", "padding", "dilation", "ceil_mode")
+    return_indices = False  # for pickles that lack it
 
     def __init__(
         self,
@@ -167,16 +184,18 @@ class _MaxPool(Module):
         stride: Sizes | None = None,
         padding: Sizes = 0,
         dilation: Sizes = 1,
-        *,
+        return_indices: bool = False,
         ceil_mode: bool = False,
     ) -> None:
         super().__init__()
         self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
         self.padding, self.dilation, self.ceil_mode = padding, dilation, ceil_mode
+        self.return_indices = return_indices
 
-    def forward(self, input: Array) -> Array:
+    def forward(self, input: Array) -> Any:
         """Apply the layer. Call the module itself to run its hooks too."""
-        return type(self)._function(input, *[getattr(self, name) for name in self._shown])
+        options = [getattr(self, name) for name in self._shown]
+        return type(self)._function(input, *options, self.return_indices)
 
 
 class MaxPool1d(_MaxPool):
@@ -191,9 +210,15 @@ class MaxPool2d(_MaxPool):
     _function = pooling.max_pool2d
 
 
+class MaxPool3d(_MaxPool):
+    """`max_pool3d` as a module."""
+
+    _function = pooling.max_pool3d
+
+
 class _AvgPool(Module):
     _function: Callable[..., Array]
-    _shown = ("kernel_size", "stride", "padding", "ceil_mode", "count_include_pad")
+    _shown: tuple[str, ...] = ("kernel_size", "stride", "padding", "ceil_mode", "count_include_pad")
 
     def __init__(
         self,
@@ -218,24 +243,90 @@ class AvgPool1d(_AvgPool):
     _function = pooling.avg_pool1d
 
 
-class AvgPool2d(_AvgPool):
+class _DividedPool(_AvgPool):
+    _shown = (*_AvgPool._shown, "divisor_override")
+    divisor_override: int | None = None  # for pickles that lack it
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode, count_include_pad)
+        self.divisor_override = divisor_override
+
+
+class AvgPool2d(_DividedPool):
     """`avg_pool2d` as a module."""
 
     _function = pooling.avg_pool2d
 
 
-class AdaptiveAvgPool2d(Module):
-    """`adaptive_avg_pool2d` as a module."""
+class AvgPool3d(_DividedPool):
+    """`avg_pool3d` as a module."""
 
-    _shown = ("output_size",)
+    _function = pooling.avg_pool3d
 
-    def __init__(self, output_size: int | Sequence[int | None]) -> None:
+
+class _AdaptivePool(Module):
+    _function: Callable[..., Any]
+    _shown: tuple[str, ...] = ("output_size",)
+
+    def __init__(self, output_size: OutputSize) -> None:
         super().__init__()
         self.output_size = output_size
 
-    def forward(self, input: Array) -> Array:
+    def forward(self, input: Array) -> Any:
         """Apply the layer. Call the module itself to run its hooks too."""
-        return pooling.adaptive_avg_pool2d(input, self.output_size)
+        return type(self)._function(input, *[getattr(self, name) for name in self._shown])
+
+
+class AdaptiveAvgPool1d(_AdaptivePool):
+    """`adaptive_avg_pool1d` as a module."""
+
+    _function = pooling.adaptive_avg_pool1d
+
+
+class AdaptiveAvgPool2d(_AdaptivePool):
+    """`adaptive_avg_pool2d` as a module."""
+
+    _function = pooling.adaptive_avg_pool2d
+
+
+class AdaptiveAvgPool3d(_AdaptivePool):
+    """`adaptive_avg_pool3d` as a module."""
+
+    _function = pooling.adaptive_avg_pool3d
+
+
+class _AdaptiveMaxPool(_AdaptivePool):
+    _shown = ("output_size", "return_indices")
+
+    def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
+        super().__init__(output_size)
+        self.return_indices = return_indices
+
+
+class AdaptiveMaxPool1d(_AdaptiveMaxPool):
+    """`adaptive_max_pool1d` as a module."""
+
+    _function = pooling.adaptive_max_pool1d
+
+
+class AdaptiveMaxPool2d(_AdaptiveMaxPool):
+    """`adaptive_max_pool2d` as a module."""
+
+    _function = pooling.adaptive_max_pool2d
+
+
+class AdaptiveMaxPool3d(_AdaptiveMaxPool):
+    """`adaptive_max_pool3d` as a module."""
+
+    _function = pooling.adaptive_max_pool3d
 
 
 class _Norm(Module):
@@ -247,7 +338,7 @@ class _Norm(Module):
     def __init__(self, shape: Sequence[int], weight: bool, bias: bool, device: Any, dtype: Any) -> None:
         super().__init__()
         for name, present in (("weight", weight), ("bias", bias)):
-            self.register_parameter(name, _parameter(shape, device, dtype) if present else None)
+            self.register_parameter(name, new_parameter(shape, device, dtype) if present else None)
 
     def reset_parameters(self) -> None:
         """Go back to the state of a new layer."""
@@ -295,8 +386,10 @@ class _BatchNorm(_Norm):
         track_running_stats: bool = True,
         device: Any = None,
         dtype: Any = None,
+        *,
+        bias: bool = True,
     ) -> None:
-        super().__init__((num_features,), affine, affine, device, dtype)
+        super().__init__((num_features,), affine, affine and bias, device, dtype)
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
         self.affine, self.track_running_stats = affine, track_running_stats
         moments = (num_features,), ax.float32 if dtype is None else dtype
@@ -307,13 +400,16 @@ class _BatchNorm(_Norm):
             )
         self.reset_parameters()
 
-    def forward(self, input: Array) -> Array:
-        """Apply the layer. Call the module itself to run its hooks too."""
+    def _check_rank(self, input: Array) -> None:
         if input.ndim not in self._ranks:
             axes = " or ".join(map(str, self._ranks))
             raise ValueError(
                 f"{type(self).__name__}: the input must have {axes} axes, and has shape {input.shape}"
             )
+
+    def forward(self, input: Array) -> Array:
+        """Apply the layer. Call the module itself to run its hooks too."""
+        self._check_rank(input)
         training, count = self.training, self.num_batches_tracked
         updates = training and self.track_running_stats
         momentum: float | Array = self.momentum or 0.0
@@ -340,6 +436,12 @@ class BatchNorm2d(_BatchNorm):
     _ranks = (4,)
 
 
+class BatchNorm3d(_BatchNorm):
+    """`batch_norm` of (batch, channels, depth, height, width), with running moments for `eval()`."""
+
+    _ranks = (5,)
+
+
 class Embedding(Module):
     """A table of vectors, looked up by index. Row `padding_idx` starts at zero and gets no gradient."""
 
@@ -356,7 +458,7 @@ class Embedding(Module):
     ) -> None:
         super().__init__()
         self.num_embeddings, self.embedding_dim, self.padding_idx = num_embeddings, embedding_dim, padding_idx
-        self.weight = _parameter((num_embeddings, embedding_dim), device, dtype)
+        self.weight = new_parameter((num_embeddings, embedding_dim), device, dtype)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

@@ -1,17 +1,19 @@
-"""Pooling. A window is reduced one axis at a time, from strided views."""
+"""Pooling over the last one, two or three axes."""
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 import arrayx as ax
 from arrayx import Array
 from arrayx.nn._precision import average, is_moderate, narrowed, widened
 
+OutputSize = int | Sequence[int | None]
 Sizes = int | Sequence[int]
 
 
@@ -24,9 +26,8 @@ def per_axis(value: Sizes, rank: int, op: str, name: str, least: int = 1) -> tup
 
 
 class _Axis(NamedTuple):
-    """The windows along the axis that has `behind` more after it."""
+    """The windows along one axis."""
 
-    behind: int
     size: int
     width: int
     step: int
@@ -34,14 +35,15 @@ class _Axis(NamedTuple):
     gap: int
     windows: int
 
-    def reduce(self, x: Array, filler: float, combine: Callable[[Array, Array], Array]) -> Array:
-        reach = (self.windows - 1) * self.step + 1
-        after = max(reach + (self.width - 1) * self.gap - self.size - self.padding, 0)
-        if self.padding or after:
-            x = ax.pad(x, (0, 0) * self.behind + (self.padding, after), value=filler)
-        rest = (slice(None),) * self.behind
-        taps = [x[..., k * self.gap : k * self.gap + reach : self.step, *rest] for k in range(self.width)]
-        return functools.reduce(combine, taps) if self.width > 1 else taps[0].clone()
+    @property
+    def ends(self) -> tuple[int, int]:
+        """The padding, with the room that `ceil_mode` needs for its last window."""
+        reach = (self.windows - 1) * self.step + (self.width - 1) * self.gap + 1
+        return self.padding, max(reach - self.size - self.padding, 0)
+
+    def places(self) -> Any:
+        """The positions in each window, padding included, as (windows, width)."""
+        return np.arange(self.windows)[:, None] * self.step + np.arange(self.width) * self.gap - self.padding
 
 
 def _check_rank(op: str, x: Array, rank: int) -> None:
@@ -61,7 +63,6 @@ def _axes(
     dilation: Sizes,
     ceil: bool,
 ) -> list[_Axis]:
-    """The pooled axes, last first."""
     _check_rank(op, x, rank)
     columns = (
         x.shape[-rank:],
@@ -71,46 +72,112 @@ def _axes(
         per_axis(dilation, rank, op, "dilation"),
     )
     axes = []
-    for behind, (size, width, step, pad, gap) in enumerate(list(zip(*columns))[::-1]):
+    for size, width, step, pad, gap in zip(*columns):
         windows = (size + 2 * pad - gap * (width - 1) - 1 + ceil * (step - 1)) // step + 1
         windows -= ceil and (windows - 1) * step >= size + pad  # a window may not start in the padding
         if windows < 1 or 2 * pad > width:
             raise ValueError(
                 f"{op}: kernel_size {window} must fit shape {x.shape}, and be at least twice the padding {padding}"
             )
-        axes.append(_Axis(behind, size, width, step, pad, gap, windows))
+        axes.append(_Axis(size, width, step, pad, gap, windows))
     return axes
 
 
-def _first_largest(a: Array, b: Array) -> Array:
-    # `clip` is a maximum that gives a tie's whole gradient to its first argument, as PyTorch's pooling does.
-    return ax.clip(a, min=b)
+def _windows(axes: list[_Axis]) -> list[Any]:
+    """The arguments of `fused.max_pool` and `fused.sum_pool`."""
+    return list(zip(*[(axis.width, axis.step, axis.ends, axis.gap) for axis in axes]))
 
 
-def _max_pool(input: Array, axes: list[_Axis]) -> Array:
-    x = widened(input)  # windows that overlap add up their gradients
-    lowest = -math.inf if x.dtype.is_floating_point else 0 if x.dtype is ax.bool else ax.iinfo(x).min
+def _gathered(x: Array, axis: int, places: Any) -> Array:
+    """`x` with the windows in the place of `axis`, which is negative, and their elements along a new last axis."""
+    return ax.moveaxis(x.index_select(axis, x.new_tensor(places, dtype=ax.int64)), axis, -1)
+
+
+def _first_largest(x: Array, tables: Sequence[Any]) -> Array:
+    """The flat position, within the pooled axes, of each window's largest element. A table has one axis's windows."""
+    space, x = x.shape[-len(tables) :], x.detach()
+    found = ax.arange(math.prod(space), device=x.device).reshape(space).expand(x.shape)
+    for axis in range(-1, -len(tables) - 1, -1):  # the last axis first, so that ties go by C order
+        windows, places = _gathered(x, axis, tables[axis]), _gathered(found, axis, tables[axis])
+        best = windows.argmax(-1, keepdims=True)
+        x, found = windows.gather(-1, best)[..., 0], places.gather(-1, best)[..., 0]
+    return found.contiguous()
+
+
+def _without_padding(axis: _Axis) -> Any:
+    """The positions in each window, with its first real one in the place of padding."""
+    places = axis.places()
+    real = (places >= 0) & (places < axis.size)
+    return np.where(real, places, np.take_along_axis(places, real.argmax(1)[:, None], 1)).clip(
+        0, axis.size - 1
+    )
+
+
+def _max_pool(input: Array, axes: list[_Axis], return_indices: bool) -> Any:
+    out = ax.fused.max_pool(input, *_windows(axes))
+    return (out, _first_largest(input, list(map(_without_padding, axes)))) if return_indices else out
+
+
+def _divisor(x: Array, axes: list[_Axis], count_include_pad: bool) -> Array | int:
+    total: Any = 1
     for axis in axes:
-        x = axis.reduce(x, lowest, _first_largest)
-    return narrowed(x, input)
+        margin, places = axis.padding if count_include_pad else 0, axis.places()
+        total = np.multiply.outer(total, ((places >= -margin) & (places < axis.size + margin)).sum(1))
+    return int(total.max()) if total.min() == total.max() else x.new_tensor(total)
 
 
-def _avg_pool(x: Array, axes: list[_Axis], count_include_pad: bool) -> Array:
+def _avg_pool(op: str, x: Array, axes: list[_Axis], count_include_pad: bool, override: int | None) -> Array:
+    if override == 0:
+        raise ValueError(f"{op}: divisor_override cannot be 0")
     dtype = x.dtype if x.dtype.is_floating_point else ax.float64
     x = x.to(ax.result_type(dtype, ax.float32))
-    safe = dtype is ax.float16 or is_moderate(x)
-    for axis in axes:
-        low, high = (-axis.padding, axis.size + axis.padding) if count_include_pad else (0, axis.size)
-        starts = [k * axis.step - axis.padding for k in range(axis.windows)]
-        counts = [min(start + axis.width, high) - max(start, low) for start in starts]
-        divisor: Any = counts[0]
-        if len(set(counts)) > 1:
-            divisor = x.new_tensor(counts).reshape(-1, *(1,) * axis.behind)
-        if not safe:  # a power of two keeps the sum within range, and rounds nothing
-            unit = 2.0 ** -axis.width.bit_length()
-            x, divisor = x * unit, divisor * unit
-        x = axis.reduce(x, 0, operator.add) / divisor
-    return x.to(dtype)
+    divisor: Any = _divisor(x, axes, count_include_pad) if override is None else override
+    if not (
+        dtype is ax.float16 or is_moderate(x)
+    ):  # a power of two keeps the sum in range, and rounds nothing
+        unit = 2.0 ** -math.prod(axis.width for axis in axes).bit_length()
+        x, divisor = x * unit, divisor * unit
+    means: Array = ax.fused.sum_pool(x, *_windows(axes)) / divisor
+    return means.to(dtype)
+
+
+def _output_size(op: str, input: Array, rank: int, output_size: OutputSize) -> tuple[int, ...]:
+    _check_rank(op, input, rank)
+    given = list(output_size) if isinstance(output_size, Sequence) else [output_size] * rank
+    if len(given) == rank:
+        given = [size if n is None else n for size, n in zip(input.shape[-rank:], given)]
+    return per_axis(given, rank, op, "output_size")  # type: ignore[arg-type]
+
+
+def _adaptive_windows(size: int, count: int) -> tuple[Any, Any]:
+    """The positions in each of `count` windows, where a short one repeats its last, and the windows' lengths."""
+    k = np.arange(count)[:, None]
+    starts, stops = k * size // count, -(-(k + 1) * size // count)
+    return np.minimum(starts + np.arange((stops - starts).max()), stops - 1), stops - starts
+
+
+def adaptive_average(op: str, input: Array, rank: int, output_size: OutputSize) -> Array:
+    x = widened(input)
+    for axis, count in enumerate(_output_size(op, input, rank, output_size), -rank):
+        size = x.shape[axis]
+        if size % count:
+            places, lengths = _adaptive_windows(size, count)
+            column, width = (count, *(1,) * (-axis - 1)), places.shape[1]
+            real = x.new_tensor((np.arange(width) < lengths).reshape(*column, width), dtype=ax.bool)
+            means = average(ax.where(real, _gathered(x, axis, places), 0), -1)
+            x = means * means.new_tensor((width / lengths).reshape(column))
+        else:
+            lines = ax.moveaxis(x, axis, -1)
+            x = ax.moveaxis(average(lines.reshape(*lines.shape[:-1], count, size // count), -1), -1, axis)
+    return narrowed(x, input).contiguous()
+
+
+def _adaptive_max(op: str, input: Array, rank: int, output_size: OutputSize, return_indices: bool) -> Any:
+    wanted = _output_size(op, input, rank, output_size)
+    tables = [_adaptive_windows(size, count)[0] for size, count in zip(input.shape[-rank:], wanted)]
+    indices = _first_largest(input, tables)
+    out = widened(input).flatten(-rank).gather(-1, indices.flatten(-rank)).reshape(indices.shape)
+    return (narrowed(out, input), indices) if return_indices else narrowed(out, input)
 
 
 def max_pool1d(
@@ -120,9 +187,11 @@ def max_pool1d(
     padding: Sizes = 0,
     dilation: Sizes = 1,
     ceil_mode: bool = False,
-) -> Array:
-    """The largest element of each window along the last axis."""
-    return _max_pool(input, _axes("max_pool1d", input, 1, kernel_size, stride, padding, dilation, ceil_mode))
+    return_indices: bool = False,
+) -> Any:
+    """`max_pool2d` along the last axis."""
+    axes = _axes("max_pool1d", input, 1, kernel_size, stride, padding, dilation, ceil_mode)
+    return _max_pool(input, axes, return_indices)
 
 
 def max_pool2d(
@@ -132,9 +201,28 @@ def max_pool2d(
     padding: Sizes = 0,
     dilation: Sizes = 1,
     ceil_mode: bool = False,
-) -> Array:
-    """The largest element of each window over the last two axes. Of equal ones, the first gets the gradient."""
-    return _max_pool(input, _axes("max_pool2d", input, 2, kernel_size, stride, padding, dilation, ceil_mode))
+    return_indices: bool = False,
+) -> Any:
+    """The largest element of each window over the last two axes. Of equal ones, the first gets the gradient.
+
+    With `return_indices`, it also returns the position of each among the flattened elements of its channel.
+    """
+    axes = _axes("max_pool2d", input, 2, kernel_size, stride, padding, dilation, ceil_mode)
+    return _max_pool(input, axes, return_indices)
+
+
+def max_pool3d(
+    input: Array,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """`max_pool2d` over the last three axes."""
+    axes = _axes("max_pool3d", input, 3, kernel_size, stride, padding, dilation, ceil_mode)
+    return _max_pool(input, axes, return_indices)
 
 
 def avg_pool1d(
@@ -146,9 +234,8 @@ def avg_pool1d(
     count_include_pad: bool = True,
 ) -> Array:
     """The mean of each window along the last axis."""
-    return _avg_pool(
-        input, _axes("avg_pool1d", input, 1, kernel_size, stride, padding, 1, ceil_mode), count_include_pad
-    )
+    axes = _axes("avg_pool1d", input, 1, kernel_size, stride, padding, 1, ceil_mode)
+    return _avg_pool("avg_pool1d", input, axes, count_include_pad, None)
 
 
 def avg_pool2d(
@@ -158,30 +245,52 @@ def avg_pool2d(
     padding: Sizes = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
+    divisor_override: int | None = None,
 ) -> Array:
-    """The mean of each window over the last two axes."""
-    return _avg_pool(
-        input, _axes("avg_pool2d", input, 2, kernel_size, stride, padding, 1, ceil_mode), count_include_pad
-    )
+    """The mean of each window over the last two axes, or its sum over `divisor_override`."""
+    axes = _axes("avg_pool2d", input, 2, kernel_size, stride, padding, 1, ceil_mode)
+    return _avg_pool("avg_pool2d", input, axes, count_include_pad, divisor_override)
 
 
-def adaptive_avg_pool2d(input: Array, output_size: int | Sequence[int | None]) -> Array:
+def avg_pool3d(
+    input: Array,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Array:
+    """The mean of each window over the last three axes, or its sum over `divisor_override`."""
+    axes = _axes("avg_pool3d", input, 3, kernel_size, stride, padding, 1, ceil_mode)
+    return _avg_pool("avg_pool3d", input, axes, count_include_pad, divisor_override)
+
+
+def adaptive_avg_pool1d(input: Array, output_size: OutputSize) -> Array:
+    """`adaptive_avg_pool2d` along the last axis."""
+    return adaptive_average("adaptive_avg_pool1d", input, 1, output_size)
+
+
+def adaptive_avg_pool2d(input: Array, output_size: OutputSize) -> Array:
     """The means of windows that are chosen to give `output_size`. None keeps an axis as it is."""
-    op = "adaptive_avg_pool2d"
-    _check_rank(op, input, 2)
-    given = list(output_size) if isinstance(output_size, Sequence) else [output_size] * 2
-    wanted = per_axis(
-        [input.shape[k - 2] if n is None else n for k, n in enumerate(given)], 2, op, "output_size"
-    )
-    x = widened(input)
-    for axis, count in zip((-2, -1), wanted):
-        lines = ax.moveaxis(x, axis, -1)
-        size = lines.shape[-1]
-        if size % count:
-            means = [
-                average(lines[..., k * size // count : -(-(k + 1) * size // count)], -1) for k in range(count)
-            ]
-            x = ax.stack(means, axis)
-        else:
-            x = ax.moveaxis(average(lines.reshape(*lines.shape[:-1], count, size // count), -1), -1, axis)
-    return narrowed(x, input).contiguous()
+    return adaptive_average("adaptive_avg_pool2d", input, 2, output_size)
+
+
+def adaptive_avg_pool3d(input: Array, output_size: OutputSize) -> Array:
+    """`adaptive_avg_pool2d` over the last three axes."""
+    return adaptive_average("adaptive_avg_pool3d", input, 3, output_size)
+
+
+def adaptive_max_pool1d(input: Array, output_size: OutputSize, return_indices: bool = False) -> Any:
+    """`max_pool1d` with the windows of `adaptive_avg_pool1d`."""
+    return _adaptive_max("adaptive_max_pool1d", input, 1, output_size, return_indices)
+
+
+def adaptive_max_pool2d(input: Array, output_size: OutputSize, return_indices: bool = False) -> Any:
+    """`max_pool2d` with the windows of `adaptive_avg_pool2d`."""
+    return _adaptive_max("adaptive_max_pool2d", input, 2, output_size, return_indices)
+
+
+def adaptive_max_pool3d(input: Array, output_size: OutputSize, return_indices: bool = False) -> Any:
+    """`max_pool3d` with the windows of `adaptive_avg_pool3d`."""
+    return _adaptive_max("adaptive_max_pool3d", input, 3, output_size, return_indices)

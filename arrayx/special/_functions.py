@@ -8,7 +8,9 @@ from typing import Unpack
 
 from arrayx._api.arguments.operands import Operand, as_array, common_dtype, either, in_domain, promoted, unary
 from arrayx._api.arguments.reduced_axes import Aliases, Reduction
+from arrayx._api.standard.data_types import astype
 from arrayx._base import dtypes
+from arrayx._base.dtypes import DType
 from arrayx._base.shapes import Axes
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
@@ -341,17 +343,23 @@ def logsumexp(x: Array, /, axis: Axes = None, *, keepdims: bool = False, **alias
     return over.finish(_over_axes(normalised.logsumexp, over))
 
 
-def softmax(x: Array, /, axis: Axes = None, *, dim: Axes = None) -> Array:
-    """`exp(x)`, scaled to add up to 1 over the given axes, or over all."""
-    return _over_axes(
-        normalised.softmax, Reduction("softmax", x, either("softmax", axis, dim, None), False, {})
-    )
+def _normalised(prim: Primitive, x: Array, axis: Axes, dim: Axes, dtype: DType | None) -> Array:
+    op = prim.name
+    if dtype is not None:
+        x = astype(as_array(x, op), dtype, copy=False)
+        if not x.dtype.is_floating_point:
+            raise TypeError(f"{op}: dtype must be a real floating one, not {x.dtype.name}")
+    return _over_axes(prim, Reduction(op, x, either(op, axis, dim, None), False, {}))
 
 
-def log_softmax(x: Array, /, axis: Axes = None, *, dim: Axes = None) -> Array:
+def softmax(x: Array, /, axis: Axes = None, *, dim: Axes = None, dtype: DType | None = None) -> Array:
+    """`exp(x)`, scaled to add up to 1 over the given axes, or over all. `x` is first cast to `dtype`, if given."""
+    return _normalised(normalised.softmax, x, axis, dim, dtype)
+
+
+def log_softmax(x: Array, /, axis: Axes = None, *, dim: Axes = None, dtype: DType | None = None) -> Array:
     """The logarithm of `softmax`, without its underflow."""
-    axis = either("log_softmax", axis, dim, None)
-    return _over_axes(normalised.log_softmax, Reduction("log_softmax", x, axis, False, {}))
+    return _normalised(normalised.log_softmax, x, axis, dim, dtype)
 
 
 digamma = psi

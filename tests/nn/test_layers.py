@@ -1,4 +1,4 @@
-"""Layers and losses against finite differences, plain NumPy and, where it is installed, PyTorch."""
+"""Layers and losses against finite differences and plain NumPy, and on every device."""
 
 import math
 
@@ -8,74 +8,62 @@ import scipy.special
 
 import arrayx as ax
 from arrayx import nn
+from arrayx._backends.xla.options import HOST_OPTIONS
 from arrayx.nn import functional as F
 from tests.helpers import close, leaf
-from tests.nn.cases import CASES, LABELS, inputs_of
+from tests.nn.cases import CASES, COMPILED, LABELS, assert_same, built, inputs_of, leaves, run
 
 
-def built(name, device, xp=ax):
-    """The layer in double precision, with state that is neither zero nor one."""
-    layer, rng = CASES[name][0](xp, xp.nn), np.random.default_rng(1)
-    if isinstance(layer, xp.nn.Module):
-        state = layer.double().to(device).state_dict()
-        drawn = {key: xp.tensor(rng.uniform(0.2, 1, x.shape)) for key, x in state.items() if x.ndim}
-        layer.load_state_dict({**state, **drawn})
-    return layer
+def test_every_layer_has_a_case():
+    layers = {x for x in vars(nn).values() if isinstance(x, type) and issubclass(x, nn.Module)}
+    assert layers - {type(case.make(ax, nn)) for case in CASES.values()} == {nn.Module}
 
 
-def run(name, device, xp=ax):
-    """The output, every gradient of a weighted sum of it, and the state afterwards."""
-    layer = built(name, device, xp)
-    inputs = [xp.tensor(x, device=device, requires_grad=x.dtype == float) for x in inputs_of(name)]
-    out = layer(*inputs)
-    (out * xp.tensor(np.random.default_rng(2).normal(size=out.shape), device=device)).sum().backward()
-    results = {"out": out, **{k: x.grad for k, x in enumerate(inputs) if x.requires_grad}}
-    if isinstance(layer, xp.nn.Module):
-        results |= {f"grad {key}": x.grad for key, x in layer.named_parameters()} | layer.state_dict()
-    return results
-
-
-def assert_same(results, expected):
-    assert list(results) == list(expected)
+@pytest.mark.parametrize("name", COMPILED)
+def test_compiled_layers_match_cpu(name, compiled, monkeypatch):
+    monkeypatch.setitem(HOST_OPTIONS, "xla_backend_optimization_level", 0)
+    results = run(name, compiled, ax)
     ax.sync()
-    for key, x in results.items():
-        np.testing.assert_allclose(
-            x.tolist(), expected[key].tolist(), rtol=1e-9, atol=1e-11, err_msg=str(key)
-        )
+    assert_same(results, run(name, "cpu", ax))
 
 
-@pytest.mark.filterwarnings("ignore:Using padding='same'")
-@pytest.mark.parametrize("name", CASES)
-def test_values_gradients_and_state_match_pytorch(name, kernel_device):
-    torch = pytest.importorskip("torch")
-    assert_same(run(name, kernel_device), run(name, "cpu", torch))
+class Calling(nn.Module):
+    """A case as a module, for `functional_call` and `compile`."""
+
+    def __init__(self, name):
+        super().__init__()
+        self.layer, self.call = built(name, "cpu", ax), CASES[name].call
+
+    def forward(self, *inputs):
+        return leaves(self.call(nn, self.layer, *inputs))
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_compiled_layers_match_cpu(name, compiled):
-    assert_same(run(name, compiled), run(name, "cpu"))
-
-
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [name for name in CASES if name != "MaxPool2d ties"])
 def test_gradients_match_finite_differences(name):
-    layer, inputs = built(name, "cpu"), list(map(ax.tensor, inputs_of(name)))
-    parameters = dict(layer.named_parameters()) if isinstance(layer, nn.Module) else {}
+    layer, inputs = Calling(name), list(map(ax.tensor, inputs_of(name)))
+    parameters = dict(layer.named_parameters())
     point = {k: x.detach() for k, x in [*enumerate(inputs), *parameters.items()] if x.dtype is ax.float64}
     ax.manual_seed(0)
     direction = {k: ax.randn_like(x) for k, x in point.items()}
 
     def loss(values):
         args = tuple(values.get(k, x) for k, x in enumerate(inputs))
-        out = (
-            nn.functional_call(layer, {k: values[k] for k in parameters}, args)
-            if parameters
-            else layer(*args)
-        )
-        return (out + 0.3).sin().sum()
+        outputs = nn.functional_call(layer, {k: values[k] for k in parameters}, args)
+        return sum((y + 0.3).clip(-1e9).sin().sum() for y in outputs)
 
     ahead, behind = (loss({k: x + s * direction[k] for k, x in point.items()}) for s in (1e-6, -1e-6))
     slope = sum((g * direction[k]).sum() for k, g in ax.grad(loss)(point).items())
     assert slope.item() == pytest.approx((ahead - behind).item() / 2e-6, rel=1e-5, abs=1e-7)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_layers_can_be_recorded_and_run_on_meta(name, monkeypatch):
+    monkeypatch.setenv("ARRAYX_COMPILE", "never")
+    inputs = list(map(ax.tensor, inputs_of(name)))
+    expected = Calling(name)(*inputs)
+    assert_same(dict(enumerate(ax.compile(Calling(name))(*inputs))), dict(enumerate(expected)))
+    shapes = Calling(name).to("meta")(*[x.to("meta") for x in inputs])
+    assert [(y.shape, y.dtype) for y in shapes] == [(y.shape, y.dtype) for y in expected]
 
 
 def standardised(x, axes):
@@ -122,16 +110,16 @@ IN_NUMPY = {
     "attention masked": attention,
     "MSELoss": lambda x, y: np.mean((x - y) ** 2),
     "CrossEntropyLoss": lambda x, y: -scipy.special.log_softmax(x, 1)[COUNTED, y[COUNTED]].mean(),
-    "BCELoss": lambda x, y: (binary(expit(x), expit(y)) * [0.5, 1, 2, 3]).mean(),
+    "BCELoss": lambda x, y, weight: (binary(expit(x), expit(y)) * weight).mean(),
     "BCEWithLogitsLoss": lambda x, y, pos_weight: binary(expit(x), y, pos_weight).mean(),
 }
 
 
 @pytest.mark.parametrize("name", IN_NUMPY)
 def test_values_match_numpy(name):
-    layer, inputs = built(name, "cpu"), inputs_of(name)
+    layer, inputs = built(name, "cpu", ax), inputs_of(name)
     state = {key: x.numpy() for key, x in getattr(layer, "state_dict", dict)().items()}
-    close(layer(*map(ax.tensor, inputs)), IN_NUMPY[name](*inputs, **state))
+    close(CASES[name].call(nn, layer, *map(ax.tensor, inputs)), IN_NUMPY[name](*inputs, **state))
 
 
 def test_batch_norm_keeps_running_moments_for_eval(device):

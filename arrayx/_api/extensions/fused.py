@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from arrayx._alias import writes
-from arrayx._api.arguments.operands import Operand, as_array, converted, in_domain
+from arrayx._api.arguments.operands import Operand, as_array, converted, in_domain, promoted
 from arrayx._api.interop.conversion import placed
 from arrayx._api.standard.indexing import as_indices
 from arrayx._base import dtypes
-from arrayx._base.shapes import as_int
+from arrayx._base.shapes import as_int, as_ints
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import Primitive, bind
@@ -17,6 +17,9 @@ from arrayx._core.shortcuts import stored
 from arrayx._prims import fused
 from arrayx._prims.elementwise import special
 from arrayx._prims.elementwise.casts import cast, rounded_once
+from arrayx._prims.elementwise.pointwise import REAL_FLOATING
+from arrayx._prims.signals import pooling
+from arrayx._prims.signals.filters import Geometry
 
 _NATIVE = (dtypes.float32, dtypes.float64)
 
@@ -50,6 +53,65 @@ def cross_entropy(logits: Array, labels: Array, /, ignore_index: int = -100) -> 
     wide = cast(logits, in_domain(logits.dtype, special.REAL, op))
     loss = fused.cross_entropy(wide, labels, ignore=as_int(ignore_index, op, "ignore_index"))
     return cast(loss, logits.dtype) if logits.dtype._inexact else loss
+
+
+def _pool(
+    op: str,
+    prim: Primitive,
+    x: Array,
+    window: Sequence[int],
+    stride: Sequence[int],
+    padding: Sequence[tuple[int, int]],
+    dilation: Sequence[int],
+) -> Array:
+    widths, steps = as_ints(window, op, "window"), as_ints(stride, op, "stride")
+    gaps, ends = as_ints(dilation, op, "dilation"), [as_ints(pair, op, "padding") for pair in padding]
+    rank = len(widths)
+    if not 0 < rank <= x.ndim or not rank == len(steps) == len(gaps) == len(ends):
+        raise ValueError(
+            f"{op}: window, stride, padding and dilation need an entry for each pooled axis of shape {x.shape}"
+        )
+    if min(*widths, *steps, *gaps) < 1 or any(len(pair) != 2 or min(pair) < 0 for pair in ends):
+        raise ValueError(
+            f"{op}: window, stride and dilation must be positive, and padding pairs that are not negative"
+        )
+    geometry = Geometry(x.shape[-rank:], widths, steps, tuple((a, b) for a, b in ends), gaps, 1)
+    if min(geometry.output) < 1:
+        raise ValueError(
+            f"{op}: the window {widths} with dilation {gaps} is larger than the padded input {geometry.padded}"
+        )
+    return rounded_once(lambda x: prim(x, geometry=geometry), x)
+
+
+def max_pool(
+    x: Array,
+    /,
+    window: Sequence[int],
+    stride: Sequence[int],
+    padding: Sequence[tuple[int, int]],
+    dilation: Sequence[int],
+) -> Array:
+    """The largest element of each window over the last axes. Of equal ones, the first gets the gradient.
+
+    The arguments have one entry for each of those axes. That of `padding` is the room before it and after it.
+    """
+    x = as_array(x, "max_pool")
+    if x.dtype.is_complex:
+        raise TypeError(f"max_pool: {x.dtype.name} has no order")
+    return _pool("max_pool", pooling.window_max, x, window, stride, padding, dilation)
+
+
+def sum_pool(
+    x: Array,
+    /,
+    window: Sequence[int],
+    stride: Sequence[int],
+    padding: Sequence[tuple[int, int]],
+    dilation: Sequence[int],
+) -> Array:
+    """The sum of each window of a real floating array, with the arguments of `max_pool`."""
+    (x,) = promoted("sum_pool", x, domain=REAL_FLOATING)
+    return _pool("sum_pool", pooling.window_sum, x, window, stride, padding, dilation)
 
 
 def _store(prim: Primitive, x: Array, *operands: Array) -> None:

@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arrayx._base.dtypes import NDArray
-from arrayx._base.primitive import Forward, Routine
+from arrayx._base.primitive import Forward, Routine, Wants
 from arrayx._base.shapes import Shape, Spec
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
 from arrayx._prims.along_axes.reduction_kernels import total
 from arrayx._prims.along_axes.reductions import spread_mask
+from arrayx._prims.elementwise.logic import choose
 from arrayx._prims.structure.layout import all_batched, move_axis, reshape
 
 
@@ -103,7 +104,7 @@ def _conv_image(y: NDArray, w: NDArray, geometry: Geometry) -> Any:
     out = np.zeros((*leading, *geometry.padded), y.dtype)
     for k, tap in enumerate(taps):
         out[tap] += columns[:, :, k]
-    return out[geometry.interior]
+    return np.ascontiguousarray(out[geometry.interior])
 
 
 def _conv_filter(x: NDArray, y: NDArray, geometry: Geometry) -> Any:
@@ -174,7 +175,7 @@ def _bilinear(name: str, operands: str, result: str, shape_of: Routine, **fields
 
 
 def _used_images(g: Array, operand_shape: Shape, geometry: Geometry) -> Array:
-    """All of a group of channels, unless nothing is used that it makes for this image."""
+    """All of a group of channels, unless nothing is used that it makes for this image. It serves both directions."""
     count, groups = len(g), geometry.groups
     outputs = reshape(g, shape=(count, groups, math.prod(g.shape[1:]) // groups))
     used = spread_mask(outputs, (2,), (count, groups, math.prod(operand_shape[1:]) // groups))
@@ -185,6 +186,19 @@ def _used_filters(g: Array, operand_shape: Shape) -> Array:
     return spread_mask(move_axis(g, 1, 0), tuple(range(1, g.ndim)), operand_shape)
 
 
+def _used_transposed_filters(g: Array, operand_shape: Shape, geometry: Geometry) -> Array:
+    """The same for `conv_image`, where a channel of the result comes from one column of its group's filters."""
+    groups, (rows, columns), window = geometry.groups, operand_shape[:2], math.prod(operand_shape[2:])
+    channels = reshape(g, shape=(len(g), groups, columns, math.prod(g.shape[2:])))
+    used = spread_mask(move_axis(channels, 0, 1), (1, 3), (groups, rows // groups, columns, window))
+    return reshape(used, shape=operand_shape)
+
+
+def _only(mask_rule: Routine, operand: Array, used: Array | None, *params: Any) -> Array:
+    """`operand` with zeros where nothing uses it. The cotangent that meets them is zero, but they may be NaN."""
+    return operand if used is None else choose(mask_rule(used, operand.shape, *params), operand, 0)
+
+
 conv: Primitive = _bilinear(
     "conv",
     "xw",
@@ -193,9 +207,12 @@ conv: Primitive = _bilinear(
     numpy=_conv,
     xla=_lower_conv,
     mask=(_used_images, _used_filters),
+    uses=Wants.CHOSEN,
     vjp=(
-        lambda g, w, geometry: conv_image(g, w, geometry=geometry),
-        lambda g, x, geometry: conv_filter(x, g, geometry=geometry),
+        lambda g, w, used, geometry: conv_image(g, _only(_used_filters, w, used), geometry=geometry),
+        lambda g, x, used, geometry: conv_filter(
+            _only(_used_images, x, used, geometry), g, geometry=geometry
+        ),
     ),
 )
 
@@ -206,9 +223,15 @@ conv_image: Primitive = _bilinear(
     _image_shape,
     numpy=_conv_image,
     xla=_lower_conv_image,
+    mask=(_used_images, _used_transposed_filters),
+    uses=Wants.CHOSEN,
     vjp=(
-        lambda g, w, geometry: conv(g, w, geometry=geometry),
-        lambda g, y, geometry: conv_filter(g, y, geometry=geometry),
+        lambda g, w, used, geometry: conv(
+            g, _only(_used_transposed_filters, w, used, geometry), geometry=geometry
+        ),
+        lambda g, y, used, geometry: conv_filter(
+            g, _only(_used_images, y, used, geometry), geometry=geometry
+        ),
     ),
 )
 

@@ -1,11 +1,12 @@
-"""Limits on gradients."""
+"""Limits on gradients, and in `rnn` the packing of sequences."""
 
 from collections.abc import Iterable as _Iterable
 
 import arrayx as _ax
 from arrayx.nn._precision import narrowed as _narrowed, widened as _widened
+from arrayx.nn.utils import rnn
 
-__all__ = ["clip_grad_norm_", "clip_grad_value_"]
+__all__ = ["clip_grad_norm_", "clip_grad_value_", "rnn"]
 
 
 def _gradients(parameters: _ax.Array | _Iterable[_ax.Array]) -> list[_ax.Array]:

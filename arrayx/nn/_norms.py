@@ -1,0 +1,210 @@
+"""Normalising by the root mean square, by groups of channels, and by each sample's channel."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import arrayx as ax
+from arrayx import Array
+from arrayx.nn._functions import _in_range, _moments, in_dtype_of
+from arrayx.nn._layers import _BatchNorm, _Norm, new_parameter
+from arrayx.nn._module import Module, Parameter
+from arrayx.nn._pooling import Sizes
+from arrayx.nn._precision import average, widened
+
+
+def _rounded(out: Array, input: Array) -> Array:
+    return out.to(input.dtype) if input.dtype.is_floating_point else out
+
+
+def _check_channels(op: str, input: Array, *vectors: Array | None) -> None:
+    if input.ndim < 2:
+        raise ValueError(
+            f"{op}: the input needs the axes (batch, channels, ...), and has shape {input.shape}"
+        )
+    for x in vectors:
+        if x is not None and x.shape != input.shape[1:2]:
+            raise ValueError(
+                f"{op}: the input's shape {input.shape} must have {x.size} channels along axis 1"
+            )
+
+
+def _by_channel(x: Array, like: Array) -> Array:
+    return widened(x).reshape(-1, *(1,) * (like.ndim - 2))
+
+
+def _scaled(out: Array, weight: Array | None, bias: Array | None) -> Array:
+    out = out if weight is None else out * _by_channel(weight, out)
+    return out if bias is None else out + _by_channel(bias, out)
+
+
+def rms_norm(
+    input: Array, normalized_shape: Sequence[int], weight: Array | None = None, eps: float | None = None
+) -> Array:
+    """Divide each sample by its root mean square over the last axes, then scale it.
+
+    `eps` is added to the mean square. By default it is the precision of the input, or of float32 if that is finer.
+    """
+    input, shape = in_dtype_of(input, weight), tuple(normalized_shape)
+    if input.shape[-len(shape) :] != shape:
+        raise ValueError(f"rms_norm: the input's shape {input.shape} must end in {shape}")
+    if weight is not None and weight.shape != shape:
+        raise ValueError(f"rms_norm: the weight has shape {weight.shape}, not {shape}")
+    axes = tuple(range(-len(shape), 0))
+    x, _ = _in_range(input, axes)
+    squares = average(ax.square(abs(x) if x.dtype.is_complex else x), axes, keepdims=True)
+    out = x * ax.rsqrt(squares + (ax.finfo(squares.dtype).eps if eps is None else eps))
+    return _rounded(out if weight is None else out * widened(weight), input)
+
+
+def group_norm(
+    input: Array, num_groups: int, weight: Array | None = None, bias: Array | None = None, eps: float = 1e-5
+) -> Array:
+    """Give each sample's groups of channels, along axis 1, mean 0 and variance 1, then scale and shift each channel."""
+    input = in_dtype_of(input, weight)
+    _check_channels("group_norm", input, weight, bias)
+    if num_groups < 1 or input.shape[1] % num_groups:
+        raise ValueError(f"group_norm: {num_groups} groups do not divide the channels of shape {input.shape}")
+    groups = input.reshape(len(input), num_groups, math.prod(input.shape[1:]) // num_groups)
+    _, centred, variance = _moments(_in_range(groups, 2)[0], (2,))
+    return _rounded(_scaled((centred * ax.rsqrt(variance + eps)).reshape(input.shape), weight, bias), input)
+
+
+def instance_norm(
+    input: Array,
+    running_mean: Array | None = None,
+    running_var: Array | None = None,
+    weight: Array | None = None,
+    bias: Array | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Array:
+    """Give each channel of each sample mean 0 and variance 1, then scale and shift it.
+
+    The running moments move toward the mean of the samples' in place. Without `use_input_stats`, they are used.
+    """
+    op, input = "instance_norm", in_dtype_of(input, running_mean if weight is None else weight)
+    _check_channels(op, input, running_mean, running_var, weight, bias)
+    if use_input_stats:
+        count, axes = math.prod(input.shape[2:]), tuple(range(2, input.ndim))
+        if count < 2:
+            raise ValueError(f"{op}: each channel needs more than one value, and the shape is {input.shape}")
+        x, factor = _in_range(input, axes)
+        mean, centred, variance = _moments(x, axes)
+        with ax.no_grad():
+            if running_mean is not None and len(x):
+                seen = mean if factor is None else mean / factor
+                running_mean.lerp_(average(seen.detach(), 0).reshape(-1), momentum)
+            if running_var is not None and len(x):
+                seen = variance if factor is None else variance / factor / factor
+                running_var.lerp_(average(seen.detach(), 0).reshape(-1) * (count / (count - 1)), momentum)
+    elif running_mean is None or running_var is None:
+        raise ValueError(f"{op}: without use_input_stats, running_mean and running_var are needed")
+    else:
+        centred, variance = widened(input) - _by_channel(running_mean, input), _by_channel(running_var, input)
+    return _rounded(_scaled(centred * ax.rsqrt(variance + eps), weight, bias), input)
+
+
+class RMSNorm(Module):
+    """`rms_norm` over the last axes, which have `normalized_shape`."""
+
+    _shown = ("normalized_shape", "eps", "elementwise_affine")
+    weight: Parameter | None
+
+    def __init__(
+        self,
+        normalized_shape: Sizes,
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__()
+        shape = tuple(normalized_shape) if isinstance(normalized_shape, Sequence) else (normalized_shape,)
+        self.normalized_shape, self.eps, self.elementwise_affine = shape, eps, elementwise_affine
+        self.register_parameter("weight", new_parameter(shape, device, dtype) if elementwise_affine else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Go back to the state of a new layer."""
+        if self.weight is not None:
+            self.weight.detach().fill_(1)
+
+    def forward(self, x: Array) -> Array:
+        """Apply the layer. Call the module itself to run its hooks too."""
+        return rms_norm(x, self.normalized_shape, self.weight, self.eps)
+
+
+class GroupNorm(_Norm):
+    """`group_norm` of (batch, channels, ...)."""
+
+    _shown = ("num_groups", "num_channels", "eps", "affine")
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        if num_groups < 1 or num_channels % num_groups:
+            raise ValueError(f"GroupNorm: {num_groups} groups do not divide {num_channels} channels")
+        super().__init__((num_channels,), affine, affine and bias, device, dtype)
+        self.num_groups, self.num_channels, self.eps, self.affine = num_groups, num_channels, eps, affine
+        self.reset_parameters()
+
+    def forward(self, input: Array) -> Array:
+        """Apply the layer. Call the module itself to run its hooks too."""
+        return group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
+
+
+class _InstanceNorm(_BatchNorm):
+    """It has the state of a batch norm, and as in PyTorch never counts its batches."""
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = False,
+        track_running_stats: bool = False,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+
+    def forward(self, input: Array) -> Array:
+        """Apply the layer. Call the module itself to run its hooks too."""
+        self._check_rank(input)
+        single = input.ndim == self._ranks[0]
+        state = self.running_mean, self.running_var, self.weight, self.bias
+        own = self.training or not self.track_running_stats
+        out = instance_norm(input[None] if single else input, *state, own, self.momentum or 0.0, self.eps)
+        return out.squeeze(0) if single else out
+
+
+class InstanceNorm1d(_InstanceNorm):
+    """`instance_norm` of ([batch,] channels, length)."""
+
+    _ranks = (2, 3)
+
+
+class InstanceNorm2d(_InstanceNorm):
+    """`instance_norm` of ([batch,] channels, height, width)."""
+
+    _ranks = (3, 4)
+
+
+class InstanceNorm3d(_InstanceNorm):
+    """`instance_norm` of ([batch,] channels, depth, height, width)."""
+
+    _ranks = (4, 5)
