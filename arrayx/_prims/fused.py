@@ -31,6 +31,7 @@ from arrayx._prims.linear_algebra.products import (
     lower_matmul,
     matmul,
     matmul_kernel,
+    stacked_rows,
     transposed,
     used_rows,
     vjp_left,
@@ -132,13 +133,14 @@ add_scaled = pointwise(
 )
 
 
-def _linear(x: NDArray, w: NDArray, b: NDArray) -> Any:
-    out = matmul_kernel(x, w.T)
+def _linear(x: NDArray, w: NDArray, b: NDArray, out: NDArray | None = None) -> Any:
+    out = matmul_kernel(x, w.T, out)
     out += b
     return out
 
 
 def _linear_by_weight(g: Array, x: Array, used: Array | None) -> Array:
+    g, x, used = stacked_rows(g), stacked_rows(x), None if used is None else stacked_rows(used)
     return (
         matmul(transposed(g), x) if used is None else vjp_left(transposed(g), transposed(x), transposed(used))
     )
@@ -146,26 +148,34 @@ def _linear_by_weight(g: Array, x: Array, used: Array | None) -> Array:
 
 def _batch_linear(args: Sequence[Array], batched: Sequence[bool]) -> Array:
     x, w, b = args
-    return matmul(x, transposed(w)) + (padded(b, 2) if batched[2] else b)
+    ndim = x.ndim - batched[0]
+    return matmul(x, transposed(padded(w, ndim) if batched[1] else w)) + (
+        padded(b, ndim) if batched[2] else b
+    )
 
 
-# x @ w.T + b, for two matrices and a vector of float32 or float64.
+# x @ w.T + b, for rows, a matrix and a vector of float32 or float64.
 linear = Primitive(
     "linear",
     operands=("x", "w", "b"),
-    spec=lambda x, w, b: Spec((x.shape[0], w.shape[0]), x.dtype),
+    spec=lambda x, w, b: Spec((*x.shape[:-1], w.shape[0]), x.dtype),
     numpy=_linear,
-    xla=lambda j, x, w, b: lower_matmul(j, x, j.transpose(w)) + b,
+    xla=lambda j, x, w, b: lower_matmul(j, x, j.layouts.transpose(w)) + b,
     vjp=(
         lambda g, w, used: matmul(g, w) if used is None else vjp_left(g, transposed(w), used),
         _linear_by_weight,
         lambda g: g,
     ),
-    mask=(used_rows, lambda g, operand_shape: used_rows(transposed(g), operand_shape), lambda g: g),
+    mask=(
+        used_rows,
+        lambda g, operand_shape: used_rows(transposed(stacked_rows(g)), operand_shape),
+        lambda g: g,
+    ),
     uses=Wants.CHOSEN,
     batch=_batch_linear,
+    takes_out=True,
     cost=1.0,
-    prefers_numpy=lambda x, w, b: min(*x.shape, w.shape[0]) >= 256,
+    prefers_numpy=lambda x, w, b: min(*w.shape, x.size // max(w.shape[1], 1)) >= 256,
 )
 
 
@@ -176,34 +186,40 @@ def _bad_label(classes: int) -> str:
 def _labelled(logits: NDArray, labels: NDArray, ignore: int) -> tuple[NDArray, NDArray, NDArray, Any]:
     """The logits less each row's largest; which rows count; where their labels are; and how many they are."""
     classes, counted = logits.shape[-1], labels != ignore
-    hits = (labels[..., None] == np.arange(classes)) & counted[..., None]
-    if np.count_nonzero(hits) != np.count_nonzero(counted):
-        raise IndexError(_bad_label(classes).format(labels[counted & ~hits.any(-1)][0]))
+    if (bad := counted & ((labels < 0) | (labels >= classes))).any():
+        raise IndexError(_bad_label(classes).format(labels[bad][0]))
     shifted = below_peak(logits, (logits.ndim - 1,))
-    return shifted, counted, hits, np.add.reduce(counted, -1).astype(logits.dtype)
+    return shifted, counted, (labels * counted)[..., None], np.add.reduce(counted, -1).astype(logits.dtype)
 
 
 def _lower_labelled(j: Any, logits: Any, labels: Any, ignore: int) -> tuple[Any, Any, Any, Any]:
     classes, counted = logits.shape[-1], labels != ignore
     j.check(counted & ((labels < 0) | (labels >= classes)), IndexError, _bad_label(classes), labels)
-    hits = (labels[..., None] == j.np.arange(classes)) & counted[..., None]
     return (
         lower_below_peak(j, logits, (logits.ndim - 1,)),
         counted,
-        hits,
+        j.np.clip(labels, 0, classes - 1)[..., None],
         counted.sum(-1).astype(logits.dtype),
     )
 
 
-def _loss(xp: Any, total: Routine, shifted: Any, counted: Any, hits: Any, count: Any) -> Any:
-    losses = xp.log(total(xp.exp(shifted), (shifted.ndim - 1,))) - xp.where(hits, shifted, 0).sum(-1)
+def _loss(xp: Any, total: Routine, shifted: Any, counted: Any, places: Any, count: Any) -> Any:
+    picked = xp.take_along_axis(shifted, places, -1)[..., 0]
+    weights = np.exp(shifted, out=shifted) if xp is np else xp.exp(shifted)
+    losses = xp.log(total(weights, (shifted.ndim - 1,))) - picked
     return (xp.sum(xp.where(counted, losses, 0), -1, np.float64) / count).astype(shifted.dtype)
 
 
-def _slope(xp: Any, total: Routine, shifted: Any, counted: Any, hits: Any, count: Any) -> Any:
-    weights = xp.exp(shifted)
-    errors = weights / total(weights, (shifted.ndim - 1,), keepdims=True) - hits
-    return xp.where(counted[..., None], errors / count[..., None, None], 0)
+def _slope(xp: Any, total: Routine, shifted: Any, counted: Any, places: Any, count: Any) -> Any:
+    errors = np.exp(shifted, out=shifted) if xp is np else xp.exp(shifted)
+    errors /= total(errors, (shifted.ndim - 1,), keepdims=True)
+    if xp is not np:  # the comparison is fused, and takes no memory
+        errors -= places == xp.arange(shifted.shape[-1])
+        return xp.where(counted[..., None], errors / count[..., None, None], 0)
+    np.put_along_axis(errors, places, np.take_along_axis(errors, places, -1) - 1, -1)
+    errors /= count[..., None, None]
+    errors[~counted] = 0
+    return errors
 
 
 def _curvature(g: Array, logits: Array, labels: Array, ignore: int) -> Array:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,9 +9,7 @@ import arrayx as ax
 from arrayx import Array
 from arrayx.nn._losses import logsigmoid
 from arrayx.nn._module import Module
-from arrayx.nn._precision import is_moderate, narrowed, widened
-
-_SATURATED = 1000.0  # beyond it, every gate is exactly 0 or 1
+from arrayx.nn._precision import narrowed, widened
 
 
 def _stored(input: Array, result: Array, inplace: bool) -> Array:
@@ -39,29 +36,14 @@ def elu(input: Array, alpha: float = 1.0, inplace: bool = False) -> Array:
     return _stored(input, ax.where(x > 0, x, alpha * ax.expm1(x)), inplace)
 
 
-def _gated(input: Array, gate: Callable[[Array], Array]) -> Array:
-    """`x * gate(x)`, for a gate that rises from 0 to 1, with the limits of its value and slope at infinity."""
-    x = widened(input)
-    if is_moderate(x):
-        return x * gate(x)
-    held = ax.where(abs(x.detach()) > _SATURATED, 0, x)
-    return ax.where(x > _SATURATED, x, held * gate(held))
-
-
 def silu(input: Array, inplace: bool = False) -> Array:
     """`x * sigmoid(x)`."""
-    return _stored(input, _gated(input, ax.sigmoid), inplace)
-
-
-def _nearly_normal(x: Array) -> Array:
-    return ax.sigmoid(math.sqrt(8 / math.pi) * x * (1 + 0.044715 * ax.square(x)))
+    return _stored(input, ax.fused.silu(input), inplace)
 
 
 def gelu(input: Array, approximate: str = "none") -> Array:
     """Each element times the normal probability below it, or with "tanh" an approximation of that."""
-    if approximate not in ("none", "tanh"):
-        raise ValueError(f"gelu: approximate must be 'none' or 'tanh', not {approximate!r}")
-    return narrowed(_gated(input, ax.special.ndtr if approximate == "none" else _nearly_normal), input)
+    return ax.fused.gelu(input, approximate)
 
 
 def softplus(input: Array, beta: float = 1.0, threshold: float = 20.0) -> Array:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import arrayx as ax
 from arrayx import Array
 from arrayx.nn._activations import dropout
-from arrayx.nn._precision import average, is_moderate, narrowed, shrinkage, widened
+from arrayx.nn._precision import is_moderate, narrowed, shrinkage, widened
 
 
 def in_dtype_of(input: Array, weight: Array | None) -> Array:
@@ -45,27 +46,17 @@ def one_hot(input: Array, num_classes: int = -1) -> Array:
 
 def normalize(input: Array, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Array:
     """The vectors along `dim`, divided by their norm or by `eps` if that is larger."""
-    x, _ = _in_range(input, dim)
+    x = in_range(input, dim)
     return narrowed(x / ax.linalg.vector_norm(x, axis=dim, keepdims=True, ord=p).clip(eps), input)
 
 
-def _in_range(input: Array, axes: int | tuple[int, ...]) -> tuple[Array, Array | None]:
-    """`input` widened, with its huge slices scaled down, and the factors if there may be any.
+def in_range(input: Array, axes: int | tuple[int, ...]) -> Array:
+    """`input` widened, with its huge slices scaled down.
 
     Normalising undoes the factors, and the slices stay so large that an `eps` is still nothing beside them.
     """
     x = widened(input)
-    if input.dtype is ax.float16 or is_moderate(x):
-        return x, None
-    factor = shrinkage(x, axes)
-    return x * factor, factor
-
-
-def _moments(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array, Array]:
-    """The mean, the distances from it, and the variance."""
-    mean = average(x, axes, keepdims=True)
-    centred = x - mean
-    return mean, centred, average(ax.square(centred), axes, keepdims=True)
+    return x if input.dtype is ax.float16 or is_moderate(x) else x * shrinkage(x, axes)
 
 
 def layer_norm(
@@ -79,11 +70,7 @@ def layer_norm(
     input, shape = in_dtype_of(input, weight), tuple(normalized_shape)
     if input.shape[-len(shape) :] != shape:
         raise ValueError(f"layer_norm: the input's shape {input.shape} must end in {shape}")
-    axes = tuple(range(-len(shape), 0))
-    _, centred, variance = _moments(_in_range(input, axes)[0], axes)
-    out = centred * ax.rsqrt(variance + eps)
-    out = out if weight is None else out * widened(weight)
-    out = out if bias is None else out + widened(bias)
+    out = ax.fused.standardize(input, tuple(range(-len(shape), 0)), weight, bias, eps)[0]
     return out.to(input.dtype) if input.dtype.is_floating_point else out
 
 
@@ -106,32 +93,38 @@ def batch_norm(
         if input.ndim < 2 or (x is not None and x.shape != input.shape[1:2]):
             expected = "channels" if x is None else f"{x.size} channels"
             raise ValueError(f"batch_norm: the input's shape {input.shape} must have {expected} along axis 1")
-    column = (-1, *(1,) * (input.ndim - 2))
+    weight, bias = by_channel(weight, input), by_channel(bias, input)
     if training:
         count = math.prod(input.shape[:1] + input.shape[2:])
         if count < 2:
             raise ValueError(
                 f"batch_norm: training needs more than one value per channel, and got shape {input.shape}"
             )
-        axes = (0, *range(2, input.ndim))
-        x, factor = _in_range(input, axes)
-        mean, centred, variance = _moments(x, axes)
+        out, mean, variance = ax.fused.standardize(input, (0, *range(2, input.ndim)), weight, bias, eps)
         with ax.no_grad():
             if running_mean is not None:
-                seen = mean if factor is None else mean / factor
-                running_mean.lerp_(seen.detach().reshape(-1), momentum)
+                running_mean.lerp_(mean.detach().reshape(-1), momentum)
             if running_var is not None:
-                seen = variance if factor is None else variance / factor / factor
-                running_var.lerp_(seen.detach().reshape(-1) * (count / (count - 1)), momentum)
+                running_var.lerp_(variance.detach().reshape(-1) * (count / (count - 1)), momentum)
     elif running_mean is None or running_var is None:
         raise ValueError("batch_norm: outside training, running_mean and running_var are needed")
     else:
-        centred = widened(input) - widened(running_mean).reshape(column)
-        variance = widened(running_var).reshape(column)
-    scale = ax.rsqrt(variance + eps)
-    out = centred * (scale if weight is None else scale * widened(weight).reshape(column))
-    out = out if bias is None else out + widened(bias).reshape(column)
+        out = by_known_moments(input, running_mean, running_var, weight, bias, eps)
     return out.to(input.dtype) if input.dtype.is_floating_point else out
+
+
+def by_channel(x: Any, images: Array) -> Any:
+    """A vector, widened and along axis 1 of `images`; or None."""
+    return None if x is None else widened(x).reshape(-1, *(1,) * (images.ndim - 2))
+
+
+def by_known_moments(
+    input: Array, mean: Array, variance: Array, weight: Array | None, bias: Array | None, eps: float
+) -> Array:
+    """The channels normalised. `weight` and `bias` are `by_channel` already."""
+    scale = ax.rsqrt(by_channel(variance, input) + eps)
+    out: Array = (widened(input) - by_channel(mean, input)) * (scale if weight is None else scale * weight)
+    return out if bias is None else out + bias
 
 
 def _masked(scores: Array, mask: Array | None, is_causal: bool, factor: Array | None = None) -> Array:

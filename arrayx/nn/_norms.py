@@ -8,7 +8,7 @@ from typing import Any
 
 import arrayx as ax
 from arrayx import Array
-from arrayx.nn._functions import _in_range, _moments, in_dtype_of
+from arrayx.nn._functions import by_channel, by_known_moments, in_dtype_of, in_range
 from arrayx.nn._layers import _BatchNorm, _Norm, new_parameter
 from arrayx.nn._module import Module, Parameter
 from arrayx.nn._pooling import Sizes
@@ -31,15 +31,6 @@ def _check_channels(op: str, input: Array, *vectors: Array | None) -> None:
             )
 
 
-def _by_channel(x: Array, like: Array) -> Array:
-    return widened(x).reshape(-1, *(1,) * (like.ndim - 2))
-
-
-def _scaled(out: Array, weight: Array | None, bias: Array | None) -> Array:
-    out = out if weight is None else out * _by_channel(weight, out)
-    return out if bias is None else out + _by_channel(bias, out)
-
-
 def rms_norm(
     input: Array, normalized_shape: Sequence[int], weight: Array | None = None, eps: float | None = None
 ) -> Array:
@@ -53,7 +44,7 @@ def rms_norm(
     if weight is not None and weight.shape != shape:
         raise ValueError(f"rms_norm: the weight has shape {weight.shape}, not {shape}")
     axes = tuple(range(-len(shape), 0))
-    x, _ = _in_range(input, axes)
+    x = in_range(input, axes)
     squares = average(ax.square(abs(x) if x.dtype.is_complex else x), axes, keepdims=True)
     out = x * ax.rsqrt(squares + (ax.finfo(squares.dtype).eps if eps is None else eps))
     return _rounded(out if weight is None else out * widened(weight), input)
@@ -67,9 +58,10 @@ def group_norm(
     _check_channels("group_norm", input, weight, bias)
     if num_groups < 1 or input.shape[1] % num_groups:
         raise ValueError(f"group_norm: {num_groups} groups do not divide the channels of shape {input.shape}")
-    groups = input.reshape(len(input), num_groups, math.prod(input.shape[1:]) // num_groups)
-    _, centred, variance = _moments(_in_range(groups, 2)[0], (2,))
-    return _rounded(_scaled((centred * ax.rsqrt(variance + eps)).reshape(input.shape), weight, bias), input)
+    channels = num_groups, input.shape[1] // num_groups
+    groups = input.reshape(len(input), *channels, math.prod(input.shape[2:]))
+    weight, bias = (None if x is None else x.reshape(*channels, 1) for x in (weight, bias))
+    return _rounded(ax.fused.standardize(groups, (2, 3), weight, bias, eps)[0].reshape(input.shape), input)
 
 
 def instance_norm(
@@ -88,24 +80,22 @@ def instance_norm(
     """
     op, input = "instance_norm", in_dtype_of(input, running_mean if weight is None else weight)
     _check_channels(op, input, running_mean, running_var, weight, bias)
+    weight, bias = by_channel(weight, input), by_channel(bias, input)
     if use_input_stats:
         count, axes = math.prod(input.shape[2:]), tuple(range(2, input.ndim))
         if count < 2:
             raise ValueError(f"{op}: each channel needs more than one value, and the shape is {input.shape}")
-        x, factor = _in_range(input, axes)
-        mean, centred, variance = _moments(x, axes)
+        out, mean, variance = ax.fused.standardize(input, axes, weight, bias, eps)
         with ax.no_grad():
-            if running_mean is not None and len(x):
-                seen = mean if factor is None else mean / factor
-                running_mean.lerp_(average(seen.detach(), 0).reshape(-1), momentum)
-            if running_var is not None and len(x):
-                seen = variance if factor is None else variance / factor / factor
-                running_var.lerp_(average(seen.detach(), 0).reshape(-1) * (count / (count - 1)), momentum)
+            if running_mean is not None and len(input):
+                running_mean.lerp_(average(mean.detach(), 0).reshape(-1), momentum)
+            if running_var is not None and len(input):
+                running_var.lerp_(average(variance.detach(), 0).reshape(-1) * (count / (count - 1)), momentum)
     elif running_mean is None or running_var is None:
         raise ValueError(f"{op}: without use_input_stats, running_mean and running_var are needed")
     else:
-        centred, variance = widened(input) - _by_channel(running_mean, input), _by_channel(running_var, input)
-    return _rounded(_scaled(centred * ax.rsqrt(variance + eps), weight, bias), input)
+        out = by_known_moments(input, running_mean, running_var, weight, bias, eps)
+    return _rounded(out, input)
 
 
 class RMSNorm(Module):

@@ -5,21 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from arrayx._alias import writes
-from arrayx._api.arguments.operands import Operand, as_array, converted, in_domain, promoted
+from arrayx._api.arguments.operands import Operand, as_array, converted, in_domain, promoted, unary
 from arrayx._api.interop.conversion import placed
 from arrayx._api.standard.indexing import as_indices
 from arrayx._base import dtypes
-from arrayx._base.shapes import as_int, as_ints
+from arrayx._base.shapes import as_axes, as_int, as_ints
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import Primitive, bind
 from arrayx._core.shortcuts import stored
 from arrayx._prims import fused
 from arrayx._prims.elementwise import special
-from arrayx._prims.elementwise.casts import cast, rounded_once
-from arrayx._prims.elementwise.pointwise import REAL_FLOATING
+from arrayx._prims.elementwise.casts import at_least_single, cast, rounded_once
+from arrayx._prims.elementwise.pointwise import FLOATING, REAL_FLOATING, Pointwise
+from arrayx._prims.networks import gates, standardizing
 from arrayx._prims.signals import pooling
-from arrayx._prims.signals.filters import Geometry
+from arrayx._prims.signals.geometry import Geometry
 
 _NATIVE = (dtypes.float32, dtypes.float64)
 
@@ -30,7 +31,7 @@ def linear(x: Array, weight: Array, bias: Array | None = None, /) -> Array:
     shape, sizes, dtype = x.shape, weight.shape, x.dtype
     if not sizes or shape[-1:] != sizes[-1:]:
         raise ValueError(f"linear: the last axes of shape {shape} and of the weight's {sizes} must be equal")
-    if isinstance(bias, Array) and len(shape) == len(sizes) == 2 and bias.shape == sizes[:1]:
+    if isinstance(bias, Array) and len(shape) >= len(sizes) == 2 and bias.shape == sizes[:1]:
         if dtype in _NATIVE and dtype is weight.dtype is bias.dtype:
             return bind(fused.linear, (x, weight, bias), {})  # type: ignore[no-any-return]
     if bias is None:
@@ -112,6 +113,55 @@ def sum_pool(
     """The sum of each window of a real floating array, with the arguments of `max_pool`."""
     (x,) = promoted("sum_pool", x, domain=REAL_FLOATING)
     return _pool("sum_pool", pooling.window_sum, x, window, stride, padding, dilation)
+
+
+def gelu(x: Operand, /, approximate: str = "none") -> Array:
+    """Each element times the normal probability below it, or with "tanh" an approximation of that."""
+    if approximate not in ("none", "tanh"):
+        raise ValueError(f"gelu: approximate must be 'none' or 'tanh', not {approximate!r}")
+    if approximate == "none" and isinstance(x, Array) and x.dtype.is_complex:
+        return x * special.ndtr(x)
+    return _activated(gates.gelu if approximate == "none" else gates.tanh_gelu, x)
+
+
+def silu(x: Operand, /) -> Array:
+    """`x * sigmoid(x)`."""
+    return _activated(gates.silu, x)
+
+
+def _activated(prim: Pointwise, x: Operand) -> Array:
+    (x,) = promoted(prim.name, x, domain=prim.domain)
+    return unary(prim, x) if x.dtype in _NATIVE else rounded_once(prim, x)
+
+
+def standardize(
+    x: Array,
+    /,
+    axis: int | Sequence[int],
+    weight: Array | None = None,
+    bias: Array | None = None,
+    eps: Operand = 1e-5,
+) -> tuple[Array, Array, Array]:
+    """`(x - mean) / sqrt(variance + eps) * weight + bias`, and the mean and variance over `axis`, which they keep.
+
+    Half precision gives results in float32. The first is right even where the variance overflows.
+    """
+    op = "standardize"
+    x = at_least_single(*promoted(op, x, domain=FLOATING))
+    axes = tuple(sorted(as_axes(axis, x.ndim, op)))
+    floor = cast(eps, x.dtype) if isinstance(eps, Array) else scalar(eps, x.dtype, x, op)
+    if floor.ndim:
+        raise ValueError(f"{op}: eps must be one number, not of shape {floor.shape}")
+    if x.dtype.is_complex:
+        mean = x.mean(axes, keepdims=True)
+        variance = ((x - mean) ** 2).mean(axes, keepdims=True)
+        y = (x - mean) / (variance + floor).sqrt()
+    else:
+        y, _, mean, variance = standardizing.standardize.results_of(x, floor, axes=axes)
+    if weight is not None or bias is not None:
+        factor, offset = 1 if weight is None else weight, -0.0 if bias is None else bias
+        y = standardizing.affine(*promoted(op, y, factor, offset))
+    return y, mean, variance
 
 
 def _store(prim: Primitive, x: Array, *operands: Array) -> None:

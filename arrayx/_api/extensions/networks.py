@@ -14,6 +14,7 @@ from arrayx._prims.elementwise import arithmetic, special
 from arrayx._prims.elementwise.casts import cast, rounded_once
 from arrayx._prims.elementwise.pointwise import REAL_FLOATING
 from arrayx._prims.signals import filters
+from arrayx._prims.signals.geometry import Geometry
 from arrayx._prims.structure import layout
 
 Sizes = int | Sequence[int]
@@ -64,7 +65,7 @@ def _per_axis(value: Sizes, rank: int, least: int, op: str, name: str) -> Shape:
 
 def _geometry(
     op: str, x: Shape, w: Shape, stride: Sizes, padding: Sizes | str, dilation: Sizes, groups: int
-) -> filters.Geometry:
+) -> Geometry:
     rank = len(w) - 2
     steps, gaps = _per_axis(stride, rank, 1, op, "stride"), _per_axis(dilation, rank, 1, op, "dilation")
     if padding == "same" and max(steps) == 1:
@@ -80,7 +81,7 @@ def _geometry(
         raise ValueError(
             f"{op}: a weight of shape {w} in {groups} group(s) does not fit {x[1]} input channels"
         )
-    geometry = filters.Geometry(x[2:], w[2:], steps, ends, gaps, groups)
+    geometry = Geometry(x[2:], w[2:], steps, ends, gaps, groups)
     if min(geometry.output) < 1:
         raise ValueError(
             f"{op}: the window {w[2:]} with dilation {gaps} is larger than the padded input {geometry.padded}"
@@ -133,7 +134,7 @@ def _convolve(
 
 def _transposed_geometry(
     op: str, y: Shape, w: Shape, stride: Sizes, padding: Sizes, extra: Sizes, dilation: Sizes, groups: int
-) -> filters.Geometry:
+) -> Geometry:
     """That of the convolution which leads from the result back to the input."""
     rank = len(w) - 2
     steps, gaps = _per_axis(stride, rank, 1, op, "stride"), _per_axis(dilation, rank, 1, op, "dilation")
@@ -153,7 +154,7 @@ def _transposed_geometry(
     )
     if min(*space, *y[2:]) < 1:
         raise ValueError(f"{op}: an input of size {y[2:]} with padding {cuts} leaves no result")
-    return filters.Geometry(space, w[2:], steps, tuple((cut, cut) for cut in cuts), gaps, groups)
+    return Geometry(space, w[2:], steps, tuple((cut, cut) for cut in cuts), gaps, groups)
 
 
 def _convolve_transposed(

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from arrayx._backends.xla.expressions import Expression
+from arrayx._backends.xla.layouts import Layouts
 from arrayx._backends.xla.runtime import load_jax
 from arrayx._backends.xla.transfers import split_over
 from arrayx._backends.xla.verdicts import Check
@@ -41,10 +42,10 @@ class Lowering:
         self.precision = None if self.host else Options.matmul_precision
         self.checks: list[Check] = []
         self.reports: list[Any] = []
+        self.layouts = Layouts()
         self.position = 0
         self.operands: Sequence[Expression] = ()  # of the operation being lowered
         self._callbacks = 0
-        self._transposes: dict[int, tuple[Any, Any]] = {}  # by the id of the first of each pair
         self._zero = zero
 
     def hidden(self, value: Any) -> Any:
@@ -74,24 +75,14 @@ class Lowering:
             return self.hidden(function(*operands))
         return self.hidden(function(*[x.astype(np.float64) for x in operands])).astype(np.float32)
 
-    def transpose(self, matrix: Any) -> Any:
-        """The transpose of a matrix, which `transposed_source` then knows."""
-        if (source := self.transposed_source(matrix)) is not None:
-            return source
-        result = matrix.T
-        self._transposes[id(result)] = result, matrix
-        return result
-
-    def transposed_source(self, matrix: Any) -> Any:
-        """What a matrix is the transpose of, or None."""
-        return self._transposes.get(id(matrix), (None, None))[1]
-
     def stored(self, value: Any) -> Any:
         """`value`, computed in full and kept in memory before anything uses it."""
         if not self.host or self.jax.__version_info__ >= (0, 11):
             return self.lax.optimization_barrier(value)
         # JAX 0.10 drops a barrier before it fuses for the host, but does not fuse across a branch.
-        return self.lax.cond(self._zero == 0, lambda kept: kept, self.np.zeros_like, value)
+        return self.lax.cond(
+            self._zero == 0, lambda kept: kept, partial(self.jax.tree.map, self.np.zeros_like), value
+        )
 
     def after(self, value: Any, signal: Any) -> Any:
         """`value`, in a form that cannot be used before `signal` has been computed."""
@@ -185,11 +176,17 @@ class Lowering:
         if op.prim.xla is None:
             return self._call_back(op, operands)
         extra = {} if op.prim.runtime is None else {"starts": starts}
-        result = op.prim.xla(self, *operands, **op.params, **extra)
+        turns = op.prim.ufunc and any(
+            self.layouts.is_turned(x) and x.shape == op.spec.shape for x in operands
+        )
+        given = [self.layouts.turned(x, len(op.spec.shape)) for x in operands] if turns else operands
+        if turns:
+            self.operands = list(map(Expression, given))
+        result = op.prim.xla(self, *given, **op.params, **extra)
         if result is NotImplemented:
             return self._call_back(op, operands)
         if isinstance(op.spec, Spec):
-            return _conforming(result, op.spec, op)
+            return _conforming(self.layouts.restored(result) if turns else result, op.spec, op)
         return tuple(_conforming(part, spec, op) for part, spec in zip(result, op.spec, strict=True))
 
     def _call_back(self, op: Op, operands: Sequence[Any]) -> Any:

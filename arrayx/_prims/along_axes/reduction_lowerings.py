@@ -38,6 +38,8 @@ def reduced(j: Any, name: str, x: Expression, axes: Axes) -> Any:
         return reduced(j, name, _converted(x, np.float32), axes).astype(dtype)
     if not j.host or j.mesh is not None or x.value.size < _SMALL:
         return _plain(j, name, x.value, axes)
+    if j.layouts.is_turned(x.value) and set(axes) >= set(range(2, x.value.ndim)):
+        return reduced(j, name, Expression(j.layouts.turned(x.value)), j.layouts.axes(x.value, axes))
     for axis in reversed(axes):
         x = Expression(_along(j, name, x, axis))
     return x.value

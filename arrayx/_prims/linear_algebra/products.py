@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -102,6 +103,17 @@ _ALONG_SUMS = Merging(_along_sums, lambda parts: kernels.total(parts, (0,)))
 def matmul_kernel(x: NDArray, y: NDArray, out: NDArray | None = None) -> Any:
     if x.itemsize == 2 and x.dtype in kernels.HALF:
         return matmul_kernel(x.astype(np.float32), y.astype(np.float32)).astype(x.dtype)
+    if (
+        x.ndim > 2
+        and y.ndim == 2
+        and x.size
+        and x.flags.c_contiguous
+        and (out is None or out.flags.c_contiguous)
+    ):
+        rows = x.reshape(-1, len(y))  # NumPy would call BLAS for each matrix of the stack
+        return matmul_kernel(rows, y, None if out is None else out.reshape(len(rows), y.shape[1])).reshape(
+            *x.shape[:-1], y.shape[1]
+        )
     if x.size > LONG_PRODUCT and _is_long_and_thin(x, y) and x.dtype in kernels.SINGLE:
         return _in_runs(np.matmul, kernels.total, x, y)
     if x.size * y.shape[-1] > _FOR_ONE_THREAD and x.ndim == y.ndim == 2 and y.size <= _SMALL_MATRIX:
@@ -127,12 +139,12 @@ def _lower_product(j: Any, x: Any, y: Any) -> Any:
 
 def _lower_by_vector(j: Any, matrix: Any, vector: Any) -> Any:
     """`matrix @ vector` on the host, whose loop needs the matrix first, and would have a transposed one copied."""
-    source = j.transposed_source(matrix)
+    source = j.layouts.transposed_source(matrix)
     if len(vector) > (
         LONG_PRODUCT if source is not None and vector.dtype in kernels.SINGLE else 8 * LONG_PRODUCT
     ):
         # That loop adds its terms in turn. The product of two matrices adds them in stages, as BLAS does.
-        return j.stored(_lower_product(j, j.np.stack([vector, vector]), j.transpose(matrix)))[0]
+        return j.stored(_lower_product(j, j.np.stack([vector, vector]), j.layouts.transpose(matrix)))[0]
     matrix, axis = (matrix, 1) if source is None else (source, 0)
     return j.lax.dot_general(matrix, vector, (((axis,), (0,)), ((), ())))
 
@@ -151,7 +163,7 @@ def lower_matmul(j: Any, x: Any, y: Any) -> Any:
     narrow, wide = sorted((x.shape[-2], y.shape[-1]))
     if j.host and x.ndim == y.ndim == 2 and narrow == 1 and wide >= 32 and dtype not in dtypes.HALVES:
         if len(x) == 1:
-            return _lower_by_vector(j, j.transpose(y), x[0])[None]
+            return _lower_by_vector(j, j.layouts.transpose(y), x[0])[None]
         return _lower_by_vector(j, x, y[:, 0])[:, None]
     if _is_long_and_thin(x, y) and (narrow == 1 or wide < 32):
         return _in_runs(product, lambda parts, axes: total(j, j.hidden(parts), axes), x, y).astype(x.dtype)
@@ -223,14 +235,14 @@ def vjp_left(g: Array, y: Array, used: Array | None) -> Array:
     return matmul(g, adjoint(y)) if used is None else _masked(g, _conjugate(y), used, left=True)
 
 
-def _stacked_rows(x: Array) -> Array:
-    return reshape(x, shape=(x.size // x.shape[-1], x.shape[-1]))
+def stacked_rows(x: Array) -> Array:
+    return x if x.ndim == 2 else reshape(x, shape=(math.prod(x.shape[:-1]), x.shape[-1]))
 
 
 def vjp_right(g: Array, x: Array, operand_shape: Shape, used: Array | None) -> Array:
     if len(operand_shape) == 2 and g.ndim > 2 and g.size and x.size:
         # One product over all rows, rather than a matrix for each batch and then their sum.
-        x, g, used = _stacked_rows(x), _stacked_rows(g), None if used is None else _stacked_rows(used)
+        x, g, used = stacked_rows(x), stacked_rows(g), None if used is None else stacked_rows(used)
     return matmul(adjoint(x), g) if used is None else _masked(g, _conjugate(x), used, left=False)
 
 

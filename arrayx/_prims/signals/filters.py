@@ -8,136 +8,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from arrayx._base.dtypes import NDArray
 from arrayx._base.primitive import Forward, Routine, Wants
 from arrayx._base.shapes import Shape, Spec
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
-from arrayx._prims.along_axes.reduction_kernels import total
 from arrayx._prims.along_axes.reductions import spread_mask
 from arrayx._prims.elementwise.logic import choose
+from arrayx._prims.signals import filter_kernels as kernels, filter_lowerings as lowerings
+from arrayx._prims.signals.geometry import Geometry, filter_shape, image_shape, output_shape
 from arrayx._prims.structure.layout import all_batched, move_axis, reshape
-
-
-class Geometry(NamedTuple):
-    """Everything about a convolution but its values, and its numbers of images and channels."""
-
-    space: Shape
-    window: Shape
-    stride: Shape
-    padding: tuple[tuple[int, int], ...]
-    dilation: Shape
-    groups: int
-
-    @property
-    def padded(self) -> Shape:
-        return tuple(size + sum(ends) for size, ends in zip(self.space, self.padding))
-
-    @property
-    def output(self) -> Shape:
-        rows = zip(self.padded, self.window, self.stride, self.dilation)
-        return tuple((size - gap * (width - 1) - 1) // step + 1 for size, width, step, gap in rows)
-
-    @property
-    def interior(self) -> tuple[Any, ...]:
-        """The key of an image inside its padding."""
-        return ..., *(slice(start, start + size) for size, (start, _) in zip(self.space, self.padding))
-
-    def taps(self) -> list[tuple[Any, ...]]:
-        """For each element of the window, the key of what it meets in a padded image."""
-        axes = list(zip(self.output, self.stride, self.dilation))
-        return [
-            (..., *(slice(k * gap, k * gap + count * step, step) for k, (count, step, gap) in zip(tap, axes)))
-            for tap in np.ndindex(self.window)
-        ]
-
-
-def _columns(x: NDArray, geometry: Geometry) -> NDArray:
-    """The window at each position, as (batch, groups, channels / groups * window, positions)."""
-    count, channels = x.shape[:2]
-    if geometry.padded != geometry.space:
-        padded = np.zeros((count, channels, *geometry.padded), x.dtype)
-        padded[geometry.interior] = x
-        x = padded
-    taps = geometry.taps()
-    out = np.empty((count, channels, len(taps), *geometry.output), x.dtype)
-    for k, tap in enumerate(taps):
-        out[:, :, k] = x[tap]
-    groups = geometry.groups
-    return out.reshape(count, groups, channels // groups * len(taps), math.prod(geometry.output))
-
-
-def _filter_rows(w: NDArray, geometry: Geometry) -> NDArray:
-    return w.reshape(geometry.groups, len(w) // geometry.groups, math.prod(w.shape[1:]))
-
-
-def _output_rows(y: NDArray, geometry: Geometry) -> NDArray:
-    return y.reshape(len(y), geometry.groups, y.shape[1] // geometry.groups, math.prod(y.shape[2:]))
-
-
-def _output_shape(x: Shape, w: Shape, geometry: Geometry) -> Shape:
-    return x[0], w[0], *geometry.output
-
-
-def _image_shape(y: Shape, w: Shape, geometry: Geometry) -> Shape:
-    return y[0], w[1] * geometry.groups, *geometry.space
-
-
-def _filter_shape(x: Shape, y: Shape, geometry: Geometry) -> Shape:
-    return y[1], x[1] // geometry.groups, *geometry.window
-
-
-def _conv(x: NDArray, w: NDArray, geometry: Geometry) -> Any:
-    return (_filter_rows(w, geometry) @ _columns(x, geometry)).reshape(
-        _output_shape(x.shape, w.shape, geometry)
-    )
-
-
-def _conv_image(y: NDArray, w: NDArray, geometry: Geometry) -> Any:
-    leading, taps = _image_shape(y.shape, w.shape, geometry)[:2], geometry.taps()
-    columns = _filter_rows(w, geometry).mT @ _output_rows(y, geometry)
-    columns = columns.reshape(*leading, len(taps), *geometry.output)
-    out = np.zeros((*leading, *geometry.padded), y.dtype)
-    for k, tap in enumerate(taps):
-        out[tap] += columns[:, :, k]
-    return np.ascontiguousarray(out[geometry.interior])
-
-
-def _conv_filter(x: NDArray, y: NDArray, geometry: Geometry) -> Any:
-    products = _output_rows(y, geometry) @ _columns(x, geometry).mT
-    return total(products, (0,)).reshape(_filter_shape(x.shape, y.shape, geometry))
-
-
-def _lower_conv(j: Any, x: Any, w: Any, geometry: Geometry) -> Any:
-    return j.lax.conv_general_dilated(
-        x,
-        w,
-        geometry.stride,
-        geometry.padding,
-        rhs_dilation=geometry.dilation,
-        feature_group_count=geometry.groups,
-        precision=j.precision,
-    )
-
-
-def _transposed(j: Any, function: Routine, shape: Shape, y: Any) -> Any:
-    return j.jax.linear_transpose(function, j.jax.ShapeDtypeStruct(shape, y.dtype))(y)[0]
-
-
-def _lower_conv_image(j: Any, y: Any, w: Any, geometry: Geometry) -> Any:
-    return _transposed(
-        j, lambda x: _lower_conv(j, x, w, geometry), _image_shape(y.shape, w.shape, geometry), y
-    )
-
-
-def _lower_conv_filter(j: Any, x: Any, y: Any, geometry: Geometry) -> Any:
-    return _transposed(
-        j, lambda w: _lower_conv(j, x, w, geometry), _filter_shape(x.shape, y.shape, geometry), y
-    )
 
 
 def _merged(x: Array, axis: int) -> Array:
@@ -203,9 +84,9 @@ conv: Primitive = _bilinear(
     "conv",
     "xw",
     "y",
-    _output_shape,
-    numpy=_conv,
-    xla=_lower_conv,
+    output_shape,
+    numpy=kernels.conv,
+    xla=lowerings.conv,
     mask=(_used_images, _used_filters),
     uses=Wants.CHOSEN,
     vjp=(
@@ -220,9 +101,9 @@ conv_image: Primitive = _bilinear(
     "conv_image",
     "yw",
     "x",
-    _image_shape,
-    numpy=_conv_image,
-    xla=_lower_conv_image,
+    image_shape,
+    numpy=kernels.conv_image,
+    xla=lowerings.conv_image,
     mask=(_used_images, _used_transposed_filters),
     uses=Wants.CHOSEN,
     vjp=(
@@ -239,9 +120,9 @@ conv_filter: Primitive = _bilinear(
     "conv_filter",
     "xy",
     "w",
-    _filter_shape,
-    numpy=_conv_filter,
-    xla=_lower_conv_filter,
+    filter_shape,
+    numpy=kernels.conv_filter,
+    xla=lowerings.conv_filter,
     vjp=(
         lambda g, y, geometry: conv_image(y, g, geometry=geometry),
         lambda g, x, geometry: conv(x, g, geometry=geometry),

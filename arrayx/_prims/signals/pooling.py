@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 
 from arrayx._base import dtypes
+from arrayx._base.cuts import Cut
 from arrayx._base.dtypes import NDArray
 from arrayx._base.primitive import Forward, Routine
 from arrayx._base.shapes import Shape, Spec
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
-from arrayx._prims.signals.filters import Geometry
+from arrayx._prims.signals.geometry import Geometry
 from arrayx._prims.structure.layout import all_batched
 
 
@@ -122,8 +123,23 @@ def _lower_put(j: Any, y: Any, tap: tuple[Any, ...], space: Shape) -> Any:
     return j.lax.pad(y, np.zeros((), y.dtype), ends)
 
 
+def _tiles(geometry: Geometry) -> bool:
+    """Whether each element is in exactly one window."""
+    covered = tuple([count * width for count, width in zip(geometry.output, geometry.window)])
+    return (
+        geometry.stride == geometry.window
+        and max(geometry.dilation) == 1
+        and covered == geometry.space == geometry.padded
+    )
+
+
 def _lower_spread(j: Any, y: Any, *choice: Any, geometry: Geometry) -> Any:
     space, zero = geometry.padded, np.zeros((), y.dtype)
+    if choice and _tiles(geometry):
+        spread = (..., *(slice(None), None) * len(space))
+        places = np.arange(math.prod(geometry.window), dtype=choice[0].dtype)
+        places = places.reshape([size for width in geometry.window for size in (1, width)])
+        return j.np.where(choice[0][spread] == places, y[spread], zero).reshape(_ending_in(y.shape, space))
     if choice:
         taps = enumerate(geometry.taps())
         parts = [_lower_put(j, j.np.where(choice[0] == k, y, zero), tap, space) for k, tap in taps]
@@ -135,11 +151,23 @@ def _lower_spread(j: Any, y: Any, *choice: Any, geometry: Geometry) -> Any:
     return y[geometry.interior]
 
 
-def _windowed(name: str, **fields: Any) -> Primitive:
+def _leading_axes(result: Spec, *operands: Spec, geometry: Geometry) -> list[Cut]:
+    return [Cut(axis, (axis,) * len(operands)) for axis in range(len(result.shape) - len(geometry.space))]
+
+
+def _windowed(name: str, xla: Routine, **fields: Any) -> Primitive:
+    def lower(j: Any, *operands: Any, geometry: Geometry) -> Any:
+        x = operands[0]
+        if not any(map(j.layouts.is_turned, operands)) or x.ndim != len(geometry.space) + 2:
+            return xla(j, *operands, geometry=geometry)
+        # The channels become one more axis of the space, with a window of 1.
+        along = Geometry(*[(*old, new) for old, new in zip(geometry, (x.shape[1], 1, 1, (0, 0), 1))], 1)  # type: ignore[misc,call-arg,arg-type]
+        return j.layouts.restored(xla(j, *map(j.layouts.turned, operands), geometry=along))
+
     def batch(args: Sequence[Array], batched: Sequence[bool], geometry: Geometry) -> Array:
         return prim(*all_batched(args, batched), geometry=geometry)
 
-    prim: Primitive = Primitive(name, batch=batch, cost=2.0, **fields)
+    prim: Primitive = Primitive(name, xla=lower, batch=batch, cuts=_leading_axes, cost=2.0, **fields)
     return prim
 
 

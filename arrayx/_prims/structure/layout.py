@@ -118,7 +118,7 @@ permute: Primitive = routing(
     cuts=lambda result, x, axes: [Cut(new, (old,)) for new, old in enumerate(axes)],
     spec=lambda x, axes: Spec(tuple(x.shape[axis] for axis in axes), x.dtype),
     numpy=lambda x, axes: x.transpose(axes),
-    xla=lambda j, x, axes: j.transpose(x) if axes == (1, 0) else j.lax.transpose(x, axes),
+    xla=lambda j, x, axes: j.layouts.transpose(x) if axes == (1, 0) else j.lax.transpose(x, axes),
     view=View(
         lambda old, new, axes: permute(new, axes=inverse(axes)),
         merge=lambda first, then: {"axes": tuple(first["axes"][axis] for axis in then["axes"])},

@@ -1,0 +1,1 @@
+"""The steps of neural networks that are each worth one primitive."""
