@@ -63,9 +63,12 @@ def _sweep(
             after = tuple(ax.where(row[1], new, old) for new, old in zip(after, state))
         return after, after[0]
 
-    if len(given) == 1:  # as in decoding, where recording a body would cost more than the step
-        state, out = turn(state, [rows[0] for rows in (given, *live)])
-        out = out[None].clone()
+    # Recording a body costs more than the one step of a decoder, and `summary`, on meta, would count it only once.
+    if len(given) == 1 or x.device == "meta":
+        outputs = {}
+        for k in range(len(given))[:: -1 if reverse else 1]:
+            state, outputs[k] = turn(state, [rows[k] for rows in (given, *live)])
+        out = ax.stack([outputs[k] for k in range(len(given))])
     else:
         state, out = ax.scan(turn, state, [given, *live], reverse=reverse)
     return state, out if present is None else sequences.packed_rows(out, present)

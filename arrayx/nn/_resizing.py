@@ -157,10 +157,12 @@ def interpolate(
     if mode == "area":
         x = adaptive_average("interpolate", x, len(space), sizes)
     else:
+        # Whether PyTorch leaves an axis alone if a factor is too near 1 to change its size.
+        keeps = antialias or mode.endswith("linear") or (mode == "nearest" and len(space) == 2)
         # The axis that shrinks most goes first, which leaves the least work for the others.
         for k in sorted(range(len(space)), key=lambda k: (sizes[k] / space[k], -k)):
             n, count, step = space[k], sizes[k], steps[k]
-            if count == n and (step == 1 or not cubic):
+            if count == n and (step == 1 or keeps):
                 continue
             if mode not in _SMOOTH:
                 x = _nearest(x, k + 2, count, step, mode == "nearest-exact")

@@ -71,6 +71,8 @@ def _flops(call: ax.PrimitiveCall) -> int:
         return int(result.size) * (2 * call.operands[0].shape[-1] + 1)
     if call.name == "conv":
         return 2 * int(result.size) * math.prod(call.operands[1].shape[1:])
+    if call.name == "conv_image":
+        return 2 * call.operands[0].size * math.prod(call.operands[1].shape[1:])
     return max(x.size for x in (*call.operands, *results))
 
 

@@ -54,7 +54,10 @@ def settings(layer):
 def test_attributes_match(name):
     make = CASES[name].make
     for ours, theirs in zip(make(ax, nn).modules(), make(torch, torch.nn).modules()):
-        assert {key: getattr(ours, key) for key in settings(theirs)} == settings(theirs)
+        due = settings(theirs)
+        if isinstance(ours, nn.AvgPool1d):  # which keeps its sizes as they are given, like the other pools
+            due = {key: x[0] if isinstance(x, tuple) else x for key, x in due.items()}
+        assert {key: getattr(ours, key) for key in due} == due
 
 
 def arguments(function):

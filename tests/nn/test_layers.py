@@ -162,6 +162,21 @@ def test_losses_stay_finite_at_extremes(device):
     assert F.binary_cross_entropy_with_logits(logits[0, ::2], target[:2]).item() == 1e4
 
 
+def test_a_target_of_zero_is_left_out_of_a_divergence():
+    logs, target = leaf([[0.0, -math.inf]], "cpu"), ax.asarray([[1.0, 0.0]])
+    (loss := F.kl_div(logs, target) + F.kl_div(logs, target.log(), log_target=True)).backward()
+    assert (loss.item(), logs.grad.tolist()) == (0, [[-1, 0]])
+
+
+def test_softmax_casts_to_its_dtype_first():
+    x = ax.tensor([0, -30], dtype=ax.float16, requires_grad=True)
+    for f in ax.softmax, ax.Array.softmax, F.softmax:
+        close(f(x, dim=0, dtype=ax.float64), scipy.special.softmax([0, -30]), atol=0)
+    for f in ax.log_softmax, ax.Array.log_softmax, F.log_softmax:
+        assert f(x, dim=0, dtype=ax.float32).dtype is ax.float32
+    assert ax.grad(lambda x: x.log_softmax(0, dtype=ax.float32)[1])(x).tolist() == [-1, 1]
+
+
 def test_parameters_are_float32_within_pytorchs_bounds_and_input_follows_them():
     ax.manual_seed(0)
     for layer, inputs, shape in [
@@ -187,6 +202,13 @@ def test_parameters_are_float32_within_pytorchs_bounds_and_input_follows_them():
         (lambda: F.cross_entropy(ax.ones(1, 3), ax.asarray([3])), IndexError, "index 3"),
         (lambda: F.cross_entropy(ax.ones(1, 3), ax.asarray([-1])), IndexError, "index -1"),
         (lambda: F.cross_entropy(ax.ones(2, 3), ax.ones(2)), ValueError, "one integer for each"),
+        (lambda: F.softmax(ax.ones(2), 0, dtype=ax.int64), TypeError, "real floating"),
+        (lambda: nn.RMSNorm(3)(ax.ones(3, 2)), ValueError, "must end in"),
+        (lambda: nn.GroupNorm(2, 3), ValueError, "do not divide"),
+        (lambda: nn.GroupNorm(2, 4)(ax.ones(1, 2)), ValueError, "4 channels"),
+        (lambda: nn.InstanceNorm1d(2)(ax.ones(3, 2, 1)), ValueError, "more than one value"),
+        (lambda: F.huber_loss(ax.ones(2), ax.ones(2), delta=0), ValueError, "must be positive"),
+        (lambda: F.kl_div(ax.ones(3, 1), ax.ones(3)), ValueError, "does not broadcast"),
         (lambda: F.mse_loss(ax.ones(3, 1), ax.ones(3)), ValueError, "reshape one"),
         (lambda: F.binary_cross_entropy(ax.full(1, 2.0), ax.ones(1)), ValueError, "between 0 and 1"),
     ],

@@ -63,6 +63,18 @@ CASES = {
         (lambda *args: normalised_batch(*args, training=False), IMAGES, WEIGHTS, WEIGHTS),
         (clipped, IMAGES * 150),
     ],
+    "more norms": [
+        (lambda x, w: F.rms_norm(x, (3,), w, 1e-6), ROWS * 300, WEIGHTS),
+        (lambda x, w, b: F.group_norm(x, 1, w, b), (IMAGES - 190) * 15, WEIGHTS, WEIGHTS),
+        (lambda x, w: F.instance_norm(x, weight=w), (IMAGES - 190) * 15, WEIGHTS),
+        (nn.Upsample((11, 5), mode="bicubic"), IMAGES),
+        (nn.Upsample(scale_factor=3), IMAGES),
+    ],
+    "distances": [
+        (F.huber_loss, WIDE[0] * 40, WIDE[1]),
+        (nn.SmoothL1Loss(reduction="none", beta=3.0), ROWS, WIDE[1, :90]),
+        (nn.KLDivLoss(reduction="batchmean"), WIDE[0] - 9, SHARES[0]),
+    ],
     "attention": [
         (F.scaled_dot_product_attention, ROWS[:5], ROWS[5:12], ROWS[12:19], WIDE[0, :35, 0].reshape(5, 7)),
         (

@@ -25,6 +25,37 @@ def conv(x, w, b, stride, padding, dilation, groups):
     return out
 
 
+def conv_transpose(x, w, b, stride, padding, extra, groups, dilation):
+    """The definition, one input element at a time."""
+    spans = [gap * (width - 1) + 1 for gap, width in zip(dilation, w.shape[2:])]
+    sizes = [(n - 1) * step + span + more for n, step, span, more in zip(x.shape[2:], stride, spans, extra)]
+    out = np.zeros((len(x), w.shape[1] * groups, *sizes), x.dtype)
+    for image, k, *place in np.ndindex(x.shape):
+        first = k // (len(w) // groups) * w.shape[1]
+        window = [
+            slice(p * step, p * step + span, gap)
+            for p, step, span, gap in zip(place, stride, spans, dilation)
+        ]
+        out[image, first : first + w.shape[1], *window] += x[image, k, *place] * w[k]
+    out = out[..., *(slice(cut, size - cut) for cut, size in zip(padding, sizes))]
+    return out if b is None else out + b.reshape(-1, *(1,) * len(sizes))
+
+
+def pool(reduce, filler):
+    def reference(x, window, stride, padding, dilation):
+        axes = tuple(range(-len(window), 0))
+        padded = np.pad(x.astype(float), [(0, 0)] * (x.ndim - len(axes)) + padding, constant_values=filler)
+        spans = [gap * (width - 1) + 1 for gap, width in zip(dilation, window)]
+        views = np.lib.stride_tricks.sliding_window_view(padded, spans, axes)
+        return reduce(views[..., *(slice(None, None, n) for n in (*stride, *dilation))], axes).astype(x.dtype)
+
+    return reference
+
+
+def pools(f, x):
+    return f(x, (3, 2), (2, 1), [(1, 1), (0, 1)], (1, 2)), f(x, (1,), (1,), [(0, 0)], (1,))
+
+
 def scatter(combine):
     def reference(x, dim, index, src):
         out = x.copy()
@@ -106,6 +137,38 @@ ROWS = [
         [[(2, 3, 9), (2, 3, 2), (2,)]],
         lambda f, *a: f(*a, (3,), (3,), (1,), 1),
     ),
+    Op(
+        ax.conv3d,
+        conv,
+        REAL_FLOATING,
+        [[(1, 2, 3, 4, 2), (2, 2, 2, 2, 1), (2,)]],
+        lambda f, *a: f(*a, (1, 2, 1), (0, 1, 0), (1, 1, 1), 1),
+        domain=(-1, 1),
+    ),
+    Op(
+        ax.conv_transpose1d,
+        conv_transpose,
+        REAL_FLOATING,
+        [[(2, 3, 4), (3, 2, 2)]],
+        lambda f, x, w: f(x, w, None, (1,), (1,), (2,), 1, (3,)),
+    ),
+    Op(
+        ax.conv_transpose2d,
+        conv_transpose,
+        REAL_FLOATING,
+        [[(2, 4, 3, 2), (4, 3, 3, 2), (6,)], [(0, 2, 2, 2), (2, 1, 2, 1), (2,)]],
+        lambda f, *a: f(*a, (2, 1), (1, 0), (1, 0), 2, (1, 2)),
+        domain=(-1, 1),
+    ),
+    Op(
+        ax.conv_transpose3d,
+        conv_transpose,
+        REAL_FLOATING,
+        [[(1, 2, 2, 2, 2), (2, 1, 2, 1, 2), (1,)]],
+        lambda f, *a: f(*a, (2, 2, 1), (0, 0, 1), (0, 1, 0), 1, (1, 1, 1)),
+    ),
+    Op(ax.fused.max_pool, pool(np.max, -np.inf), ("bool", *REAL), [[(2, 5, 4)], [(0, 3, 3)]], pools),
+    Op(ax.fused.sum_pool, pool(np.sum, 0), REAL_FLOATING, [[(2, 5, 4)], [(0, 3, 3)]], pools),
     Op(
         ax.gather,
         lambda x, d, i: np.take_along_axis(x[:2], i, d),
