@@ -130,7 +130,6 @@ def _attend(
 def _projected(
     inputs: tuple[Array, Array, Array], joint: Array | None, separate: list[Any], bias: Array | None
 ) -> list[Array]:
-    # One product for all three would have to be split by slices, whose masks of used elements cost more than it saves.
     weights = separate if joint is None else _thirds(joint)
     biases = [None] * 3 if bias is None else _thirds(bias)
     for name, x, weight in zip(("query", "key", "value"), inputs, weights):

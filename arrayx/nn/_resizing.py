@@ -158,7 +158,7 @@ def interpolate(
         x = adaptive_average("interpolate", x, len(space), sizes)
     else:
         # Whether PyTorch leaves an axis alone if a factor is too near 1 to change its size.
-        keeps = antialias or mode.endswith("linear") or (mode == "nearest" and len(space) == 2)
+        keeps = antialias or mode.endswith("linear")
         # The axis that shrinks most goes first, which leaves the least work for the others.
         for k in sorted(range(len(space)), key=lambda k: (sizes[k] / space[k], -k)):
             n, count, step = space[k], sizes[k], steps[k]

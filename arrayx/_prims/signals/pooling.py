@@ -80,6 +80,14 @@ def _choose(xp: Any, x: Any, peak: Any, geometry: Geometry) -> Any:
     return count
 
 
+def _lower_choose(j: Any, x: Any, peak: Any, geometry: Geometry) -> Any:
+    choice = _choose(j.np, x, peak, geometry)
+    overlap = any(width > step for width, step in zip(geometry.window, geometry.stride))
+    return (
+        j.stored(choice) if overlap else choice
+    )  # or XLA would work it out again for each tap that reads it
+
+
 def _sum(x: NDArray, *choice: NDArray, geometry: Geometry) -> Any:
     if not choice:
         return _fresh(_reduced(np, np.add, x, 0, geometry), geometry)
@@ -189,7 +197,7 @@ window_choice: Primitive = _windowed(
     operands=("x", "peak"),
     spec=lambda x, peak, geometry: Spec(peak.shape, _choice_dtype(geometry)),
     numpy=functools.partial(_choose, np),
-    xla=lambda j, x, peak, geometry: _choose(j.np, x, peak, geometry),
+    xla=_lower_choose,
 )
 
 window_max: Primitive = _windowed(
