@@ -8,8 +8,6 @@ from arrayx._base.primitive import Routine
 from arrayx._base.shapes import Shape
 from arrayx._prims.signals.geometry import Geometry, filter_shape, image_shape
 
-_TILE = 16  # elements that fill a line of the cache
-_MANY_WEIGHTS = 1 << 16
 
 
 def _turns(j: Any) -> bool:
@@ -30,19 +28,14 @@ def _convolved(j: Any, x: Any, w: Any, geometry: Geometry) -> Any:
     )
 
 
-def _outputs_last(j: Any, w: Any) -> Any:
-    """Filters as (*window, channels, outputs). In one step, XLA would miss the cache for every element."""
-    window = range(2, w.ndim)
-    if w.size < _MANY_WEIGHTS or len(w) % _TILE:
-        return w.transpose(*window, 1, 0)
-    tiles = j.stored(j.np.moveaxis(w.reshape(-1, _TILE, *w.shape[1:]), 1, -1))
-    return tiles.transpose(*window, 1, 0, w.ndim).reshape(*w.shape[2:], w.shape[1], len(w))
+def _outputs_last(w: Any) -> Any:
+    return w.transpose(*range(2, w.ndim), 1, 0)
 
 
 def conv(j: Any, x: Any, w: Any, geometry: Geometry) -> Any:
     if not _turns(j):
         return _convolved(j, x, w, geometry)
-    return j.layouts.restored(_convolved(j, j.layouts.turned(x), _outputs_last(j, w), geometry))
+    return j.layouts.restored(_convolved(j, j.layouts.turned(x), _outputs_last(w), geometry))
 
 
 def _transposed(j: Any, function: Routine, shape: Shape, y: Any) -> Any:
@@ -53,7 +46,7 @@ def conv_image(j: Any, y: Any, w: Any, geometry: Geometry) -> Any:
     count, channels, *space = image_shape(y.shape, w.shape, geometry)
     if not _turns(j):
         return _transposed(j, lambda x: _convolved(j, x, w, geometry), (count, channels, *space), y)
-    filters = w.transpose(*range(2, w.ndim), 1, 0)
+    filters = _outputs_last(w)
     return j.layouts.restored(
         _transposed(
             j, lambda x: _convolved(j, x, filters, geometry), (count, *space, channels), j.layouts.turned(y)
