@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 import arrayx as ax
 from arrayx import Array
@@ -19,6 +19,23 @@ def _zeros(x: Array) -> Array:
     return ax.zeros_like(x, dtype=_state_dtype(x))
 
 
+class Hints(TypedDict, total=False):
+    """PyTorch's choices among its implementations of a step. There is one here, so they change nothing."""
+
+    foreach: bool | None
+    fused: bool | None
+    capturable: bool
+    differentiable: bool
+
+
+def check_hints(owner: object, hints: Hints) -> None:
+    name = type(owner).__name__
+    for key in hints.keys() - Hints.__optional_keys__:
+        raise TypeError(f"{name}() got an unexpected keyword argument {key!r}")
+    if hints.get("differentiable"):
+        raise ValueError(f"{name}: a step cannot be differentiated; write the update with arrayx.grad")
+
+
 class Group(dict[str, Any]):
     """Parameters and their settings. Assigning to "lr" also stores it in `rate`, which is what a step reads."""
 
@@ -26,7 +43,7 @@ class Group(dict[str, Any]):
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         super().__init__(settings, lr=float(settings["lr"]))
-        self.rate = ax.tensor(self["lr"], device="cpu")
+        self.rate = ax.tensor(self["lr"], dtype=ax.float64, device="cpu")
         self.steps = ax.zeros(len(self["params"]), dtype=ax.float64, device="cpu")  # for each parameter
         self.together = True  # whether all of `steps` are equal
 
@@ -54,7 +71,61 @@ class Group(dict[str, Any]):
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Group, (dict(self),), vars(self)
+        return type(self), (dict(self),), vars(self)
+
+    @property
+    def has_momentum(self) -> bool:
+        return bool(self["momentum"])
+
+    @property
+    def momentum(self) -> float | Array:
+        return self["momentum"]  # type: ignore[no-any-return]
+
+    @property
+    def betas(self) -> tuple[float | Array, float]:
+        return self["betas"]  # type: ignore[no-any-return]
+
+    def cycle_momentum(self) -> None:
+        """Prepare for a momentum, or a first beta, that changes at every step."""
+        self.__class__ = CyclingGroup
+        self._first = ax.zeros((), dtype=ax.float64, device="cpu")
+        key = "betas" if "betas" in self else "momentum"
+        self[key] = self[key]
+
+
+class CyclingGroup(Group):
+    """A group that keeps its momentum in an array too, so that a compiled step follows it as it does the rate."""
+
+    _unread_in_compile = Group._unread_in_compile | {"momentum", "betas"}
+
+    def __getitem__(self, key: str) -> Any:
+        if key in ("momentum", "betas"):
+            ax.compile_guard(self, "_cycled")
+        return super().__getitem__(key)
+
+    @property
+    def _cycled(self) -> Any:
+        return self.get("momentum"), self.get("betas")
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if key == "betas":
+            self._first.fill_(value[0])
+            self._second: float = value[1]
+        elif key == "momentum" and "betas" not in self:
+            self._first.fill_(value)
+        super().__setitem__(key, value)
+
+    @property
+    def has_momentum(self) -> bool:
+        return True
+
+    @property
+    def momentum(self) -> Array:
+        return self._first
+
+    @property
+    def betas(self) -> tuple[Array, float]:
+        return self._first, self._second
 
 
 class Optimizer:
@@ -89,7 +160,10 @@ class Optimizer:
 
     def check(self, settings: Mapping[str, Any]) -> None:
         """Raise ValueError for settings that make no sense."""
-        for key in ("lr", "eps", "momentum", "weight_decay"):
+        self._check_not_negative(settings, "lr", "eps", "momentum", "weight_decay")
+
+    def _check_not_negative(self, settings: Mapping[str, Any], *keys: str) -> None:
+        for key in keys:
             if not settings.get(key, 0) >= 0:
                 raise ValueError(f"{self._name}: {key} must be zero or more, not {settings[key]}")
 
@@ -120,7 +194,10 @@ class Optimizer:
         self.check(group)
         self.param_groups.append(group)
         for x in params:
-            self._buffers[x] = {name: _zeros(x) for name in self.buffers(group)}
+            self._buffers[x] = {name: self._initial(x, group) for name in self.buffers(group)}
+
+    def _initial(self, x: Array, group: Group) -> Array:
+        return _zeros(x)
 
     @property
     def state(self) -> dict[Array, dict[str, Array]]:
@@ -184,16 +261,19 @@ class Optimizer:
     def state_dict(self) -> dict[str, Any]:
         """A copy of the state and the settings, in PyTorch's form: parameters are numbered in order."""
         numbers = {x: k for k, x in enumerate(self._buffers)}
-        epoch = {} if self._epoch is None else {"lr_epoch": self._epoch}
         return {
             "state": {
                 numbers[x]: {name: v.clone() for name, v in state.items()} for x, state in self.state.items()
             },
-            "param_groups": [
-                {**group, **epoch, "params": [numbers[x] for x in group["params"]]}
-                for group in self.param_groups
-            ],
+            "param_groups": self._saved_groups(),
         }
+
+    def _saved_groups(self) -> list[dict[str, Any]]:
+        numbers = {x: k for k, x in enumerate(self._buffers)}
+        epoch = {} if self._epoch is None else {"lr_epoch": self._epoch}
+        return [
+            {**group, **epoch, "params": [numbers[x] for x in group["params"]]} for group in self.param_groups
+        ]
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Go on from what `state_dict` returned, here or in PyTorch. If it does not fit, nothing changes."""
@@ -215,25 +295,25 @@ class Optimizer:
             settings.pop("lr_epoch", None)
             self.check(settings)
             states = [state_dict["state"].get(number, {}) for number in saved["params"]]
-            buffers = [
-                self._read(x, state, self.buffers(settings)) for x, state in zip(group["params"], states)
-            ]
+            buffers = [self._read(x, state, settings) for x, state in zip(group["params"], states)]
             loaded.append((settings, [float(state.get("step", bool(state))) for state in states], buffers))
         self._epoch = self._epoch_found = saved_groups[0].get("lr_epoch")
         for group, (settings, steps, buffers) in zip(self.param_groups, loaded):
             group.update(settings)
-            group.steps.copy_(ax.tensor(steps, device="cpu"))
+            group.steps.copy_(ax.tensor(steps, dtype=ax.float64, device="cpu"))
             group.together = len(set(steps)) < 2
             for x, values in zip(group["params"], buffers):
                 state = self._state_of(x, tuple(values))
                 for name, value in values.items():
                     state[name].copy_(value)
 
-    def _read(self, x: Array, state: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, Array]:
+    def _read(self, x: Array, state: Mapping[str, Any], group: Group) -> dict[str, Array]:
         values = {}
-        for name in names:
-            saved = state.get(name)
-            value = _zeros(x) if saved is None else ax.tensor(saved, dtype=_state_dtype(x), device=x.device)
+        for name in self.buffers(group):
+            if (saved := state.get(name)) is None:
+                value = self._initial(x, group)
+            else:
+                value = ax.tensor(saved, dtype=_state_dtype(x), device=x.device)
             if value.shape != x.shape:
                 raise ValueError(
                     f"load_state_dict: {name} has shape {value.shape}, and its parameter {x.shape}"

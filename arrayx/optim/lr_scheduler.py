@@ -1,137 +1,36 @@
 """Schedules of the learning rate. Call `step()` after the optimiser's, and outside a compiled function."""
 
-import copy as _copy
 import inspect as _inspect
 import math as _math
-from collections.abc import Callable as _Callable, Mapping as _Mapping
+from collections import Counter as _Counter
+from collections.abc import Callable as _Callable, Iterable as _Iterable, Mapping as _Mapping
 from typing import Any as _Any
 
+from arrayx.optim._one_cycle import OneCycleLR
 from arrayx.optim._optimizer import Optimizer as _Optimizer
+from arrayx.optim._plateau import ReduceLROnPlateau
+from arrayx.optim._schedule import LRScheduler
+from arrayx.optim._sequential import SequentialLR
 
-__all__ = ["CosineAnnealingLR", "ExponentialLR", "LRScheduler", "LambdaLR", "StepLR"]
-
-
-def _unshared(state: _Mapping[str, _Any]) -> dict[str, _Any]:
-    return {
-        key: _copy.copy(value) if isinstance(value, list | dict) else value for key, value in state.items()
-    }
-
-
-class LRScheduler:
-    """The base of schedules. A subclass defines `get_lr`, from `last_epoch`, `base_lrs` and the present rates.
-
-    A new schedule goes to epoch `last_epoch + 1`, whether its optimiser is new or was loaded.
-    """
-
-    _builds_on_rates = True  # whether `get_lr` may read the present rates, so that no epoch can be skipped
-
-    def __init__(self, optimizer: _Optimizer, last_epoch: int = -1) -> None:
-        if not isinstance(optimizer, _Optimizer):
-            raise TypeError(f"{type(self).__name__}: expected an Optimizer, not {type(optimizer).__name__}")
-        self.optimizer, self.last_epoch = optimizer, last_epoch
-        self.base_lrs: list[float] = []
-        found = optimizer._epoch_found
-        if not any("initial_lr" in group for group in optimizer.param_groups):
-            found = -1
-        self._adopt_groups()
-        if last_epoch == -1 or self._has_own_step:
-            self.step()
-        else:
-            self._go(self._guess_epoch(last_epoch + 1) if found is None else found, last_epoch + 1)
-        optimizer._epoch, optimizer._epoch_found = self.last_epoch, found
-
-    @property
-    def _has_own_step(self) -> bool:
-        return type(self).step is not LRScheduler.step
-
-    def _adopt_groups(self) -> None:
-        """Take the rate of each group that is new to the schedule as its base."""
-        for group in self.optimizer.param_groups[len(self.base_lrs) :]:
-            self.base_lrs = [*self.base_lrs, group.setdefault("initial_lr", group["lr"])]
-
-    def _set(self, rates: list[float]) -> None:
-        for group, rate in zip(self.optimizer.param_groups, rates):
-            group["lr"] = rate
-
-    def _go(self, start: int, epoch: int) -> None:
-        """Turn the rates of epoch `start` into those of `epoch`."""
-        self.last_epoch = epoch
-        if not self._builds_on_rates:
-            self._set(self.get_lr())
-        elif start < epoch:
-            for passed in range(start + 1, epoch + 1):
-                self.last_epoch = passed
-                self._set(self.get_lr())
-        else:
-            # A rule that gives the same when it is applied twice does no harm, and its settings may be new.
-            rates, once = self.get_last_lr(), list(self.get_lr())
-            self._set(once)
-            if list(self.get_lr()) != once:
-                self._set(rates)
-
-    def _guess_epoch(self, epoch: int) -> int:
-        """Which epoch the rates are for, if the optimiser's state did not say, as PyTorch's does not."""
-        rates = self.get_last_lr()
-        if rates == self.base_lrs:
-            return -1
-        self._set(self.base_lrs)
-        self._go(-1, epoch)
-        there = _math.isclose(rates[0], self.get_last_lr()[0])
-        self._set(rates)
-        return epoch if there else epoch - 1
-
-    def get_lr(self) -> list[float]:
-        """The rate of each group for epoch `last_epoch`."""
-        raise NotImplementedError(f"{type(self).__name__}: a schedule must define get_lr()")
-
-    def get_last_lr(self) -> list[float]:
-        """The present rate of each group."""
-        try:
-            return [float(group.rate) for group in self.optimizer.param_groups]
-        except TypeError:
-            raise RuntimeError(
-                f"{type(self).__name__}: a schedule is Python state, which compile would freeze; use it outside"
-            ) from None
-
-    def step(self) -> None:
-        """Go on to the next epoch."""
-        self.get_last_lr()  # refuses to be compiled
-        self._adopt_groups()
-        self.last_epoch += 1
-        self._set(self.get_lr())
-        self.optimizer._epoch = self.optimizer._epoch_found = self.last_epoch
-
-    def state_dict(self) -> dict[str, _Any]:
-        """A copy of the schedule's settings and position, and of the present rates."""
-        self._adopt_groups()
-        own = {key: value for key, value in vars(self).items() if key != "optimizer" and not callable(value)}
-        return {**_unshared(own), "_present_lrs": self.get_last_lr()}
-
-    def load_state_dict(self, state_dict: _Mapping[str, _Any]) -> None:
-        """Go on from what `state_dict` returned, here or in PyTorch. It sets the optimiser's rates too."""
-        state, optimizer = _unshared(state_dict), self.optimizer
-        rates = state.pop("_present_lrs", None)
-        untouched = all(
-            group["lr"] == group.get("initial_lr", group["lr"]) for group in optimizer.param_groups
-        )
-        vars(self).update(state)
-        for group, base in zip(optimizer.param_groups, self.base_lrs):
-            group["initial_lr"] = base
-        self._adopt_groups()
-        epoch = self.last_epoch
-        if epoch > 0 and optimizer._epoch == optimizer._epoch_found == epoch and not untouched:
-            return  # the optimiser has been loaded, and any change to its rates since then was meant
-        if rates is not None:
-            self._set(rates)
-        elif not self._has_own_step:
-            if untouched:
-                self._set(self.base_lrs)
-            self._go(-1 if untouched else epoch, epoch)
-        optimizer._epoch = optimizer._epoch_found = epoch
+__all__ = [
+    "ConstantLR",
+    "CosineAnnealingLR",
+    "ExponentialLR",
+    "LRScheduler",
+    "LambdaLR",
+    "LinearLR",
+    "MultiStepLR",
+    "OneCycleLR",
+    "ReduceLROnPlateau",
+    "SequentialLR",
+    "StepLR",
+]
 
 
 class StepLR(LRScheduler):
     """Multiplies the rate by `gamma` every `step_size` epochs."""
+
+    _restarts_from_bases = True
 
     def __init__(
         self, optimizer: _Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1
@@ -151,6 +50,90 @@ class ExponentialLR(StepLR):
 
     def __init__(self, optimizer: _Optimizer, gamma: float, last_epoch: int = -1) -> None:
         super().__init__(optimizer, 1, gamma, last_epoch)
+
+
+class _Scaling(LRScheduler):
+    """Multiplies the present rates, from epoch 0 on, so that it can be stepped along with other schedules."""
+
+    _restarts_from_bases = True
+
+    def _ratio(self) -> float:
+        """The rate of this epoch over that of the one before."""
+        raise NotImplementedError
+
+    def get_lr(self) -> list[float]:
+        return [rate * self._ratio() for rate in self.get_last_lr()]
+
+    def load_state_dict(self, state_dict: _Mapping[str, _Any]) -> None:
+        # Making the schedule has scaled the rates. Unless the optimiser was loaded since, they are wrong.
+        stale = self.optimizer._epoch is not None
+        rates = {"_present_lrs": state_dict.get("_last_lr")} if stale else {}
+        super().load_state_dict({**rates, **state_dict})
+
+
+class MultiStepLR(_Scaling):
+    """Multiplies the rate by `gamma` at each of the epochs `milestones`, as often as it is listed."""
+
+    def __init__(
+        self, optimizer: _Optimizer, milestones: _Iterable[int], gamma: float = 0.1, last_epoch: int = -1
+    ) -> None:
+        self.milestones, self.gamma = _Counter(map(int, milestones)), gamma
+        super().__init__(optimizer, last_epoch)
+
+    def _ratio(self) -> float:
+        return self.gamma ** self.milestones.get(self.last_epoch, 0)
+
+
+class LinearLR(_Scaling):
+    """Scales the rate by a factor that goes evenly from `start_factor` to `end_factor` in `total_iters` epochs."""
+
+    def __init__(
+        self,
+        optimizer: _Optimizer,
+        start_factor: float = 1 / 3,
+        end_factor: float = 1.0,
+        total_iters: int = 5,
+        last_epoch: int = -1,
+    ) -> None:
+        if not (0 < start_factor <= 1 and 0 <= end_factor <= 1):
+            raise ValueError(
+                f"LinearLR: start_factor must be in (0, 1] and end_factor in [0, 1], "
+                f"not {start_factor} and {end_factor}"
+            )
+        self.start_factor, self.end_factor, self.total_iters = start_factor, end_factor, total_iters
+        super().__init__(optimizer, last_epoch)
+
+    def _factor(self, epoch: int) -> float:
+        passed = epoch / self.total_iters
+        return self.start_factor * (1 - passed) + self.end_factor * passed
+
+    def _ratio(self) -> float:
+        epoch = self.last_epoch
+        if epoch == 0:
+            return self.start_factor
+        return self._factor(epoch) / self._factor(epoch - 1) if epoch <= self.total_iters else 1.0
+
+
+class ConstantLR(_Scaling):
+    """Scales the rate by `factor` for the first `total_iters` epochs."""
+
+    def __init__(
+        self, optimizer: _Optimizer, factor: float = 1 / 3, total_iters: int = 5, last_epoch: int = -1
+    ) -> None:
+        if not 0 <= factor <= 1:
+            raise ValueError(f"ConstantLR: factor must be in [0, 1], not {factor}")
+        self.factor, self.total_iters = factor, total_iters
+        super().__init__(optimizer, last_epoch)
+
+    def _ratio(self) -> float:
+        if self.last_epoch == 0:
+            return self.factor
+        return 1 / self.factor if self.last_epoch == self.total_iters and self.factor else 1.0
+
+    def get_lr(self) -> list[float]:
+        if self.last_epoch == self.total_iters > 0 and not self.factor:
+            return list(self.base_lrs)  # zero cannot be scaled back
+        return super().get_lr()
 
 
 class CosineAnnealingLR(LRScheduler):

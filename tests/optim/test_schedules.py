@@ -26,6 +26,15 @@ def warm_up(epoch):
     return min(epoch / 8, 1)
 
 
+def warm_up_then_decay(optimizer, **options):
+    parts = [schedules.LinearLR(optimizer, 0.1, total_iters=3), schedules.ExponentialLR(optimizer, 0.9)]
+    return schedules.SequentialLR(optimizer, parts, [3], **options)
+
+
+def one_cycle(optimizer, **options):
+    return schedules.OneCycleLR(optimizer, [1.0, 0.3], 20, **options)
+
+
 # name: the classes and arguments of the schedules that are stepped together
 PLANS = {
     "step": [(schedules.StepLR, 3, 0.7)],
@@ -34,6 +43,11 @@ PLANS = {
     "lambda": [(schedules.LambdaLR, warm_up)],
     "own, from the rates": [(Compounding,)],
     "own, from the bases": [(Harmonic,)],
+    "linear": [(schedules.LinearLR, 0.2, 0.9, 5)],
+    "constant": [(schedules.ConstantLR, 0.5, 6)],
+    "milestones": [(schedules.MultiStepLR, [2, 2, 5], 0.7)],
+    "sequence": [(warm_up_then_decay,)],
+    "one cycle": [(one_cycle,)],
     "chained": [(schedules.StepLR, 2, 0.7), (schedules.ExponentialLR, 0.9)],
 }
 every_plan = pytest.mark.parametrize("plan", PLANS)
@@ -140,7 +154,7 @@ def test_a_run_that_is_resumed_at_every_epoch(plan):
         state = optimizer.state_dict()
 
 
-@every_plan
+@pytest.mark.parametrize("plan", [plan for plan in PLANS if plan != "one cycle"])  # which refuses one
 @pytest.mark.parametrize("steps_since", [0, 2])
 def test_a_group_that_is_added_later_follows_and_resumes(plan, steps_since):
     chain = made(plan, optimizer := optimizer_of([1.0]))
@@ -197,3 +211,34 @@ def test_a_schedule_of_pytorch_is_resumed(plan):
     expected = rates_over(3, [theirs])
     for chain in chains:
         assert all(math.isclose(a, b) for (a,), (b,) in zip(rates_over(3, chain), expected))
+
+
+def test_a_plateau_lowers_the_rates_down_to_their_floors_and_resumes():
+    first, second = (
+        schedules.ReduceLROnPlateau(optimizer_of(), factor=0.5, patience=1, min_lr=[0, 0.1]) for _ in range(2)
+    )
+    for loss in (3, 2, 2, math.nan, 2):
+        first.step(ax.tensor(float(loss), requires_grad=True))
+    second.load_state_dict(stored(first.state_dict()))
+    assert second.get_last_lr() == [0.5, 0.15]
+    second.step(2)
+    assert second.get_last_lr() == [0.25, 0.1]
+
+
+def test_bad_arguments_are_refused():
+    optimizer, plain = optimizer_of(), ax.optim.Adagrad([group(1.0)])
+    cycle, plateau = schedules.OneCycleLR(optimizer, 1.0, 1), schedules.ReduceLROnPlateau(optimizer)
+    for call, words in [
+        (lambda: [cycle.step(), cycle.step()], "the cycle has 1"),
+        (lambda: schedules.OneCycleLR(optimizer, 1.0, epochs=2), "steps_per_epoch"),
+        (lambda: schedules.OneCycleLR(optimizer, [1.0], 5), "1 values, for 2 groups"),
+        (lambda: schedules.OneCycleLR(plain, 1.0, 5), "Adagrad has no momentum"),
+        (lambda: schedules.LinearLR(optimizer, 0), "start_factor must be"),
+        (lambda: schedules.ConstantLR(optimizer, 2), "factor must be"),
+        (lambda: schedules.ReduceLROnPlateau(optimizer, "least"), "mode must be"),
+        (lambda: schedules.SequentialLR(optimizer, [cycle, plateau], [1]), "goes by the epoch"),
+        (lambda: schedules.SequentialLR(optimizer, [cycle], [1]), "a milestone between"),
+        (lambda: schedules.SequentialLR(plain, [cycle], []), "another optimiser"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            call()
