@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 import arrayx as ax
@@ -18,6 +19,43 @@ class Dataset(Generic[T_co]):
 
     def __getitem__(self, index: Any) -> T_co:
         raise NotImplementedError(f"{type(self).__name__}: a dataset must define __getitem__")
+
+    def __add__(self, other: Dataset[T_co]) -> ConcatDataset[T_co]:
+        return ConcatDataset([self, other])
+
+
+class IterableDataset(Dataset[T_co]):
+    """The base of streams of samples, which define `__iter__`.
+
+    Each of a loader's workers iterates over it from the start, and picks its share with `get_worker_info`.
+    """
+
+    def __iter__(self) -> Iterator[T_co]:
+        raise NotImplementedError(f"{type(self).__name__}: an iterable dataset must define __iter__")
+
+
+class ConcatDataset(Dataset[T_co]):
+    """The samples of several datasets, one after the other."""
+
+    def __init__(self, datasets: Iterable[Any]) -> None:
+        self.datasets = list(datasets)
+        if not self.datasets:
+            raise ValueError("ConcatDataset: there must be at least one dataset")
+        if any(isinstance(part, IterableDataset) for part in self.datasets):
+            raise TypeError(
+                "ConcatDataset: an IterableDataset has no indices; chain it in a stream of your own"
+            )
+        self.cumulative_sizes = list(itertools.accumulate(map(len, self.datasets)))
+
+    def __getitem__(self, index: Any) -> T_co:
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"ConcatDataset: index {index} is out of range for {len(self)} samples")
+        place = int(index) % len(self)
+        part = bisect.bisect_right(self.cumulative_sizes, place)
+        return self.datasets[part][place - (part and self.cumulative_sizes[part - 1])]  # type: ignore[no-any-return]
+
+    def __len__(self) -> int:
+        return self.cumulative_sizes[-1]
 
 
 class TensorDataset(Dataset[tuple[Array, ...]]):

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import itertools
 import numbers
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 import arrayx as ax
-from arrayx.data._datasets import gathers
-from arrayx.data._streams import state_of, stream
+from arrayx.data._datasets import IterableDataset, gathers
+from arrayx.data._samplers import BatchSampler, RandomSampler, SequentialSampler, check_count
+from arrayx.data._streams import state_of
+from arrayx.data._workers import Workers
 
 
 def default_collate(batch: Sequence[Any]) -> Any:
@@ -39,90 +38,111 @@ def default_collate(batch: Sequence[Any]) -> Any:
     return getattr(type(first), "_make", list)(map(default_collate, zip(*batch)))
 
 
-class DataLoader:
-    """Iterates over a dataset in batches.
+def _converted(sample: Any) -> Any:
+    """A sample that is not batched, with arrays for its NumPy arrays."""
+    if isinstance(sample, np.ndarray | np.generic) and sample.dtype.kind in "biufc":
+        return ax.asarray(sample)
+    if isinstance(sample, Mapping):
+        return {key: _converted(value) for key, value in sample.items()}
+    if isinstance(sample, list | tuple):
+        return getattr(type(sample), "_make", list)(map(_converted, sample))
+    return sample
 
+
+class DataLoader:
+    """Iterates over a dataset in batches, or with `batch_size=None` in samples.
+
+    `sampler` gives the indices of an epoch, in place of `shuffle`, and `batch_sampler` gives them batch by batch.
     With `num_workers`, that many threads each fetch `prefetch_factor` batches ahead; order is kept, and an
-    exception is raised where its batch was due. `sampler` gives the indices of an epoch, in place of `shuffle`.
+    exception is raised where its batch was due. Each calls `worker_init_fn(id)` at the start of an epoch.
     A worker draws from a stream of the batch's own, which follows from `generator` or the default generator.
+    `pin_memory` and `persistent_workers` change nothing.
     """
+
+    batch_sampler: Any = None
+    worker_init_fn: Callable[[int], object] | None = None
 
     def __init__(
         self,
         dataset: Any,
-        batch_size: int = 1,
-        shuffle: bool = False,
+        batch_size: int | None = 1,
+        shuffle: bool | None = False,
         sampler: Any = None,
-        *,
+        batch_sampler: Any = None,
         num_workers: int = 0,
-        collate_fn: Callable[[list[Any]], Any] | None = None,
+        collate_fn: Callable[[Any], Any] | None = None,
         pin_memory: bool = False,
         drop_last: bool = False,
+        *,
+        worker_init_fn: Callable[[int], object] | None = None,
         generator: ax.Generator | None = None,
-        prefetch_factor: int = 2,
+        prefetch_factor: int | None = 2,
+        persistent_workers: bool = False,
     ) -> None:
-        counts = (
-            ("batch_size", batch_size, 1),
-            ("num_workers", num_workers, 0),
-            ("prefetch_factor", prefetch_factor, 1),
-        )
-        for name, value, least in counts:
-            if not isinstance(value, numbers.Integral) or isinstance(value, bool) or value < least:
-                raise ValueError(f"DataLoader: {name} must be an integer of at least {least}, not {value!r}")
-        if not (hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")):
+        prefetch_factor = 2 if prefetch_factor is None else prefetch_factor
+        check_count("DataLoader", "batch_size", 1 if batch_size is None else batch_size)
+        check_count("DataLoader", "num_workers", num_workers, least=0)
+        check_count("DataLoader", "prefetch_factor", prefetch_factor)
+        sampled = sampler is not None or batch_sampler is not None
+        if isinstance(dataset, IterableDataset):
+            if shuffle or sampled:
+                raise ValueError("DataLoader: an IterableDataset has its own order, so no shuffle or sampler")
+        elif not (hasattr(dataset, "__getitem__") and (sampled or hasattr(dataset, "__len__"))):
             raise TypeError(
-                f"DataLoader: a dataset needs __getitem__ and __len__, and {type(dataset).__name__} lacks one"
+                f"DataLoader: a dataset needs __getitem__ and __len__, and {type(dataset).__name__} lacks one; "
+                "a stream derives from IterableDataset"
             )
         if shuffle and sampler is not None:
             raise ValueError("DataLoader: give shuffle or a sampler, not both")
-        self.dataset, self.batch_size, self.shuffle, self.sampler = dataset, batch_size, shuffle, sampler
+        if batch_sampler is not None and (batch_size != 1 or shuffle or sampler is not None or drop_last):
+            raise ValueError(
+                "DataLoader: a batch_sampler replaces batch_size, shuffle, sampler and drop_last"
+            )
+        if batch_size is None and drop_last:
+            raise ValueError("DataLoader: drop_last needs a batch_size")
+        self.dataset, self.shuffle, self.sampler = dataset, bool(shuffle), sampler
+        self.batch_size, self.batch_sampler = batch_size if batch_sampler is None else None, batch_sampler
         self.num_workers, self.prefetch_factor, self.pin_memory = num_workers, prefetch_factor, pin_memory
-        self.collate_fn, self.drop_last, self.generator = collate_fn or default_collate, drop_last, generator
+        self.collate_fn = collate_fn or (_converted if batch_size is None else default_collate)
+        self.drop_last, self.generator, self.worker_init_fn = drop_last, generator, worker_init_fn
+
+    def _grouped(self, items: Any) -> Any:
+        return items if self.batch_size is None else BatchSampler(items, self.batch_size, self.drop_last)
+
+    def _order(self) -> Any:
+        """What there is to fetch: lists of indices, or single ones. Of a stream, its samples."""
+        if self.batch_sampler is not None:
+            return self.batch_sampler
+        if isinstance(self.dataset, IterableDataset):
+            return self._grouped(self.dataset)
+        if self.sampler is not None:
+            return self._grouped(self.sampler)
+        if self.shuffle and len(self.dataset):
+            return self._grouped(RandomSampler(self.dataset, generator=self.generator))
+        return self._grouped(SequentialSampler(self.dataset))
 
     def __len__(self) -> int:
-        whole, rest = divmod(len(self.dataset if self.sampler is None else self.sampler), self.batch_size)
-        return whole + bool(rest and not self.drop_last)
+        return len(self._order())
 
     def __iter__(self) -> Iterator[Any]:
-        order: Iterable[int] = range(len(self.dataset)) if self.sampler is None else self.sampler
-        if self.shuffle:
-            order = ax.randperm(len(self.dataset), generator=self.generator, device="cpu").tolist()
-        batches = self._batches(iter(order))
+        is_stream = isinstance(self.dataset, IterableDataset)
+        if is_stream and not self.num_workers:
+            return self._streamed(self.dataset)
+        order = iter(()) if is_stream else iter(self._order())
         if not self.num_workers:
-            return (self._fetch(batch) for batch in batches)
-        return self._prefetched(batches, state_of(self.generator) if self.shuffle else None)
+            return (self._fetch(self.dataset, indices) for indices in order)
+        shuffled = state_of(self.generator) if self.shuffle else None
+        workers = Workers(self.dataset, self.num_workers, self.worker_init_fn, self.generator, shuffled)
+        if is_stream:
+            return workers.interleaved(self._streamed, self.prefetch_factor)
+        return workers.mapped(self._fetch, order, self.prefetch_factor)
 
-    def _batches(self, order: Iterator[int]) -> Iterator[list[int]]:
-        while batch := list(itertools.islice(order, self.batch_size)):
-            if len(batch) == self.batch_size or not self.drop_last:
-                yield batch
+    def _streamed(self, dataset: Iterable[Any]) -> Iterator[Any]:
+        return (self.collate_fn(samples) for samples in self._grouped(dataset))
 
-    def _fetch(self, indices: list[int]) -> Any:
-        if self.collate_fn is default_collate and gathers(self.dataset):
-            return list(self.dataset[indices])
-        return self.collate_fn([self.dataset[index] for index in indices])
-
-    def _prefetched(self, batches: Iterator[list[int]], shuffled: list[int] | None) -> Iterator[Any]:
-        # The generator's state names the epoch. Shuffling has moved it on. Otherwise that is left to the first
-        # batch that draws, so that workers that draw nothing leave the caller's numbers as they are.
-        epoch, moved_on = shuffled or state_of(self.generator), shuffled is not None
-        device, grad = ax.__array_namespace_info__().default_device(), ax.is_grad_enabled()
-
-        def work(number: int, indices: list[int]) -> tuple[Any, bool]:
-            # All three belong to a thread.
-            with ax.default_device(device), ax.set_grad_enabled(grad), stream([*epoch, number]) as was_used:
-                return self._fetch(indices), was_used()
-
-        pool = ThreadPoolExecutor(self.num_workers, thread_name_prefix="arrayx-loader")
-        try:
-            submitted = (pool.submit(work, number, batch) for number, batch in enumerate(batches))
-            ahead = deque(itertools.islice(submitted, self.num_workers * self.prefetch_factor))
-            while ahead:
-                batch, drew = ahead.popleft().result()
-                if drew and not moved_on:
-                    moved_on = True
-                    ax.rand((), generator=self.generator, device="cpu")
-                ahead.extend(itertools.islice(submitted, 1))
-                yield batch
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+    def _fetch(self, dataset: Any, indices: Any) -> Any:
+        if self.batch_size is None and self.batch_sampler is None:
+            return self.collate_fn(dataset[indices])
+        if self.collate_fn is default_collate and gathers(dataset):
+            return list(dataset[list(indices)])
+        return self.collate_fn([dataset[index] for index in indices])

@@ -19,12 +19,17 @@ def state_of(generator: ax.Generator | None) -> list[int]:
     return [seed, draws]
 
 
+def seed_of(key: list[int]) -> int:
+    """64 bits that follow from `key`."""
+    return int(
+        np.random.SeedSequence(np.array(key, np.uint64).view(np.uint32)).generate_state(1, np.uint64)[0]
+    )
+
+
 @contextlib.contextmanager
 def stream(key: list[int]) -> Iterator[Callable[[], bool]]:
     """Make this thread draw numbers that follow from `key` alone. Yields a test of whether it has used them."""
-    seed = int(
-        np.random.SeedSequence(np.array(key, np.uint64).view(np.uint32)).generate_state(1, np.uint64)[0]
-    )
+    seed = seed_of(key)
     try:
         generator = _idle.pop()
     except IndexError:
