@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import warnings
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Self, TypeVar
 
 import arrayx as ax
@@ -48,6 +49,23 @@ def _unique(named: Iterable[tuple[str, T]]) -> Iterator[tuple[str, T]]:
 def _untracked(value: Any) -> Any:
     """PyTorch hands out the values of a parameter only once it is detached."""
     return value.detach() if getattr(value, "requires_grad", False) else value
+
+
+def _adopted(value: Any) -> Array:
+    """An array that shares the memory of a value, whatever the default device is."""
+    with ax.default_device("cpu"):
+        return ax.asarray(_untracked(value)).detach()
+
+
+def _places(module: Module, ids: Container[int]) -> list[tuple[dict[str, Any], dict[str, Any], str, Any]]:
+    """Where some arrays are members: the attributes and the registry of a module, the name, and the array."""
+    return [
+        (vars(part), registry, name, x)
+        for part in module.modules()
+        for registry in (part._parameters, part._buffers)
+        for name, x in registry.items()
+        if id(x) in ids
+    ]
 
 
 def _joined(prefix: str, name: str) -> str:
@@ -269,8 +287,14 @@ class Module:
             if x is not None and not (name in module._transient and name in module._buffers)
         }
 
-    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> IncompatibleKeys:
-        """Copy in values from any device, NumPy or PyTorch. If a key or a shape is wrong, nothing changes."""
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> IncompatibleKeys:
+        """Copy in values from any device, NumPy or PyTorch. If a key or a shape is wrong, nothing changes.
+
+        With `assign`, the module takes the arrays themselves, with their dtypes and devices, so it may have been made
+        on "meta". Its parameters are then new objects: make the optimiser afterwards. Shared ones stay shared.
+        """
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"load_state_dict: expected a mapping, not {type(state_dict).__name__}")
         own = self.state_dict(keep_vars=True)
@@ -279,7 +303,9 @@ class Module:
         )
         with ax.no_grad():
             given = {
-                name: ax.asarray(_untracked(state_dict[name]), dtype=x.dtype, device=x.device, copy=True)
+                name: _adopted(state_dict[name])
+                if assign
+                else ax.asarray(_untracked(state_dict[name]), dtype=x.dtype, device=x.device, copy=True)
                 for name, x in own.items()
                 if name in state_dict
             }
@@ -297,9 +323,24 @@ class Module:
                 raise RuntimeError(
                     f"load_state_dict: it does not fit {type(self).__name__}: {'; '.join(faults)}"
                 )
+            if assign:
+                self._replace([(own[name], x) for name, x in given.items()])
+                return keys
+            if any(own[k].device == "meta" != getattr(state_dict[k], "device", None) for k in given):
+                warnings.warn(
+                    "load_state_dict: a module on meta keeps no values; pass assign=True", stacklevel=2
+                )
             for name, x in given.items():
                 own[name].copy_(x)
         return keys
+
+    def _replace(self, pairs: Iterable[tuple[Array, Array]]) -> None:
+        """Put the second of each pair wherever the first is a parameter or a buffer."""
+        new = {
+            id(old): Parameter(x, old.requires_grad) if isinstance(old, Parameter) else x for old, x in pairs
+        }
+        for attributes, registry, name, old in _places(self, new):
+            attributes[name] = registry[name] = new[id(old)]
 
     # Calls and hooks.
 
@@ -384,13 +425,7 @@ def functional_call(
     if unknown := [name for name in arrays if name not in own]:
         raise KeyError(f"functional_call: {type(module).__name__} has no parameter or buffer {unknown}")
     replacements = {id(own[name]): x for name, x in arrays.items()}
-    places = [
-        (vars(part), registry, name, x)
-        for part in module.modules()
-        for registry in (part._parameters, part._buffers)
-        for name, x in registry.items()
-        if id(x) in replacements
-    ]
+    places = _places(module, replacements)
     try:
         for attributes, registry, name, x in places:
             attributes[name] = registry[name] = replacements[id(x)]

@@ -11,6 +11,7 @@ __all__ = [
     "kaiming_uniform_",
     "normal_",
     "ones_",
+    "trunc_normal_",
     "uniform_",
     "xavier_normal_",
     "xavier_uniform_",
@@ -48,6 +49,30 @@ def normal_(
     """Fill with normal numbers."""
     with _ax.no_grad():
         return tensor.normal_(mean, std, generator=generator)
+
+
+def trunc_normal_(
+    tensor: _ax.Array,
+    mean: float = 0.0,
+    std: float = 1.0,
+    a: float = -2.0,
+    b: float = 2.0,
+    generator: _ax.Generator | None = None,
+) -> _ax.Array:
+    """Fill with those normal numbers that lie in [a, b]. The bounds are values, not multiples of `std`."""
+    if not (std > 0 and a <= b and tensor.dtype.is_floating_point):
+        raise ValueError(
+            f"trunc_normal_: it needs std > 0, a <= b and a floating dtype, not {std}, {a}, {b} and {tensor.dtype.name}"
+        )
+    # The distribution function has all its digits only below the mean, so an interval above it is mirrored.
+    scale = -std if a - mean > mean - b else std
+    low, high = (_math.erfc((mean - end) / scale / _math.sqrt(2)) / 2 for end in (a, b))
+    if max(low, high) < 1e-300:
+        raise ValueError(f"trunc_normal_: [{a}, {b}] is too far from the mean {mean}, for a std of {std}")
+    with _ax.no_grad():
+        shares = _ax.rand_like(tensor, dtype=_ax.float64, generator=generator)
+        chances = (low + (high - low) * shares).clip(1e-307, 1 - 2**-53)
+        return tensor.copy_((mean + scale * _ax.special.ndtri(chances)).clip(a, b))
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
