@@ -54,12 +54,19 @@ from arrayx._api.extensions.numpy_functions import (
     median as median,
     unravel_index as unravel_index,
 )
+from arrayx._api.extensions.precision import (
+    autocast as autocast,
+    get_default_dtype as get_default_dtype,
+    is_autocast_enabled as is_autocast_enabled,
+    set_default_dtype as set_default_dtype,
+)
 from arrayx._api.extensions.sparse import sparse_coo_tensor as sparse_coo_tensor
 from arrayx._api.extensions.torch_functions import (
     chunk as chunk,
     gather as gather,
     index_select as index_select,
     masked_fill as masked_fill,
+    masked_select as masked_select,
     pad as pad,
     scatter as scatter,
     scatter_add as scatter_add,
@@ -67,11 +74,20 @@ from arrayx._api.extensions.torch_functions import (
     topk as topk,
 )
 from arrayx._api.extensions.torch_methods import (
+    clone as clone,
     flatten as flatten,
     permute as permute,
     transpose as transpose,
 )
-from arrayx._api.interop.conversion import asarray as asarray, from_numpy as from_numpy, tensor as tensor
+from arrayx._api.extensions.torch_products import bmm as bmm, dot as dot
+from arrayx._api.extensions.torch_scatters import index_add as index_add, scatter_reduce as scatter_reduce
+from arrayx._api.extensions.torch_shapes import narrow as narrow, unflatten as unflatten
+from arrayx._api.interop.conversion import (
+    as_tensor as as_tensor,
+    asarray as asarray,
+    from_numpy as from_numpy,
+    tensor as tensor,
+)
 from arrayx._api.interop.dlpack import from_dlpack as from_dlpack
 from arrayx._api.interop.ecosystem import enable_dispatch as enable_dispatch
 from arrayx._api.standard.creation import (
@@ -253,6 +269,7 @@ from arrayx._base.layouts import (
     strided as strided,
 )
 from arrayx._base.lost_gradients import LostGradientWarning as LostGradientWarning
+from arrayx._ndarray_methods import cumprod as cumprod, cumsum as cumsum
 from arrayx._shorthands import (
     BFloat16Tensor as BFloat16Tensor,
     BoolTensor as BoolTensor,
@@ -264,7 +281,10 @@ from arrayx._shorthands import (
     IntTensor as IntTensor,
     LongTensor as LongTensor,
     ShortTensor as ShortTensor,
+    is_floating_point as is_floating_point,
+    is_tensor as is_tensor,
     numel as numel,
+    repeat_interleave as repeat_interleave,
 )
 from arrayx._transforms.batching import vmap as vmap
 from arrayx._transforms.compiled.functions import compile as compile, compile_guard as compile_guard
@@ -287,10 +307,14 @@ from arrayx._transforms.reverse import (
 )
 from arrayx.autograd import (
     enable_grad as enable_grad,
+    inference_mode as inference_mode,
     is_grad_enabled as is_grad_enabled,
     no_grad as no_grad,
     set_grad_enabled as set_grad_enabled,
 )
+from arrayx.autograd._grad_mode import is_inference_mode_enabled as is_inference_mode_enabled
+from arrayx.linalg import outer as outer
+from arrayx.linalg._distances import cdist as cdist, norm as norm
 from arrayx.random import (
     Generator as Generator,
     bernoulli as bernoulli,
@@ -309,6 +333,7 @@ from arrayx.random import (
     set_rng_state as set_rng_state,
 )
 from arrayx.special import (
+    erf as erf,
     log_softmax as log_softmax,
     logsumexp as logsumexp,
     softmax as softmax,
@@ -325,11 +350,14 @@ Tensor = Array
 cat = concat
 clamp = clip
 unsqueeze = expand_dims
+unbind = unstack
 mm = matmul
 mul = multiply
 sub = subtract
 div = divide
-eq = equal
+neg = negative
+amax, amin = max, min
+eq, ne, lt, le, gt, ge = equal, not_equal, less, less_equal, greater, greater_equal
 half, double, long = float16, float64, int64
 
 _former_names.register()
@@ -353,7 +381,7 @@ else:
     _FUNCTIONS = "load", "save"
     # What xarray looks for in an array's namespace, beyond the standard. These are `arrayx.numpy`'s.
     _OF_NUMPY = frozenset(
-        """lib cross cumprod cumsum gradient quantile nanargmax nanargmin nancumprod nancumsum nanmedian nanprod
+        """lib cross gradient quantile nanargmax nanargmin nancumprod nancumsum nanmedian nanprod
         nanquantile nanstd nanvar absolute angle arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_count
         bitwise_not cbrt divmod modf
         conjugate deg2rad degrees exp2 fabs float_power fmax fmin fmod frexp gcd heaviside invert iscomplex isreal

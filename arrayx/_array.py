@@ -22,6 +22,8 @@ from arrayx._api.extensions import (
     sparse,
     torch_functions,
     torch_methods,
+    torch_scatters,
+    torch_shapes,
 )
 from arrayx._api.interop import dlpack, numpy_protocols, printing, to_numpy
 from arrayx._api.operators import Operator, augmented, in_place, operator, operator_of
@@ -45,6 +47,8 @@ from arrayx._core.tape import TapeNode
 from arrayx._ndarray_methods import from_numpy, or_numpy
 from arrayx._prims.elementwise import arithmetic, logic as bits
 from arrayx.autograd import _backward, _state
+from arrayx.linalg._distances import norm
+from arrayx.linalg._products import outer
 from arrayx.random import _draws as draws, default_generator
 from arrayx.special import _functions as special
 
@@ -374,7 +378,9 @@ class Array(ArrayState):
     unsqueeze_ = shorthands.unsqueeze_
     nonzero = shorthands.nonzero
     unbind = manipulation.unstack
-    repeat_interleave = manipulation.repeat
+    unflatten = torch_shapes.unflatten
+    narrow = torch_shapes.narrow
+    repeat_interleave = shorthands.repeat_interleave
     tile = manipulation.tile
     moveaxis = manipulation.moveaxis
     split = torch_functions.split
@@ -385,6 +391,11 @@ class Array(ArrayState):
     scatter_ = in_place(torch_functions.scatter)
     scatter_add = torch_functions.scatter_add
     scatter_add_ = in_place(torch_functions.scatter_add)
+    scatter_reduce = torch_scatters.scatter_reduce
+    scatter_reduce_ = in_place(torch_scatters.scatter_reduce)
+    index_add = torch_scatters.index_add
+    index_add_ = in_place(torch_scatters.index_add)
+    masked_select = torch_functions.masked_select
     masked_fill = torch_functions.masked_fill
     masked_fill_ = in_place(torch_functions.masked_fill)
 
@@ -407,8 +418,9 @@ class Array(ArrayState):
     argsort = or_numpy(sorting.argsort, "argsort", "kind order")
     matmul = mm = bmm = linear_algebra.matmul
     dot = ndarray.dot
+    outer = outer
     topk = torch_functions.topk
-    norm = shorthands.norm
+    norm = norm
     amax = statistics.max
     amin = statistics.min
     nansum = nans_and_closeness.nansum

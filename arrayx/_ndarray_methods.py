@@ -12,6 +12,7 @@ import numpy as np
 
 from arrayx._alias import views, writes
 from arrayx._api import export
+from arrayx._api.arguments import operands
 from arrayx._api.extensions import torch_methods
 from arrayx._api.interop.host_calls import is_tracked, numpy_layer
 from arrayx._api.standard import data_types, linear_algebra, manipulation
@@ -58,6 +59,20 @@ def running(function: F, name: str) -> F:
         return either(x if has_axis else manipulation.flat(x), *args, **kwargs)
 
     return cast(F, method)
+
+
+def cumsum(
+    a: Any, axis: int | None = None, dtype: Any = None, out: Any = None, *, dim: int | None = None
+) -> Array:
+    """The running sum along an axis, or without one over the flattened array."""
+    return numpy_layer().cumsum(a, operands.either("cumsum", axis, dim, None), dtype, out)  # type: ignore[no-any-return]
+
+
+def cumprod(
+    a: Any, axis: int | None = None, dtype: Any = None, out: Any = None, *, dim: int | None = None
+) -> Array:
+    """The running product along an axis, or without one over the flattened array."""
+    return numpy_layer().cumprod(a, operands.either("cumprod", axis, dim, None), dtype, out)  # type: ignore[no-any-return]
 
 
 def astype(

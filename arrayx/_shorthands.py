@@ -14,13 +14,11 @@ from arrayx._api.standard import creation, elementwise, manipulation, searching
 from arrayx._base import dtypes
 from arrayx._base.devices import CPU, DeviceLike
 from arrayx._base.dtypes import DType, DTypeLike
-from arrayx._base.shapes import Axes
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 from arrayx._core.storages import as_instance
 from arrayx._core.tracers import carries_derivative
 from arrayx._prims.elementwise.casts import at_least_single, cast
-from arrayx.linalg import vector_norm
 
 A = TypeVar("A", bound=Array)
 
@@ -115,6 +113,11 @@ def element_size(x: Array, /) -> int:
     return x.dtype.itemsize
 
 
+def is_tensor(x: object, /) -> bool:
+    """Whether something is an `Array`."""
+    return isinstance(x, Array)
+
+
 def is_floating_point(x: Array, /) -> bool:
     """Whether the dtype is real and floating."""
     return x.dtype.is_floating_point
@@ -162,9 +165,11 @@ def nonzero(x: Array, /, *, as_tuple: bool = False) -> Any:
     return indices if as_tuple else manipulation.stack(indices, axis=1)
 
 
-def norm(x: Array, /, p: float | str = 2, dim: Axes = None, keepdim: bool = False) -> Array:
-    """The `p`-norm of the elements over the given axes, or over all."""
-    return vector_norm(x, axis=dim, keepdims=keepdim, ord=2 if p == "fro" else float(p))
+def repeat_interleave(
+    x: Array, /, repeats: int | Array, dim: int | None = None, *, axis: int | None = None
+) -> Array:
+    """Each element along an axis, `repeats` times in a row. Without an axis, `x` is flattened first."""
+    return manipulation.repeat(x, repeats, axis, dim=dim)
 
 
 def t_(x: Array, /) -> Array:

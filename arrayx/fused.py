@@ -1,5 +1,11 @@
 """The steps that every training loop repeats, as few primitives. `nn` and `optim` are built on them."""
 
-from arrayx._api.extensions.fused import adam_, cross_entropy, linear
+from arrayx._api.arguments.autocasting import autocasting as _autocasting
+from arrayx._api.extensions import fused as _fused
+from arrayx._api.extensions.fused import adam_
+from arrayx._base.dtypes import float32 as _float32
 
 __all__ = ["adam_", "cross_entropy", "linear"]
+
+linear = _autocasting(_fused.linear)
+cross_entropy = _autocasting(_fused.cross_entropy, _float32)

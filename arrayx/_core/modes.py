@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from arrayx._base.devices import Device, as_device
+from arrayx._base.dtypes import DType
 from arrayx._base.settings import DEVICE, FAST_PATHS
 
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 class Modes(threading.local):
     grad = True
+    inference = False
+    autocast: tuple[tuple[str, DType | None], ...] = ()  # types of device and their dtypes, innermost last
     device: Device | None = None
     trace: Trace | None = None  # the innermost recording, of `compile`, a loop or a branch
     region: Region | None = None  # the innermost `checkpoint`

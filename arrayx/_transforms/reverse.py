@@ -87,7 +87,7 @@ class Linearization:
         self._input_edges: list[Edge] = [(Leaf(None), 0) for _ in leaves]
         level = _Taping(op)
         with level:
-            with setting("grad", True):
+            with setting("grad", True), setting("inference", False):
                 taped = map(level.taped, self.inputs, self._input_edges)
                 result, aux = arguments.split_aux(
                     function(*trees.unflatten(self.in_structure, taped)), has_aux, op

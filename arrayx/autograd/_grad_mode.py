@@ -6,25 +6,30 @@ import functools
 import inspect
 import threading
 from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar, cast
 
-from arrayx._core.modes import modes, setting
+from arrayx._core.modes import modes
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 class _Earlier(threading.local):
     def __init__(self) -> None:
-        self.modes: list[bool] = []
+        self.modes: list[tuple[bool, bool]] = []
 
 
 _earlier = _Earlier()
 
 
-def _in_mode(enabled: bool, function: F) -> F:
+def _allowed(enabled: bool) -> bool:
+    return enabled and not modes.inference
+
+
+def _in_mode(mode: AbstractContextManager[None], function: F) -> F:
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        with setting("grad", enabled):
+        with mode:
             return function(*args, **kwargs)
 
     @functools.wraps(function)
@@ -34,7 +39,7 @@ def _in_mode(enabled: bool, function: F) -> F:
         resume, given = generator.send, None
         while True:
             try:
-                with setting("grad", enabled):
+                with mode:
                     item = resume(given)
             except StopIteration as stop:
                 return stop.value
@@ -50,19 +55,19 @@ class _GradMode:
     _enabled: bool
 
     def __enter__(self) -> None:
-        _earlier.modes.append(modes.grad)
-        modes.grad = self._enabled
+        _earlier.modes.append((modes.grad, modes.inference))
+        modes.grad = _allowed(self._enabled)
 
     def __exit__(self, *exception: object) -> None:
-        modes.grad = _earlier.modes.pop()
+        modes.grad, modes.inference = _earlier.modes.pop()
 
     def __call__(self, function: F) -> F:
-        return _in_mode(self._enabled, function)
+        return _in_mode(self, function)
 
 
 class _FixedMode(_GradMode):
     def __new__(cls, function: Callable[..., Any] | None = None) -> Any:
-        return super().__new__(cls) if function is None else _in_mode(cls._enabled, function)
+        return super().__new__(cls) if function is None else _in_mode(cls(), function)
 
 
 class no_grad(_FixedMode):
@@ -82,7 +87,8 @@ class set_grad_enabled(_GradMode):
 
     def __init__(self, mode: bool) -> None:
         self._before: bool | None = modes.grad
-        modes.grad = self._enabled = bool(mode)
+        self._enabled = bool(mode)
+        modes.grad = _allowed(self._enabled)
 
     def _undo(self) -> None:
         if self._before is not None:
@@ -95,6 +101,25 @@ class set_grad_enabled(_GradMode):
     def __call__(self, function: F) -> F:
         self._undo()
         return super().__call__(function)
+
+
+class inference_mode(_GradMode):
+    """`no_grad` that `enable_grad` cannot lift; only `inference_mode(False)` does. Its arrays are ordinary ones."""
+
+    def __new__(cls, mode: bool | Callable[..., Any] = True) -> Any:
+        return _in_mode(cls(), mode) if callable(mode) else super().__new__(cls)
+
+    def __init__(self, mode: bool | Callable[..., Any] = True) -> None:
+        self._enabled = not mode
+
+    def __enter__(self) -> None:
+        super().__enter__()
+        modes.grad, modes.inference = self._enabled, not self._enabled
+
+
+def is_inference_mode_enabled() -> bool:
+    """Whether this thread is inside `inference_mode`."""
+    return modes.inference
 
 
 def is_grad_enabled() -> bool:

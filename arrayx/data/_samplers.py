@@ -115,7 +115,7 @@ class WeightedRandomSampler(Sampler[int]):
 
     def __iter__(self) -> Iterator[int]:
         drawn = ax.multinomial(self.weights, self.num_samples, self.replacement, generator=self.generator)
-        return iter(drawn.tolist())
+        return map(int, drawn.tolist())
 
     def __len__(self) -> int:
         return self.num_samples

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from arrayx._api.arguments.creation_options import Request
+from arrayx._api.arguments.default_dtype import defaulted
 from arrayx._api.arguments.operands import as_array, either
 from arrayx._api.standard.manipulation import roll
 from arrayx._base import dtypes
@@ -26,7 +27,7 @@ def _frequencies(
     if spacing.ndim or spacing.dtype.is_complex:
         raise TypeError(f"{op}: d must be one real number, not {spacing.dtype.name} of shape {spacing.shape}")
     request = Request(
-        op, dtypes.float64 if dtype is None else dtype, device, {}, d if isinstance(d, Array) else None
+        op, defaulted() if dtype is None else dtype, device, {}, d if isinstance(d, Array) else None
     )
     if request.dtype is None or not request.dtype.is_floating_point:
         raise TypeError(f"{op}: dtype must be real floating, not {dtype}")

@@ -11,6 +11,13 @@ from arrayx import Array
 _HALVES = {ax.float16, ax.bfloat16}
 
 
+def parameter_dtype(dtype: Any = None) -> Any:
+    """The dtype of a layer that was given `dtype`: by default float32, or a narrower default dtype."""
+    if dtype is not None:
+        return dtype
+    return ax.get_default_dtype() if ax.get_default_dtype() in _HALVES else ax.float32
+
+
 def widened(x: Array) -> Array:
     """float16 and bfloat16 as float32. Cast once, before any use, so that the gradient is rounded once too."""
     return x.float() if getattr(x, "dtype", None) in _HALVES else x
@@ -19,6 +26,8 @@ def widened(x: Array) -> Array:
 def narrowed(result: Array, first: Array, *others: Any) -> Array:
     """What was computed from widened operands, in the dtype that they promote to. None is no operand."""
     if result.dtype is not ax.float32 or getattr(first, "dtype", None) is ax.float32:
+        return result
+    if not result.ndim and ax.is_autocast_enabled(result.device):  # a loss keeps its digits there
         return result
     dtype = ax.result_type(first, *[x for x in others if x is not None])
     return result.to(dtype) if dtype in _HALVES else result

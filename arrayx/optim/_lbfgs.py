@@ -126,7 +126,8 @@ class LBFGS(Optimizer):
         """The inverse Hessian's estimate times the negative gradient, by the recursion in two loops."""
         memory = self._memory
         pairs = list(zip(memory["old_stps"], memory["old_dirs"], memory["ro"]))
-        direction, shares = -gradient, []
+        direction: Array = -gradient
+        shares = []
         for step, change, inverse in reversed(pairs):
             shares.append((step @ direction) * inverse)
             direction = direction - shares[-1] * change
@@ -215,13 +216,8 @@ class LBFGS(Optimizer):
                 )
             return value if value.ndim else float(value)
 
-        saved = (
-            next(iter(state_dict["state"].values()), {})
-            if "max_iter" in state_dict["param_groups"][0]
-            else {}
-        )
-        memory = {
-            key: _copied(value, read) for key, value in saved.items() if key != "al"
-        }  # PyTorch's scratch
+        # The base class words the error for another optimiser's state, and "al" is PyTorch's scratch space.
+        saved = state_dict["state"].get(0, {}) if "max_iter" in state_dict["param_groups"][0] else {}
+        memory = {key: _copied(value, read) for key, value in saved.items() if key != "al"}
         super().load_state_dict({**state_dict, "state": {}})
         self._memory = memory

@@ -6,6 +6,7 @@ import math
 from typing import Any, Unpack
 
 from arrayx._api.arguments.creation_options import Options, Request, ShapeLike, shape_from
+from arrayx._api.arguments.default_dtype import defaulted
 from arrayx._api.arguments.operands import Operand, as_array, common_dtype
 from arrayx._api.standard.sorting import argsort
 from arrayx._base import dtypes, shapes
@@ -37,8 +38,8 @@ def _fraction(bits: Array, dtype: DType = dtypes.float64) -> Array:
     return cast(cast(bits >> (64 - digits), dtypes.int64), dtype) * 2.0**-digits
 
 
-def _floating(request: Request, default: DType = dtypes.float64) -> DType:
-    dtype = request.dtype or default
+def _floating(request: Request) -> DType:
+    dtype = request.dtype or defaulted()
     if not dtype._inexact:
         raise TypeError(
             f"{request.op}: the dtype must be floating, not {dtype.name}; randint() draws integers"
@@ -82,7 +83,7 @@ def rand(
     device: DeviceLike | None = None,
     **options: Unpack[Options],
 ) -> Array:
-    """Uniform numbers in [0, 1), float64 by default. The shape is a tuple or separate integers."""
+    """Uniform numbers in [0, 1). The shape is a tuple or separate integers."""
     request = Request("rand", dtype, device, options)
     return request.finish(_uniform(request, _size("rand", shape, more, size), generator))
 
@@ -96,7 +97,7 @@ def randn(
     device: DeviceLike | None = None,
     **options: Unpack[Options],
 ) -> Array:
-    """Normal numbers of mean 0 and variance 1, float64 by default. The shape is a tuple or separate integers."""
+    """Normal numbers of mean 0 and variance 1. The shape is a tuple or separate integers."""
     request = Request("randn", dtype, device, options)
     sizes = _size("randn", shape, more, size)
     return request.finish(_standard_normal(request, sizes, _floating(request), generator))
@@ -159,7 +160,7 @@ def normal(
     request.committed |= any(x._committed for x in arrays)
     if dtype is None and options.get("out") is None:
         natural = common_dtype("normal", given)
-        request.dtype = natural if natural._inexact else dtypes.float64
+        request.dtype = defaulted(natural if natural._inexact else dtypes.float64, given)
     shape = shapes.broadcast("normal", *(x.shape for x in arrays))
     if size is not None:
         shapes.check_broadcasts_to(shape, shape := as_shape(size, "normal"), "normal")

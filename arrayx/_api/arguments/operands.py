@@ -9,6 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy import ndarray
 
+from arrayx._api.arguments.autocasting import lowered
+from arrayx._api.arguments.default_dtype import defaulted
 from arrayx._base import dtypes
 from arrayx._base.devices import CPU, Device
 from arrayx._base.dtypes import DType, NDArray, Scalar
@@ -105,6 +107,8 @@ def in_domain(dtype: DType, domain: Domain, op: str) -> DType:
 
 def promoted(op: str, *operands: Any, domain: Domain | None = None) -> list[Array]:
     """Arrays and scalars as arrays of one dtype."""
+    if not switch.fast and modes.autocast:
+        operands = lowered(op, operands)
     first = operands[0]
     if isinstance(first, Array) and (domain is None or domain.get(first.dtype) is first.dtype):
         dtype = first.dtype
@@ -116,6 +120,7 @@ def promoted(op: str, *operands: Any, domain: Domain | None = None) -> list[Arra
     dtype = common_dtype(op, operands)
     if domain is not None:
         dtype = in_domain(dtype, domain, op)
+    dtype = defaulted(dtype, operands)
     like: Array | Device = CPU
     for x in operands:
         if isinstance(x, Array):
@@ -144,9 +149,9 @@ def unary(prim: Pointwise, x: Any) -> Array:
     """Apply a pointwise primitive to what the caller passed."""
     if (out := prim.shortcut(x)) is not None:
         return out
-    x = as_array(x, prim.name)
-    if x.dtype not in prim.unconverted:
-        x = cast(x, in_domain(x.dtype, prim.domain, prim.name))
+    given, x = x, as_array(x, prim.name)
+    if x.dtype not in prim.unconverted or x is not given:
+        x = cast(x, defaulted(in_domain(x.dtype, prim.domain, prim.name), (given,)))
     return bind(prim, (x,), _NO_PARAMS)  # type: ignore[no-any-return]
 
 

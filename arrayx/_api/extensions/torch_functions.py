@@ -15,7 +15,7 @@ from arrayx._api.interop.host_calls import numpy_layer
 from arrayx._api.standard.indexing import as_indices
 from arrayx._api.standard.sorting import argsort
 from arrayx._base import dtypes, keys
-from arrayx._base.shapes import Shape, as_axis, as_int, as_ints, check_broadcasts_to, with_size
+from arrayx._base.shapes import Shape, as_axis, as_int, as_ints, broadcast, check_broadcasts_to, with_size
 from arrayx._core.array import Array
 from arrayx._prims.checks import within
 from arrayx._prims.elementwise import logic
@@ -30,15 +30,15 @@ def _axis(op: str, x: Array, dim: int | None, axis: int | None, default: int | N
     return as_axis(given, x.ndim, op)
 
 
-def _index(op: str, x: Array, index: Any, axis: int) -> Array:
+def checked_index(op: str, x: Array, index: Any, axis: int) -> Array:
     if index is None:
         raise TypeError(f"{op}: index is missing")
     return within(as_indices(index, op), size=x.shape[axis], op=op)
 
 
-def _cells(op: str, x: Array, index: Any, axis: int) -> list[Array]:
+def checked_cells(op: str, x: Array, index: Any, axis: int) -> list[Array]:
     """Index arrays for every axis of `x`. Along the others, `index` may stop short of it."""
-    index = _index(op, x, index, axis)
+    index = checked_index(op, x, index, axis)
     if index.ndim != x.ndim or any(a > b for k, (a, b) in enumerate(zip(index.shape, x.shape)) if k != axis):
         raise ValueError(
             f"{op}: an index of shape {index.shape} does not fit shape {x.shape} along axis {axis}"
@@ -51,7 +51,7 @@ def gather(
 ) -> Array:
     """For each place in `index`, the element of `x` there, but at position `index` along `dim`."""
     x = as_array(x, "gather")
-    return gathering.gather(x, *_cells("gather", x, index, _axis("gather", x, dim, axis)), axis=0)
+    return gathering.gather(x, *checked_cells("gather", x, index, _axis("gather", x, dim, axis)), axis=0)
 
 
 def index_select(
@@ -60,7 +60,19 @@ def index_select(
     """`take` along `dim`, for which a negative index is an error."""
     x = as_array(x, "index_select")
     axis = _axis("index_select", x, dim, axis)
-    return gathering.gather(x, _index("index_select", x, index, axis), axis=axis)
+    return gathering.gather(x, checked_index("index_select", x, index, axis), axis=axis)
+
+
+def covering(op: str, x: Array, src: Any, shape: Shape) -> Array:
+    """The part of `src` that an index of some shape takes, in the dtype of `x`."""
+    if src is None:
+        raise TypeError(f"{op}: src is missing")
+    values = as_stored(src, x, op)
+    if not values.ndim or values.shape == shape:
+        return values
+    if values.ndim != len(shape) or any(have < want for have, want in zip(values.shape, shape)):
+        raise ValueError(f"{op}: src of shape {values.shape} does not cover the index of shape {shape}")
+    return slicing.select(values, key=keys.whole(shape))
 
 
 def _scattered(
@@ -68,15 +80,8 @@ def _scattered(
 ) -> Array:
     x = as_array(x, op)
     axis = _axis(op, x, dim, axis)
-    cells = _cells(op, x, index, axis)
-    if src is None:
-        raise TypeError(f"{op}: src is missing")
-    values, shape = as_stored(src, x, op), cells[axis].shape
-    if values.ndim and values.shape != shape:
-        if values.ndim != len(shape) or any(have < want for have, want in zip(values.shape, shape)):
-            raise ValueError(f"{op}: src of shape {values.shape} does not cover the index of shape {shape}")
-        values = slicing.select(values, key=keys.whole(shape))
-    return gathering.scatter(x, values, *cells, axis=0, add=add)
+    cells = checked_cells(op, x, index, axis)
+    return gathering.scatter(x, covering(op, x, src, cells[axis].shape), *cells, axis=0, add=add)
 
 
 def scatter(
@@ -106,13 +111,23 @@ def scatter_add(
     return _scattered("scatter_add", x, dim, axis, index, src, add=True)
 
 
+def _mask(op: str, mask: Array) -> Array:
+    mask = as_array(mask, op)
+    if mask.dtype is not dtypes.bool:
+        raise TypeError(f"{op}: the mask must be boolean, not {mask.dtype.name}; compare it, as in mask != 0")
+    return mask
+
+
+def masked_select(x: Array, /, mask: Array) -> Array:
+    """A vector of the elements where the boolean `mask` is true. The two broadcast together."""
+    x, mask = as_array(x, "masked_select"), _mask("masked_select", mask)
+    shape = broadcast("masked_select", x.shape, mask.shape)
+    return x.broadcast_to(shape)[mask.broadcast_to(shape)]
+
+
 def masked_fill(x: Array, /, mask: Array, value: Operand) -> Array:
     """A copy of `x` with `value` where the boolean `mask`, which broadcasts to it, is true."""
-    x, mask = as_array(x, "masked_fill"), as_array(mask, "masked_fill")
-    if mask.dtype is not dtypes.bool:
-        raise TypeError(
-            f"masked_fill: the mask must be boolean, not {mask.dtype.name}; compare it, as in mask != 0"
-        )
+    x, mask = as_array(x, "masked_fill"), _mask("masked_fill", mask)
     return logic.where(mask, as_stored(value, x, "masked_fill"), x)
 
 

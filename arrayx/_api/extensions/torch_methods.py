@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from arrayx._alias import views
+from arrayx._api.arguments.operands import as_array
 from arrayx._api.interop.conversion import recast
 from arrayx._api.standard import manipulation
 from arrayx._base.devices import CPU, Device, DeviceLike, as_device
@@ -67,7 +68,7 @@ def cuda(x: Array, /, device: DeviceLike | int | None = None, non_blocking: bool
 
 def clone(x: Array, /) -> Array:
     """A copy in C order, through which gradients flow."""
-    return layout.copy(x)
+    return layout.copy(as_array(x, "clone"))
 
 
 def view(x: Array, /, *shape: Sizes | DTypeLike, dtype: DTypeLike | None = None) -> Array:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from arrayx._alias.views import detached
+from arrayx._api.arguments.default_dtype import Default, defaulted
 from arrayx._api.arguments.operands import as_array, common_dtype, converted, usable
 from arrayx._api.interop import foreign
 from arrayx._base import dtypes
@@ -24,6 +25,7 @@ from arrayx._memory.nesting import NESTED, leaf_types
 from arrayx._prims.structure import layout
 
 _OWN_LEAVES = (int, float, complex, np.generic, np.ndarray, Array, str, bytes)
+_CONSTRUCTORS = ("asarray", "tensor", "as_tensor")  # a list beside an operator keeps all its digits
 
 
 def placed(x: Array, device: Device) -> Array:
@@ -135,7 +137,8 @@ def from_data(
         obj = _with_ndarrays(obj, op)
         kinds = leaf_types(obj, op)
     if isinstance(obj, list | tuple) and any(issubclass(kind, Array) for kind in kinds):
-        out = _stacked(obj, wanted or common_dtype(op, _leaves(obj)), op)
+        leaves = [] if wanted else _leaves(obj)
+        out = _stacked(obj, wanted or defaulted(common_dtype(op, leaves), leaves), op)
         return out if place is None else set_committed(placed(out, place), True)
     if not literal and not isinstance(obj, np.ndarray):
         if foreign.is_foreign_array(obj):
@@ -152,6 +155,9 @@ def from_data(
             kinds = set()
 
     host = _host_data(obj, wanted, kinds, op)
+    if Default.dtype is not dtypes.float64 and literal and wanted is None and op in _CONSTRUCTORS:
+        if not any(issubclass(kind, np.ndarray | np.generic) for kind in kinds or [type(obj)]):
+            host = quiet().run(host.astype, defaulted(dtypes.BY_NUMPY[host.dtype])._numpy, copy=False)
     shared = not literal and (not host.size or np.may_share_memory(host, obj))
     target = place or current_device()
     if copy is False and not (shared and target is CPU):
@@ -201,6 +207,11 @@ def tensor(
     if carries_derivative(out) and (requires_grad or not (modes.grad and in_transform())):
         out = cut_off(out, data if requires_grad else None, "tensor")
     return out.requires_grad_() if requires_grad else out
+
+
+def as_tensor(data: Any, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
+    """`asarray` with PyTorch's arguments: it shares memory and history where it can."""
+    return from_data(data, dtype, device, None, "as_tensor")
 
 
 def cut_off(copied: Array, source: Any, op: str) -> Array:

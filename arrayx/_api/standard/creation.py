@@ -9,6 +9,7 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from arrayx._api.arguments.creation_options import Options, Request, ShapeLike, shape_from
+from arrayx._api.arguments.default_dtype import defaulted
 from arrayx._api.arguments.operands import Operand, as_array, common_dtype, converted, either
 from arrayx._api.extensions.sparse import SparseArray
 from arrayx._api.interop.conversion import placed
@@ -33,10 +34,8 @@ def zeros(
     device: DeviceLike | None = None,
     **options: Unpack[Options],
 ) -> Array:
-    """An array of zeros, float64 by default. The shape is a tuple or separate integers."""
-    return Request("zeros", dtype, device, options).filled(
-        shape_from(shape, more, "zeros"), 0, dtypes.float64
-    )
+    """An array of zeros, of the default dtype unless one is given. The shape is a tuple or separate integers."""
+    return Request("zeros", dtype, device, options).filled(shape_from(shape, more, "zeros"), 0, defaulted())
 
 
 def ones(
@@ -46,8 +45,8 @@ def ones(
     device: DeviceLike | None = None,
     **options: Unpack[Options],
 ) -> Array:
-    """An array of ones, float64 by default. The shape is a tuple or separate integers."""
-    return Request("ones", dtype, device, options).filled(shape_from(shape, more, "ones"), 1, dtypes.float64)
+    """An array of ones, of the default dtype unless one is given. The shape is a tuple or separate integers."""
+    return Request("ones", dtype, device, options).filled(shape_from(shape, more, "ones"), 1, defaulted())
 
 
 def empty(
@@ -57,10 +56,8 @@ def empty(
     device: DeviceLike | None = None,
     **options: Unpack[Options],
 ) -> Array:
-    """An array to be written to before it is read, float64 by default."""
-    return Request("empty", dtype, device, options).filled(
-        shape_from(shape, more, "empty"), 0, dtypes.float64
-    )
+    """An array to be written to before it is read."""
+    return Request("empty", dtype, device, options).filled(shape_from(shape, more, "empty"), 0, defaulted())
 
 
 def full(
@@ -73,7 +70,8 @@ def full(
 ) -> Array:
     """An array with `fill_value` everywhere. That may be an array, which passes on its device and history."""
     request = Request("full", dtype, device, options, fill_value if isinstance(fill_value, Array) else None)
-    return request.filled(as_shape(shape, "full"), fill_value, common_dtype("full", [fill_value]))
+    natural = defaulted(common_dtype("full", [fill_value]), [fill_value])
+    return request.filled(as_shape(shape, "full"), fill_value, natural)
 
 
 def _like(
@@ -166,7 +164,7 @@ def arange(
     whole = all(isinstance(number, int) for number in (first, last, stride))
     count = int(-((first - last) // stride)) if whole else math.ceil((last - first) / stride)
     shape = as_shape(max(count, 0), "arange")
-    wanted = dtypes.int64 if whole else dtypes.float64
+    wanted = dtypes.int64 if whole else defaulted()
     if dtype is not None or options.get("out") is not None:
         wanted = request.dtype or wanted
     request.check_fits(shape, wanted)
@@ -217,7 +215,8 @@ def _spaced(request: Request, start: Operand, stop: Operand, num: Any, endpoint:
 
 def _finish_spaced(request: Request, result: Array, start: Operand, stop: Operand, explicit: bool) -> Array:
     natural = common_dtype(request.op, [start, stop])
-    wanted = request.dtype if explicit and request.dtype else natural if natural._inexact else dtypes.float64
+    natural = defaulted(natural if natural._inexact else dtypes.float64, [start, stop])
+    wanted = request.dtype if explicit and request.dtype else natural
     return request.finish(converted(result if wanted._inexact else result.floor(), wanted, request.op))
 
 
@@ -280,7 +279,7 @@ def eye(
     """A matrix with ones on diagonal `k` (above the main one if positive) and zeros elsewhere."""
     request = Request("eye", dtype, device, options)
     shape = as_shape((n_rows, n_rows if n_cols is None else n_cols), "eye")
-    wanted = request.dtype or dtypes.float64
+    wanted = request.dtype or defaulted()
     if request.sparse:
         start = max(-as_int(k, "eye", "k"), 0), max(k, 0)
         count = max(min(shape[0] - start[0], shape[1] - start[1]), 0)

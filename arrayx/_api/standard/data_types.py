@@ -7,6 +7,7 @@ from typing import Any
 
 import ml_dtypes
 
+from arrayx._api.arguments.default_dtype import defaulted
 from arrayx._api.arguments.operands import as_array
 from arrayx._api.interop.conversion import recast
 from arrayx._base import dtypes
@@ -63,7 +64,7 @@ def result_type(*arrays_and_dtypes: Array | DTypeLike | Scalar) -> DType:
         result = dtypes.promote(result, dtype)
     for dtype in scalars:
         result = dtypes.promote_scalar(result, dtype)
-    return result
+    return result if any(dtype._inexact for dtype in others) else defaulted(result)
 
 
 def isdtype(dtype: DType, kind: DType | str | tuple[DType | str, ...]) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from arrayx._api.arguments.default_dtype import Default
 from arrayx._api.standard.data_types import isdtype
 from arrayx._backends.xla.discovery import xla_devices
 from arrayx._base import dtypes as types
@@ -44,8 +45,8 @@ class Info:
         """The default of each kind, which is the same on every device."""
         as_device(CPU if device is None else device, "default_dtypes")
         return {
-            "real floating": types.float64,
-            "complex floating": types.complex128,
+            "real floating": Default.dtype,
+            "complex floating": types.complex_of(Default.dtype),
             "integral": types.int64,
             "indexing": types.int64,
         }

@@ -12,6 +12,7 @@ from arrayx._base.layouts import Sparse
 from arrayx._base.shapes import as_axes, as_axis, as_int, without
 from arrayx._core.array import Array
 from arrayx._core.dispatch import bind
+from arrayx._core.modes import switch
 from arrayx._core.shortcuts import computed
 from arrayx._prims.elementwise.casts import at_least_single, cast, rounded_once
 from arrayx._prims.linear_algebra import products
@@ -20,7 +21,7 @@ from arrayx._prims.structure import layout
 
 def _pair(op: str, x1: Array, x2: Array) -> list[Array]:
     x1, x2 = as_array(x1, op), as_array(x2, op)
-    return [x1, x2] if x1.dtype is x2.dtype else promoted(op, x1, x2)
+    return [x1, x2] if x1.dtype is x2.dtype and switch.fast else promoted(op, x1, x2)
 
 
 def _product(x: Array, y: Array) -> Array:

@@ -111,13 +111,16 @@ def mean(
     return over.finish(cast(reductions.reduce_sum(x, axes=over.axes) / over.count, wanted))
 
 
-def _variance(op: str, over: Reduction, correction: float, ddof: float | None) -> tuple[Array, DType]:
+def _variance(
+    op: str, over: Reduction, correction: float, ddof: float | None, unbiased: bool | None
+) -> tuple[Array, DType]:
     """The variance in float64, and the dtype that is due."""
     wanted = QUOTIENT[over.x.dtype]
     x = widened(over.x, wanted, op)
     parts = [casts.real(x), casts.imag(x)] if wanted.is_complex else [x]
     first, *rest = [reductions.squared_deviations(part, axes=over.axes) for part in parts]
-    freedom = over.count - float(either(op, correction, ddof, 0.0, "correction and ddof"))
+    correction = either(op, correction, ddof, 0.0, "correction and ddof")
+    freedom = over.count - float(either(op, correction, unbiased, 0.0, "correction and unbiased"))
     return builtins.sum(rest, first) / (freedom if freedom > 0 else math.nan), dtypes.real_of(wanted)
 
 
@@ -129,11 +132,15 @@ def var(
     correction: float = 0.0,
     keepdims: bool = False,
     ddof: float | None = None,
+    unbiased: bool | None = None,
     **aliases: Unpack[Aliases],
 ) -> Array:
-    """The variance over the given axes: squared deviations summed, over their count less `correction`."""
+    """The variance over the given axes: squared deviations summed, over their count less `correction`.
+
+    PyTorch's `unbiased=True` is a correction of 1.
+    """
     over = Reduction("var", x, axis, keepdims, aliases)
-    return over.finish(cast(*_variance("var", over, correction, ddof)))
+    return over.finish(cast(*_variance("var", over, correction, ddof, unbiased)))
 
 
 def std(
@@ -144,11 +151,12 @@ def std(
     correction: float = 0.0,
     keepdims: bool = False,
     ddof: float | None = None,
+    unbiased: bool | None = None,
     **aliases: Unpack[Aliases],
 ) -> Array:
     """The standard deviation: the square root of `var`."""
     over = Reduction("std", x, axis, keepdims, aliases)
-    variance, dtype = _variance("std", over, correction, ddof)
+    variance, dtype = _variance("std", over, correction, ddof, unbiased)
     return over.finish(cast(arithmetic.norm_root(variance), dtype))
 
 

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from arrayx._api.arguments.default_dtype import Default
 from arrayx._api.arguments.operands import as_array
 from arrayx._base import trees
 from arrayx._base.caches import Cache
-from arrayx._base.devices import Device
 from arrayx._base.errors import user_frame, user_line
 from arrayx._base.settings import LOG_RECORDINGS
 from arrayx._core.array import Array
@@ -35,7 +35,7 @@ WARN_AT = 10  # recordings
 class _Signature(NamedTuple):
     structure: trees.Structure
     arguments: tuple[object, ...]
-    modes: tuple[bool, Device, bool]
+    modes: tuple[object, ...]
     state: Key
 
 
@@ -51,7 +51,7 @@ def _why(old: _Signature, new: _Signature, leaves: list[Any], state: State) -> s
         if before != now:
             return f"{name} has another value, {leaf!r:.60}; pass a number that changes as a 0-d array"
     if old.modes != new.modes:
-        return "grad mode, the default device or the randomness of vmap has changed"
+        return "grad mode, the default device or dtype, autocast or the randomness of vmap has changed"
     if old.state != new.state:
         return f"{state.paths[new.state.first_difference(old.state)]} has changed"
     return "its recording was not kept"
@@ -127,9 +127,15 @@ class _Recordings:
                 kinds.append(next((j for j, other in enumerate(objects) if other is leaf), len(objects)))
                 objects.append(leaf)
         state = self._state(args, objects)
-        signature = _Signature(
-            structure, tuple(kinds), (modes.grad, current_device(), modes.draws_refused), state.key
+        around = (
+            modes.grad,
+            current_device(),
+            modes.draws_refused,
+            Default.dtype,
+            modes.autocast,
+            modes.inference,
         )
+        signature = _Signature(structure, tuple(kinds), around, state.key)
         variants = self._variants.get(signature) or []
         found: list[Any] | str = ""
         for variant in variants:
@@ -177,8 +183,8 @@ def compile(fun: F) -> F:
     """A function that does what `fun` does as one XLA program, and runs its Python only to record it.
 
     It is recorded again when the shapes, dtypes or devices of the arrays change, or the other arguments, grad mode,
-    or the Python state that `fun` can reach. Its writes and assignments are repeated. Values cannot be read inside.
-    Of a module, it returns a module with the same members.
+    autocast, the default dtype, or the Python state that `fun` can reach. Its writes and assignments are repeated.
+    Values cannot be read inside. Of a module, it returns a module with the same members.
     """
     if not callable(fun):
         raise TypeError(f"compile: expected a function, not {type(fun).__name__}")

@@ -1,0 +1,57 @@
+"""What `autocast` does to the operands of a call. While it is on, `switch.fast` is off."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from arrayx._api.arguments.callers import called_by_user
+from arrayx._base import dtypes
+from arrayx._base.devices import CPU, META, Device
+from arrayx._base.dtypes import DType
+from arrayx._core.array import Array
+from arrayx._core.dispatch import common_device
+from arrayx._core.modes import modes, switch
+from arrayx._prims.elementwise.casts import cast
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+ELIGIBLE = (dtypes.float32, dtypes.float16, dtypes.bfloat16)
+_PRODUCTS = frozenset({"matmul", "einsum", "tensordot", "vecdot"})
+_is_convolution = re.compile(r"conv(_transpose)?\dd").fullmatch
+
+
+def dtype_on(device: Device) -> DType | None:
+    """The dtype of the innermost `autocast` that covers a device, if that is enabled."""
+    for kind, dtype in reversed(modes.autocast):
+        if kind == device.type or (kind == "xla" and device is not CPU and device is not META):
+            return dtype
+    return None
+
+
+def _cast(op: str, operands: Sequence[Any], instead: DType | None = None) -> tuple[Any, ...]:
+    arrays = [x for x in operands if isinstance(x, Array)]
+    dtype = dtype_on(common_device(op, arrays)) if arrays else None
+    return tuple(
+        cast(x, instead or dtype) if dtype and isinstance(x, Array) and x.dtype in ELIGIBLE else x
+        for x in operands
+    )
+
+
+def lowered(op: str, operands: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The operands of any function, in the dtype that autocast gives them there."""
+    return _cast(op, operands) if _is_convolution(op) or (op in _PRODUCTS and called_by_user()) else operands
+
+
+def autocasting(function: F, instead: DType | None = None) -> F:
+    """A function whose positional arguments take autocast's dtype, or `instead`, while that is on."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not switch.fast and modes.autocast:
+            args = _cast(function.__name__, args, instead)
+        return function(*args, **kwargs)
+
+    return call  # type: ignore[return-value]

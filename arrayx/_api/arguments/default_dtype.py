@@ -1,0 +1,27 @@
+"""The dtype of floating results that no argument gives one to."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from arrayx._api.arguments.callers import called_by_user
+from arrayx._base.dtypes import DType, complex_of, float64, scalar_dtype
+from arrayx._core.array import Array
+from arrayx._core.tracing import is_weak
+
+
+class Default:
+    dtype = float64  # of all threads
+
+
+def defaulted(dtype: DType = float64, operands: Sequence[Any] = ()) -> DType:
+    """`dtype`, which `operands` promote to, or the default in its place if no floating array is among them."""
+    if Default.dtype is float64 or not dtype._inexact:
+        return dtype
+    typed = [x for x in operands if not scalar_dtype(x)]
+    # An array that stands for a Python number counts as one, and arithmetic among those stays Python's.
+    arrays = [x for x in typed if not (isinstance(x, Array) and is_weak(x))]
+    if (typed and not arrays) or any(x.dtype.kind not in "biu" for x in arrays) or not called_by_user():
+        return dtype
+    return complex_of(Default.dtype) if dtype.is_complex else Default.dtype
