@@ -1,5 +1,6 @@
 """Devices for the tests. `pytest --device cuda` points them all at another one."""
 
+import importlib
 import os
 
 import pytest
@@ -21,6 +22,16 @@ FIXTURES = {
 
 def pytest_addoption(parser):
     parser.addoption("--device", help="run the tests that take a device on this one only, or on a 'mesh'")
+
+
+def pytest_configure():
+    if os.environ.get("ARRAYX_TEST_NEEDS_TORCH"):
+        try:
+            importlib.import_module("torch")
+        except ImportError as error:
+            raise pytest.UsageError(
+                f"ARRAYX_TEST_NEEDS_TORCH is set, and the comparisons with PyTorch would be skipped: {error}"
+            ) from None
 
 
 def pytest_generate_tests(metafunc):

@@ -64,6 +64,16 @@ def test_ci_runs_the_readme_s_test_command():
     assert command in (ROOT / ".ci/run").read_text()
 
 
+def test_ci_fails_where_the_comparisons_with_pytorch_would_be_skipped(tmp_path):
+    script = (ROOT / ".ci/run").read_text()
+    assert script.index("install -q torch") < script.index("NEEDS_TORCH=1") < script.index("pytest -q -n 2")
+    (tmp_path / "torch.py").write_text("raise ModuleNotFoundError('no torch here')")
+    env = {**os.environ, "PYTHONPATH": str(tmp_path), "ARRAYX_TEST_NEEDS_TORCH": "1"}
+    command = [sys.executable, "-m", "pytest", "--collect-only", "tests/test_dependencies.py"]
+    done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
+    assert done.returncode and "would be skipped: no torch here" in done.stderr
+
+
 def _exists(name):
     """Whether a dotted name, as the page for PyTorch's users writes it, leads to something."""
     first, *rest = name.split(".")
