@@ -284,7 +284,6 @@ from arrayx._shorthands import (
     is_floating_point as is_floating_point,
     is_tensor as is_tensor,
     numel as numel,
-    repeat_interleave as repeat_interleave,
 )
 from arrayx._transforms.batching import vmap as vmap
 from arrayx._transforms.compiled.functions import compile as compile, compile_guard as compile_guard
@@ -356,6 +355,7 @@ mul = multiply
 sub = subtract
 div = divide
 neg = negative
+repeat_interleave = repeat
 amax, amin = max, min
 eq, ne, lt, le, gt, ge = equal, not_equal, less, less_equal, greater, greater_equal
 half, double, long = float16, float64, int64

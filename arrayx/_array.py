@@ -47,7 +47,6 @@ from arrayx._core.tape import TapeNode
 from arrayx._ndarray_methods import from_numpy, or_numpy
 from arrayx._prims.elementwise import arithmetic, logic as bits
 from arrayx.autograd import _backward, _state
-from arrayx.linalg._distances import norm
 from arrayx.linalg._products import outer
 from arrayx.random import _draws as draws, default_generator
 from arrayx.special import _functions as special
@@ -380,7 +379,7 @@ class Array(ArrayState):
     unbind = manipulation.unstack
     unflatten = torch_shapes.unflatten
     narrow = torch_shapes.narrow
-    repeat_interleave = shorthands.repeat_interleave
+    repeat_interleave = manipulation.repeat
     tile = manipulation.tile
     moveaxis = manipulation.moveaxis
     split = torch_functions.split
@@ -420,7 +419,7 @@ class Array(ArrayState):
     dot = ndarray.dot
     outer = outer
     topk = torch_functions.topk
-    norm = norm
+    norm = shorthands.norm
     amax = statistics.max
     amin = statistics.min
     nansum = nans_and_closeness.nansum

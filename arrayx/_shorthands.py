@@ -19,6 +19,7 @@ from arrayx._core.dispatch import live
 from arrayx._core.storages import as_instance
 from arrayx._core.tracers import carries_derivative
 from arrayx._prims.elementwise.casts import at_least_single, cast
+from arrayx.linalg._distances import norm as norm  # old pickles name it here
 
 A = TypeVar("A", bound=Array)
 
@@ -163,13 +164,6 @@ def nonzero(x: Array, /, *, as_tuple: bool = False) -> Any:
     """The index of each non-zero element as a row; or, with `as_tuple`, what the function `nonzero` gives."""
     indices = searching.nonzero(x)
     return indices if as_tuple else manipulation.stack(indices, axis=1)
-
-
-def repeat_interleave(
-    x: Array, /, repeats: int | Array, dim: int | None = None, *, axis: int | None = None
-) -> Array:
-    """Each element along an axis, `repeats` times in a row. Without an axis, `x` is flattened first."""
-    return manipulation.repeat(x, repeats, axis, dim=dim)
 
 
 def t_(x: Array, /) -> Array:

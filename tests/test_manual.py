@@ -92,6 +92,7 @@ def test_every_name_on_the_page_for_pytorch_users_exists():
     }
     theirs = {name for name in names if name.startswith("torch")} | {"Variable", "TorchDispatchMode"}
     other_words = {"import", "axis", "keepdim", "keepdims", "out", "correction", "float", "deepcopy"}
+    other_words |= {"with", "unbiased"}
     other_words |= {"model.state_dict", "I"}  # a variable of the reader, and a mode of Pillow
     missing = {name for name in names - theirs - other_words if not _exists(name)}
     assert not missing

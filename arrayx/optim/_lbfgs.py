@@ -125,13 +125,14 @@ class LBFGS(Optimizer):
     def _direction(self, gradient: Array) -> Array:
         """The inverse Hessian's estimate times the negative gradient, by the recursion in two loops."""
         memory = self._memory
-        pairs = list(zip(memory["old_stps"], memory["old_dirs"], memory["ro"]))
-        direction: Array = -gradient
-        shares = []
+        pairs: list[tuple[Array, Array, float]] = list(
+            zip(memory["old_stps"], memory["old_dirs"], memory["ro"])
+        )
+        direction, shares = -gradient, []
         for step, change, inverse in reversed(pairs):
             shares.append((step @ direction) * inverse)
             direction = direction - shares[-1] * change
-        direction = direction * memory["H_diag"]
+        direction = direction * float(memory["H_diag"])
         for step, change, inverse in pairs:
             direction = direction + (shares.pop() - (change @ direction) * inverse) * step
         return direction

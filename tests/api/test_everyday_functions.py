@@ -13,8 +13,9 @@ INDEX = [[0, 1, 2, 1], [0, 1, 2, 0], [0, 1, 0, 0]]
 
 
 def everyday(xp, x, index):
+    # PyTorch counts an element that is left out among the ties of an extreme, so those are moved off the values.
     yield from (
-        (x + 0).scatter_reduce_(dim, index, x.flip(0), reduce, include_self=own)
+        (x + (not own) / 2).scatter_reduce_(dim, index, x.flip(0), reduce, include_self=own)
         for reduce in ("sum", "prod", "mean", "amax", "amin")
         for dim, own in ((0, True), (1, True), (0, False))
     )
@@ -53,6 +54,14 @@ def test_extremes_that_are_not_finite_stay_in_their_places(kernel_device):
         src
     )
     np.testing.assert_array_equal(reduced.tolist(), [math.inf, math.nan, -math.inf, 3, 0])
+
+
+def test_an_element_that_is_left_out_takes_no_share_of_the_gradient(device):
+    x, src = leaf([2.0], device), leaf([2.0, 2.0, 1.0], device)
+    x.scatter_reduce(0, ax.zeros(3, dtype=ax.int64), src, "amax", include_self=False).backward(
+        ax.ones_like(x)
+    )
+    assert (x.grad.tolist(), src.grad.tolist()) == ([0], [0.5, 0.5, 0])
 
 
 def test_distances_of_many_float32_rows_far_from_the_origin(kernel_device):

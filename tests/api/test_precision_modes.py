@@ -179,6 +179,7 @@ def test_autocast_is_for_one_thread_and_one_type_of_device_and_ends_with_its_blo
         raise KeyError
     with ax.autocast("xla"), ax.autocast("cuda"):
         seen.append((x @ x).dtype)
+        assert ax.is_autocast_enabled("tpu") and not ax.is_autocast_enabled(x.device)
     assert seen == [ax.float32] * 2 and switch.fast == was_fast and not ax.is_autocast_enabled()
     with pytest.raises(ValueError, match="device_type must be"):
         ax.autocast("gpu")

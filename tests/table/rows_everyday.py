@@ -39,7 +39,6 @@ ROWS = [
         for f in (ax.cumsum, ax.cumprod)
     ),
     Op(ax.dot, dtypes=NUMERIC, shapes=[[(3,), (3,)], [(0,), (0,)]]),
-    Op(ax.repeat_interleave, np.repeat, ANY, [[(2, 3)]], lambda f, x: f(x, 2, 1)),
     Op(ax.bmm, np.matmul, shapes=[[(2, 3, 4), (2, 4, 2)]]),
     Op(ax.narrow, lambda x, *_: x[:, 2:4], ANY, [[(2, 5)]], lambda f, x: f(x, 1, -3, 2), view=True),
     Op(

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 from arrayx._api.arguments.callers import called_by_user
 from arrayx._base import dtypes
-from arrayx._base.devices import CPU, META, Device
 from arrayx._base.dtypes import DType
 from arrayx._core.array import Array
 from arrayx._core.dispatch import common_device
@@ -23,17 +22,17 @@ _PRODUCTS = frozenset({"matmul", "einsum", "tensordot", "vecdot"})
 _is_convolution = re.compile(r"conv(_transpose)?\dd").fullmatch
 
 
-def dtype_on(device: Device) -> DType | None:
-    """The dtype of the innermost `autocast` that covers a device, if that is enabled."""
+def dtype_on(device_type: str) -> DType | None:
+    """The dtype of the innermost `autocast` that covers a type of device, if that is enabled."""
     for kind, dtype in reversed(modes.autocast):
-        if kind == device.type or (kind == "xla" and device is not CPU and device is not META):
+        if kind == device_type or (kind == "xla" and device_type not in ("cpu", "meta")):
             return dtype
     return None
 
 
 def _cast(op: str, operands: Sequence[Any], instead: DType | None = None) -> tuple[Any, ...]:
     arrays = [x for x in operands if isinstance(x, Array)]
-    dtype = dtype_on(common_device(op, arrays)) if arrays else None
+    dtype = dtype_on(common_device(op, arrays).type) if arrays else None
     return tuple(
         cast(x, instead or dtype) if dtype and isinstance(x, Array) and x.dtype in ELIGIBLE else x
         for x in operands
@@ -46,7 +45,7 @@ def lowered(op: str, operands: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def autocasting(function: F, instead: DType | None = None) -> F:
-    """A function whose positional arguments take autocast's dtype, or `instead`, while that is on."""
+    """A function of `arrayx.fused`, whose positional arguments take autocast's dtype, or `instead`, under it."""
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -54,4 +53,5 @@ def autocasting(function: F, instead: DType | None = None) -> F:
             args = _cast(function.__name__, args, instead)
         return function(*args, **kwargs)
 
+    call.__module__ = "arrayx.fused"  # where pickle finds it
     return call  # type: ignore[return-value]

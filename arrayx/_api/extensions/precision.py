@@ -8,7 +8,7 @@ from contextlib import ContextDecorator, ExitStack
 from arrayx._api.arguments.autocasting import ELIGIBLE, dtype_on
 from arrayx._api.arguments.default_dtype import Default
 from arrayx._base import dtypes
-from arrayx._base.devices import DeviceLike, as_device
+from arrayx._base.devices import Device, DeviceLike
 from arrayx._base.dtypes import DType, DTypeLike, as_dtype
 from arrayx._core.modes import modes, setting, switch
 
@@ -84,9 +84,7 @@ def is_autocast_enabled(device_type: DeviceLike | None = None) -> bool:
     """Whether `autocast` is on in this thread: for a device or a type of device, or else for any."""
     if not modes.autocast:
         return False
-    entries = dict(modes.autocast)
     if device_type is None:
-        return any(entries.values())
-    if isinstance(device_type, str) and "xla" not in entries:  # the device need not be present
-        return entries.get(device_type.partition(":")[0]) is not None
-    return dtype_on(as_device(device_type, "is_autocast_enabled")) is not None
+        return any(map(dtype_on, _DEVICE_TYPES))
+    kind = device_type.type if isinstance(device_type, Device) else device_type.partition(":")[0]
+    return dtype_on(kind) is not None

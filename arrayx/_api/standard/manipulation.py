@@ -236,7 +236,7 @@ def tile(x: Array, repetitions: int | Sequence[int], /) -> Array:
     return _repeated(x, (1,) * x.ndim, (1,) * (x.ndim - len(counts)) + counts)
 
 
-def repeat(x: Array, repeats: int | Array, /, axis: int | None = None, *, dim: int | None = None) -> Array:
+def repeat(x: Array, /, repeats: int | Array, axis: int | None = None, *, dim: int | None = None) -> Array:
     """Each element along an axis, `repeats` times in a row. Without an axis, `x` is flattened first."""
     x = as_array(x, "repeat")
     axis = either("repeat", axis, dim, None)
