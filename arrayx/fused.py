@@ -2,10 +2,10 @@
 
 from arrayx._api.arguments.autocasting import autocasting as _autocasting
 from arrayx._api.extensions import fused as _fused
-from arrayx._api.extensions.fused import adam_
+from arrayx._api.extensions.fused import adam_, max_pool, sum_pool
 from arrayx._base.dtypes import float32 as _float32
 
-__all__ = ["adam_", "cross_entropy", "linear"]
+__all__ = ["adam_", "cross_entropy", "linear", "max_pool", "sum_pool"]
 
 linear = _autocasting(_fused.linear)
 cross_entropy = _autocasting(_fused.cross_entropy, _float32)
