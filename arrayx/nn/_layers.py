@@ -11,11 +11,11 @@ from arrayx import Array
 from arrayx.nn import _functions as functions, _pooling as pooling, init
 from arrayx.nn._module import Module, Parameter
 from arrayx.nn._pooling import OutputSize, Sizes, per_axis
-from arrayx.nn._precision import narrowed, widened
+from arrayx.nn._precision import narrowed, parameter_dtype, widened
 
 
 def new_parameter(shape: Sequence[int], device: Any, dtype: Any) -> Parameter:
-    return Parameter(ax.empty(shape, dtype=ax.float32 if dtype is None else dtype, device=device))
+    return Parameter(ax.empty(shape, dtype=parameter_dtype(dtype), device=device))
 
 
 class Identity(Module):
@@ -392,7 +392,7 @@ class _BatchNorm(_Norm):
         super().__init__((num_features,), affine, affine and bias, device, dtype)
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
         self.affine, self.track_running_stats = affine, track_running_stats
-        moments = (num_features,), ax.float32 if dtype is None else dtype
+        moments = (num_features,), parameter_dtype(dtype)
         buffers = {"running_mean": moments, "running_var": moments, "num_batches_tracked": ((), ax.int64)}
         for name, (shape, kind) in buffers.items():
             self.register_buffer(

@@ -11,6 +11,13 @@ from arrayx import Array
 _HALVES = {ax.float16, ax.bfloat16}
 
 
+def parameter_dtype(dtype: Any) -> Any:
+    """The dtype of a layer that was given `dtype`: by default float32, or a narrower default dtype."""
+    if dtype is not None:
+        return dtype
+    return ax.get_default_dtype() if ax.get_default_dtype() in _HALVES else ax.float32
+
+
 def widened(x: Array) -> Array:
     """float16 and bfloat16 as float32. Cast once, before any use, so that the gradient is rounded once too."""
     return x.float() if getattr(x, "dtype", None) in _HALVES else x

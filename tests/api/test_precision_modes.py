@@ -76,6 +76,29 @@ def test_what_counts_on_float64_keeps_it(single):
         ax.set_default_dtype(ax.int32)
 
 
+def test_layers_are_float32_unless_the_default_dtype_is_narrower(single):
+    for default, expected in [(ax.bfloat16, ax.bfloat16), (ax.float64, ax.float32)]:
+        ax.set_default_dtype(default)
+        model = nn.Sequential(nn.BatchNorm1d(2), nn.RMSNorm(2), nn.GRU(2, 2))
+        assert {x.dtype for x in model.state_dict().values()} == {expected, ax.int64}
+
+
+def test_transformers_recurrent_layers_and_all_convolutions_run_under_autocast():
+    ax.manual_seed(0)
+    x = ax.asarray(VALUES, device="cpu")[None]
+    for layer, dtype in [
+        (nn.ConvTranspose1d(4, 2, 2), ax.bfloat16),
+        (nn.TransformerEncoderLayer(4, 2, 8, 0.0, batch_first=True), ax.float32),
+        (nn.LSTM(4, 3, batch_first=True), ax.float32),
+    ]:
+        exact = layer.cpu()(x)[0]
+        with ax.autocast("cpu"):
+            rough = layer(x)[0]
+        rough.sum().backward()
+        assert rough.dtype is dtype and all(p.grad.dtype is ax.float32 for p in layer.parameters())
+        close(rough, exact.tolist(), rtol=0, atol=0.1)
+
+
 def test_a_compiled_function_follows_the_default_dtype_and_autocast(single, kernel_device):
     x, recordings = ax.ones(2, 2, device=kernel_device), []
     fast = ax.compile(lambda: (recordings.append(1), ax.ones(2) / 3, x @ x)[1:])
