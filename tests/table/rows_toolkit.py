@@ -1,6 +1,7 @@
 """Rows for the functions that come from PyTorch."""
 
 import numpy as np
+from scipy import special
 
 import arrayx as ax
 from tests.table.row import ANY, NUMERIC, REAL, REAL_FLOATING, Op
@@ -93,6 +94,11 @@ def adam(f, *state):
     return x - 0.5 * mean / 0.75 / (np.sqrt(square / 0.4375) + 0.125), mean, square
 
 
+def standardize(x, axes, weight, bias, eps):
+    mean, variance = x.mean(axes, keepdims=True), x.var(axes, keepdims=True)
+    return (x - mean) / np.sqrt(variance + eps) * weight + bias, mean, variance
+
+
 ROWS = [
     Op(
         ax.fused.linear,
@@ -101,11 +107,34 @@ ROWS = [
         [[(2, 3), (4, 3), (4,)], [(0, 3), (4, 3), (4,)]],
     ),
     Op(
+        ax.fused.linear,
+        lambda x, w, b: x @ w.T + b,
+        REAL_FLOATING,
+        [[(2, 2, 3), (4, 3), (4,)]],
+        variant="stack",
+    ),
+    Op(
         ax.fused.cross_entropy,
         cross_entropy,
         REAL_FLOATING,
         [[(3, 4)]],
         lambda f, x: f(x, np.array([3, -100, 0])),
+    ),
+    Op(ax.fused.silu, lambda x: x * special.expit(x), REAL_FLOATING),
+    Op(ax.fused.gelu, lambda x: x * special.ndtr(x), REAL_FLOATING),
+    Op(
+        ax.fused.gelu,
+        lambda x, _: x / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))),
+        REAL_FLOATING,
+        call=lambda f, x: f(x, "tanh"),
+        variant="tanh",
+    ),
+    Op(
+        ax.fused.standardize,
+        standardize,
+        REAL_FLOATING,
+        [[(3, 2, 4), (2, 1), (4,), ()], [(2, 3, 40), (), (3, 1), ()], [(2, 0, 2), (), (), ()]],
+        lambda f, x, weight, bias, eps: f(x, (0, 2), weight, bias, abs(eps)),
     ),
     Op(ax.fused.adam_, adam, REAL_FLOATING, [[(3,)] * 4], adam, domain=(0.5, 2)),
     Op(ax.flatten, np.ravel, view=True),

@@ -20,6 +20,8 @@ COMPILER_OPTIONS: dict[str, Any] = {
 HOST_OPTIONS = {
     **COMPILER_OPTIONS,
     "xla_disable_hlo_passes": "tree_reduction_rewriter",
+    # The default order keeps more temporaries alive, and their pages are fresh in every run.
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     "xla_cpu_experimental_ynn_fusion_type": (
         "LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION,LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
     ),

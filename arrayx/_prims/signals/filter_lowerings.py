@@ -9,7 +9,6 @@ from arrayx._base.shapes import Shape
 from arrayx._prims.signals.geometry import Geometry, filter_shape, image_shape
 
 
-
 def _turns(j: Any) -> bool:
     return bool(j.host and j.mesh is None)
 
