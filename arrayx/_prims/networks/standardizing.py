@@ -159,9 +159,8 @@ def _slope_kernel(g: NDArray, y: NDArray, scale: NDArray, axes: Axes, out: NDArr
 
 def _lower_slope(j: Any, g: Any, y: Any, scale: Any, axes: Axes) -> Any:
     if j.layouts.is_turned(y):
-        return j.layouts.restored(
-            _lower_slope(j, *map(j.layouts.turned, (g, y, scale)), j.layouts.axes(y, axes))
-        )
+        axes, (g, y, scale) = j.layouts.axes(y, axes), map(j.layouts.turned, (g, y, scale))
+        return j.layouts.restored(_lower_slope(j, g, y, scale, axes))
     terms = Expression(g), Expression.of(j.np.multiply, Expression(g), Expression(y))
     sums = [lowerings.reduced(j, "sum", x, axes).reshape(scale.shape) for x in terms]
     shift, tilt = j.stored([total / kernels.count_of(y, axes) for total in sums])

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from arrayx._base.dtypes import NDArray
+from arrayx._base.shapes import Shape
 from arrayx._memory.pool import recycled_empty
 from arrayx._prims.linear_algebra.products import matmul_kernel
 from arrayx._prims.signals.geometry import Geometry, filter_shape, image_shape, mirrored, output_shape
@@ -17,16 +18,16 @@ from arrayx._prims.signals.geometry import Geometry, filter_shape, image_shape, 
 _BATCH_BYTES = 4 << 20  # of the columns of as many images as go into one product
 
 
-def _batches(count: int, channels: int, geometry: Geometry, itemsize: int) -> list[slice]:
-    each = channels * math.prod(geometry.window) * math.prod(geometry.output) * itemsize
+def _batches(images: Shape, geometry: Geometry, itemsize: int) -> list[slice]:
+    each = images[1] * math.prod(geometry.window) * math.prod(geometry.output) * itemsize
     length = max(_BATCH_BYTES // max(each, 1), 1)
-    return [slice(start, start + length) for start in range(0, count, length)]
+    return [slice(start, start + length) for start in range(0, images[0], length)]
 
 
 def _columns(x: NDArray, geometry: Geometry) -> Iterator[tuple[slice, NDArray]]:
     """For a few images at a time: (groups, channels / groups * window, images * positions), in the same memory."""
     padded = memory = None
-    for batch in _batches(*x.shape[:2], geometry, x.itemsize):
+    for batch in _batches(x.shape, geometry, x.itemsize):
         images = x[batch]
         if geometry.padded != geometry.space:
             padded = np.zeros((*images.shape[:2], *geometry.padded), x.dtype) if padded is None else padded
@@ -75,7 +76,7 @@ def conv_image(y: NDArray, w: NDArray, geometry: Geometry) -> Any:
         turned = rows.reshape(*rows.shape[:2], -1, len(taps))[..., ::-1].swapaxes(1, 2)
         return conv(y, turned.reshape(shape[1], -1, *geometry.window), transpose)
     out = recycled_empty(shape, y.dtype)
-    for batch in _batches(*shape[:2], geometry, y.itemsize):
+    for batch in _batches(shape, geometry, y.itemsize):
         columns = (rows.mT @ _output_rows(y[batch], geometry)).reshape(
             shape[1], len(taps), -1, *geometry.output
         )
@@ -87,7 +88,7 @@ def conv_image(y: NDArray, w: NDArray, geometry: Geometry) -> Any:
 
 
 def conv_filter(x: NDArray, y: NDArray, geometry: Geometry) -> Any:
-    is_long = len(_batches(*x.shape[:2], geometry, x.itemsize)) > 64
+    is_long = len(_batches(x.shape, geometry, x.itemsize)) > 64
     total = np.zeros(filter_shape(x.shape, y.shape, geometry), np.float64 if is_long else x.dtype)
     for batch, columns in _columns(x, geometry):
         total += matmul_kernel(_output_rows(y[batch], geometry), columns.mT).reshape(total.shape)
