@@ -61,7 +61,7 @@ def call(*payloads: Any, body: Function) -> list[Any]:
 
 
 def _is_replayed(body: Function, mode: str) -> bool:
-    return mode == "never" or (mode == "auto" and is_unrolled(body))
+    return mode == "never" or (mode == "auto" and (is_unrolled(body) or placement.is_postponed(body)))
 
 
 def _interpreted(function: Function, values: list[Any]) -> list[Any]:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby, islice, pairwise
+from itertools import groupby, islice, pairwise, repeat
 
 from arrayx._backends.xla.program import Program
 from arrayx._backends.xla.signature import Blueprint
 from arrayx._base.caches import Cache
 from arrayx._base.devices import Device
 from arrayx._base.settings import Options
+from arrayx._ir.function import Function, once_per_function
 from arrayx._ir.ops import PICK, Op
 from arrayx._ir.passes import inner_functions, size_of
 from arrayx._lazy.graph import Node
@@ -158,6 +159,25 @@ def compiled(blueprint: Blueprint, device: Device) -> Program:
     return program
 
 
+# A function whose shapes keep changing, such as a decoder with a growing cache, would spend its time in the compiler.
+_SHAPES_AT_ONCE, _MOST_CALLS_POSTPONED = 2, 4
+_shapes_seen: Cache[int, int] = Cache(512)  # how many, for the same operations
+
+
+@once_per_function
+def _postponements(body: Function) -> Iterator[bool]:
+    outline = hash(tuple([(op.prim, numbers) for op, numbers, _ in body.instructions]))
+    if _shapes_seen.put(outline, (_shapes_seen.get(outline) or 0) + 1) <= _SHAPES_AT_ONCE:
+        return iter(())
+    price = _COMPILE + sum([_price(op) for op, _, _ in body.instructions])
+    return repeat(True, min(int(price // max(body.cost, 1)), _MOST_CALLS_POSTPONED))
+
+
+def is_postponed(body: Function) -> bool:
+    """Whether this call of a function that the user wants compiled should still run on NumPy's kernels."""
+    return next(_postponements(body), False)
+
+
 def outlook(blueprint: Blueprint, device: Device) -> Candidate | None:
     """How the blueprint with these operations stands, whatever its views and outputs; None if it is compiled."""
 
@@ -177,6 +197,7 @@ def forget() -> None:
     _credit = _FIRST_CREDIT
     _programs.clear()
     _candidates.clear()
+    _shapes_seen.clear()
 
 
 def stages(order: list[Node], mode: str, cuts: Sequence[int] = ()) -> list[tuple[bool, list[Node]]]:

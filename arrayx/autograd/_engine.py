@@ -18,14 +18,16 @@ from arrayx._base import dtypes
 from arrayx._base.primitive import Params, Record, Wants
 from arrayx._base.shapes import Shape
 from arrayx._core.array import Array, Step
-from arrayx._core.cotangents import ClearFrom, Masked
+from arrayx._core.cotangents import AddInto, ClearFrom, Masked
 from arrayx._core.modes import modes
 from arrayx._core.payloads import memory_of
 from arrayx._core.storages import bare
 from arrayx._core.tape import Edge, Leaf, Listeners, PrimitiveNode, TapeNode, reachable
 from arrayx._prims.elementwise.logic import choose
 from arrayx._prims.structure.layout import broadcast, copy, uniform
+from arrayx._prims.structure.slicing import put, select
 from arrayx.autograd._anomaly import check_for_nan
+from arrayx.autograd._slabs import Slabs
 from arrayx.autograd._totals import Total, cleared
 
 _ALL = Wants.ALL
@@ -62,6 +64,7 @@ class _Slot(Total):
 
     mask: Total | None = None
     kind = _ALL
+    slabs: Slabs | None = None  # not yet added
 
 
 def apply_rules(
@@ -111,22 +114,26 @@ class Pass:
             self._send(edge, cotangent.shape, cotangent, False, given)
         while self._heap:
             node = heapq.heappop(self._heap)[1]
+            for index, slot in self._waiting[node].items():
+                if slot.slabs is not None:
+                    self._add_slabs((node, index), slot.slabs)
             self._visit(node, self._waiting.pop(node))
         return self.results
 
-    def _send(self, edge: Edge, shape: Shape, term: Any, owned: bool, mask: _Mask | None) -> None:
+    def _slot(self, edge: Edge, shape: Shape) -> _Slot:
         node, index = edge
         slots = self._waiting.get(node)
         if slots is None:
             slots = self._waiting[node] = {}
             heapq.heappush(self._heap, (-node._number, node))
-        if mask is not None and mask.kind > node._wants_mask:
+        return slots.get(index) or slots.setdefault(index, _Slot(shape))
+
+    def _send(self, edge: Edge, shape: Shape, term: Any, owned: bool, mask: _Mask | None) -> None:
+        if mask is not None and mask.kind > edge[0]._wants_mask:
             mask = None
-        slot = slots.get(index)
-        if slot is None:
-            slot = slots[index] = _Slot(shape)
-            if mask is not None:
-                slot.mask = Total(shape)
+        slot = self._slot(edge, shape)
+        if mask is not None and slot.dense is None and slot.sparse is None:
+            slot.mask = Total(shape)
         slot.add(term, owned)
         if slot.mask is None:
             return
@@ -147,7 +154,10 @@ class Pass:
         for i, edge in enumerate(node._edges):
             if edge is not None and (useful is None or edge[0]._number in useful):
                 active.append(i)
-        if active and not (node._prim.view is not None and self._pass_through_view(node, slots[0])):
+        if active and node._prim.view is not None:
+            if self._pass_through_view(node, slots[0]) or self._pass_as_slab(node, slots[0]):
+                return
+        if active:
             self._differentiate(node, slots, active)
 
     def _observe(self, node: TapeNode, index: int, slot: _Slot, is_leaf: bool) -> None:
@@ -176,6 +186,27 @@ class Pass:
         moved = None if mask is None else _Mask(mask._replace(steps=(step, *mask.steps)), False, slot.kind)
         self._send(edge, node._shapes[0], term._replace(steps=(step, *term.steps)), False, moved)
         return True
+
+    def _pass_as_slab(self, node: PrimitiveNode, slot: _Slot) -> bool:
+        edge, shape = node._edges[0], node._shapes[0]
+        if node._prim is not select or slot.mask is not None or edge is None:
+            return False
+        target = self._slot(edge, shape)
+        target.slabs = target.slabs or Slabs(shape)
+        return target.slabs.take(node._params["key"], slot.value())
+
+    def _add_slabs(self, edge: Edge, slabs: Slabs) -> None:
+        if (whole := slabs.joined()) is not None:
+            self._send(edge, slabs.shape, whole, True, None)
+            return
+        for key, g in slabs.parts.values():
+            term = AddInto(put, (g,), {"key": key, "add": True})
+            mask = (
+                _Mask(term._replace(operands=(_all_of(g),)), False, select.starts)
+                if edge[0]._wants_mask
+                else None
+            )
+            self._send(edge, slabs.shape, term, False, mask)
 
     def _differentiate(self, node: PrimitiveNode, slots: dict[int, _Slot], active: list[int]) -> None:
         prim, shapes = node._prim, node._shapes

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import arrayx as ax
-from tests.benchmarks import growth, jobs, kernels, libraries, peers, report, small
+from tests.benchmarks import growth, jobs, kernels, libraries, networks, peers, report, small
 
 SECTIONS = {
     section.__name__: section
@@ -18,6 +18,7 @@ SECTIONS = {
         small.operations,
         small.tape,
         small.training,
+        networks.networks,
         libraries.libraries,
         growth.shapes,
         growth.growth,

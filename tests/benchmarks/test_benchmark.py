@@ -13,6 +13,7 @@ def test_every_section_runs_at_a_tiny_size(tmp_path):
             "softmax",
             "logsumexp",
             "many_small_tests",
+            "lstm",
             "--write",
             str(page),
             "--chart",

@@ -109,7 +109,11 @@ def _lower_sum(j: Any, x: Any, *choice: Any, geometry: Geometry) -> Any:
 
 
 def _spread(y: NDArray, *choice: NDArray, geometry: Geometry) -> Any:
-    if choice:
+    if choice and _tiles(geometry):
+        out, bits = np.empty(_ending_in(y.shape, geometry.space), y.dtype), f"i{y.itemsize}"
+        for k, tap in enumerate(geometry.taps()):
+            np.multiply(y.view(bits), choice[0] == k, out=out.view(bits)[tap])
+    elif choice:
         out = np.zeros(_ending_in(y.shape, geometry.padded), y.dtype)
         for k, tap in enumerate(geometry.taps()):
             out[tap] += _kept(y, choice[0] == k)

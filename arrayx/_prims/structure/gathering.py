@@ -16,7 +16,7 @@ from arrayx._base import dtypes, shapes
 from arrayx._base.cuts import Cut, following
 from arrayx._base.dtypes import NDArray
 from arrayx._base.keys import out_of_bounds
-from arrayx._base.shapes import Shape, Spec, check_broadcasts_to
+from arrayx._base.shapes import Shape, Spec, check_broadcasts_to, with_size
 from arrayx._core.array import Array
 from arrayx._core.cotangents import AddInto, ClearFrom
 from arrayx._core.dispatch import Primitive
@@ -162,6 +162,23 @@ def _accumulator(x: Any, indices: Sequence[Any], axis: int) -> Any:
     return double_of(x.dtype) if math.prod(index_shape(indices)) > max(4 * SHORT_SUM, places) else x.dtype
 
 
+_ROUND = 1 << 12  # elements
+
+
+def _add_in_rounds(x: NDArray, values: NDArray, index: NDArray, axis: int) -> tuple[NDArray, NDArray]:
+    """Add the first term for each place at once, then the second, which beats `at`. Returns the few that are left."""
+    places = index.ravel() % x.shape[axis]
+    values = values.reshape(with_size(x.shape, axis, len(places)))
+    left = np.argsort(places, stable=True)
+    while True:
+        is_first = np.diff(places[left], prepend=-1) != 0
+        chosen = left[is_first]
+        if len(chosen) * (x.size // x.shape[axis]) < max(_ROUND, len(left)):
+            return values.take(left, axis), places[left]
+        x[_key([places[chosen]], axis)] += values.take(chosen, axis)
+        left = left[~is_first]
+
+
 def _scatter_in_place(x: NDArray, values: NDArray, *indices: NDArray, axis: int, add: bool) -> None:
     _check_bounds(indices, x.shape[axis:], axis)
     if 0 in index_shape(indices):
@@ -173,7 +190,10 @@ def _scatter_in_place(x: NDArray, values: NDArray, *indices: NDArray, axis: int,
         x[...] = wide
     elif add:
         # `at` reads past the end of values that it has to broadcast itself, in some versions of NumPy.
-        np.add.at(x, _key(unshared, axis), np.broadcast_to(values, gathered_shape(x.shape, indices, axis)))
+        values = np.broadcast_to(values, gathered_shape(x.shape, indices, axis))
+        if len(indices) == 1 and values.size >= max(32 * indices[0].size, _ROUND):
+            values, unshared[0] = _add_in_rounds(x, values, unshared[0], axis)
+        np.add.at(x, _key(unshared, axis), values)
     else:
         # With operands in C order, NumPy writes in that order, so the last of repeated indices wins.
         x[_key([np.asarray(index, order="C") for index in unshared], axis)] = np.asarray(values, order="C")
