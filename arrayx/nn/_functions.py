@@ -127,37 +127,6 @@ def by_known_moments(
     return out if bias is None else out + bias
 
 
-def _masked(scores: Array, mask: Array | None, is_causal: bool, factor: Array | None = None) -> Array:
-    if is_causal:
-        scores = ax.where(ax.tril(scores.new_ones(scores.shape[-2:], dtype=ax.bool)), scores, -math.inf)
-    if mask is None:
-        return scores
-    if mask.dtype is ax.bool:
-        return ax.where(mask, scores, -math.inf)
-    offsets = mask.to(scores.dtype).clip(max=ax.finfo(scores.dtype).max)
-    return scores + (offsets if factor is None else offsets * factor)
-
-
-def _attention_weights(q: Array, k: Array, scale: float, mask: Array | None, is_causal: bool) -> Array:
-    scores = _masked((q * scale) @ k.mT, mask, is_causal)
-    if mask is None:
-        return scores.softmax(-1)
-    blind = (scores == -math.inf).all(-1, keepdims=True)
-    return scores.masked_fill(blind, 0).softmax(-1).masked_fill(blind, 0)
-
-
-def _guarded_attention_weights(
-    q: Array, k: Array, scale: float, mask: Array | None, is_causal: bool
-) -> Array:
-    """The same for scores that may overflow. They stay scaled down until the largest has been subtracted."""
-    by_query, by_key, limits = shrinkage(q, -1), shrinkage(k, (-2, -1)), ax.finfo(ax.result_type(q, k))
-    factor = (by_query * by_key).clip(limits.smallest_normal)
-    scores = _masked((q * (by_query * scale)) @ (k * by_key).mT, mask, is_causal, factor)
-    top = scores.detach().max(-1, keepdims=True).clip(limits.min)
-    weights = ax.exp((scores - top) * (1 / factor))
-    return weights * (1 / weights.sum(-1, keepdims=True).clip(1))  # the sum is 0 if no key is seen
-
-
 def attention_weights(
     query: Array,
     key: Array,
@@ -169,10 +138,19 @@ def attention_weights(
     """The share of each key in each query's result, in float32 at least. Each head of `key` serves `repeats`."""
     q, k = widened(query), _repeated_heads(widened(key), repeats)
     scale = max(query.shape[-1], 1) ** -0.5 if scale is None else scale * 1.0
-    may_overflow = all(x.dtype.is_floating_point and x.size for x in (q, k)) and not (
+    factor: Any = 1
+    if all(x.dtype.is_floating_point and x.size for x in (q, k)) and not (
         query.dtype is key.dtype is ax.float16 or (is_moderate(q) and is_moderate(k))
-    )
-    return (_guarded_attention_weights if may_overflow else _attention_weights)(q, k, scale, mask, is_causal)
+    ):
+        # Scores that may overflow stay scaled down until the largest has been subtracted.
+        by_query, by_key = shrinkage(q, -1), shrinkage(k, (-2, -1))
+        factor = (by_query * by_key).clip(ax.finfo(ax.result_type(q, k)).smallest_normal)
+        scores = (q * (by_query * scale)) @ (k * by_key).mT
+    else:
+        scores = (q * scale) @ k.mT
+    if mask is not None and mask.dtype is not ax.bool:
+        scores, mask = scores + mask.to(scores.dtype).clip(max=ax.finfo(scores.dtype).max) * factor, None
+    return ax.fused.masked_softmax(scores, mask, is_causal, factor)
 
 
 def _repeated_heads(x: Array, repeats: int) -> Array:

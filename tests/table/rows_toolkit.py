@@ -99,6 +99,11 @@ def standardize(x, axes, weight, bias, eps):
     return (x - mean) / np.sqrt(variance + eps) * weight + bias, mean, variance
 
 
+def masked_softmax(x, mask, is_causal, divisor):
+    weights = np.tril(np.exp(x / divisor)) * (True if mask is None else mask)
+    return weights / np.maximum(weights.sum(-1, keepdims=True), 1e-30)
+
+
 ROWS = [
     Op(
         ax.fused.linear,
@@ -135,6 +140,17 @@ ROWS = [
         REAL_FLOATING,
         [[(3, 2, 4), (2, 1), (4,), ()], [(2, 3, 40), (), (3, 1), ()], [(2, 0, 2), (), (), ()]],
         lambda f, x, weight, bias, eps: f(x, (0, 2), weight, bias, abs(eps)),
+    ),
+    *(
+        Op(
+            ax.fused.masked_softmax,
+            masked_softmax,
+            REAL_FLOATING,
+            [[(2, 3, 3)], [(3, 3)], [(0, 3, 3)]],
+            lambda f, x, mask=mask: f(x, mask, True, 0.5),
+            variant=variant,
+        )
+        for variant, mask in (("causal", None), ("masked", np.array([False, True, True])))
     ),
     Op(ax.fused.adam_, adam, REAL_FLOATING, [[(3,)] * 4], adam, domain=(0.5, 2)),
     Op(ax.flatten, np.ravel, view=True),

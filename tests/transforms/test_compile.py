@@ -264,3 +264,20 @@ def test_a_failed_call_writes_nothing(device):
     with pytest.raises(IndexError, match="index 7"):
         f(ax.asarray([7], device=device))
     assert (x.tolist(), calls.item()) == ([0, 1, 0], 1)
+
+
+def test_a_growing_cache_is_not_compiled_for_every_length(monkeypatch):
+    monkeypatch.setenv("ARRAYX_COMPILE", "auto")
+    ax.xla.clear_cache()
+    step, cache = (
+        ax.compile(lambda cache: ax.cat([cache, cache.sum(keepdims=True)])),
+        ax.ones(1, device="xla"),
+    )
+    with counted() as growing:
+        for _ in range(6):
+            cache = step(cache)
+    with counted() as settled:
+        for _ in range(6):
+            last = step(cache)
+    assert last.tolist() == [1, 1, 2, 4, 8, 16, 32, 64]
+    assert (growing["compiles"], settled["compiles"], settled["compiled_runs"]) == (2, 1, 2)

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from arrayx._alias import writes
 from arrayx._api.arguments.operands import Operand, as_array, converted, in_domain, promoted, unary
 from arrayx._api.interop.conversion import placed
+from arrayx._api.standard.creation import tril
 from arrayx._api.standard.indexing import as_indices
 from arrayx._base import dtypes
-from arrayx._base.shapes import as_axes, as_int, as_ints
+from arrayx._base.shapes import as_axes, as_int, as_ints, broadcast
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import Primitive, bind
@@ -18,9 +19,10 @@ from arrayx._prims import fused
 from arrayx._prims.elementwise import special
 from arrayx._prims.elementwise.casts import at_least_single, cast, rounded_once
 from arrayx._prims.elementwise.pointwise import FLOATING, REAL_FLOATING, Pointwise
-from arrayx._prims.networks import gates, standardizing
+from arrayx._prims.networks import attention, gates, standardizing
 from arrayx._prims.signals import pooling
 from arrayx._prims.signals.geometry import Geometry
+from arrayx._prims.structure import layout
 
 _NATIVE = (dtypes.float32, dtypes.float64)
 
@@ -162,6 +164,37 @@ def standardize(
         factor, offset = 1 if weight is None else weight, -0.0 if bias is None else bias
         y = standardizing.affine(*promoted(op, y, factor, offset))
     return y, mean, variance
+
+
+def masked_softmax(
+    scores: Array, /, mask: Array | None = None, is_causal: bool = False, divisor: Operand = 1
+) -> Array:
+    """`softmax(scores / divisor)` along the last axis, over the places where a boolean `mask` is true.
+
+    With `is_causal`, row `i` also ends at column `i`. Other places get 0, and so does a row without any. The positive
+    `divisor` is a constant for each row, and divides only after the row's largest score has been subtracted.
+    """
+    op = "masked_softmax"
+    (scores,) = promoted(op, scores, domain=REAL_FLOATING)
+    x, by = promoted(op, at_least_single(scores), divisor, domain=REAL_FLOATING)
+    visible = scalar(True, dtypes.bool, x) if mask is None else as_array(mask, op)
+    if visible.dtype is not dtypes.bool:
+        raise TypeError(
+            f"{op}: the mask must be boolean, not {visible.dtype.name}; add any other to the scores"
+        )
+    if x.ndim < 1 + is_causal or by.shape[-1:] not in ((), (1,)):
+        raise ValueError(
+            f"{op}: scores of shape {x.shape} must have rows, and a divisor of {by.shape} one number for each"
+        )
+    if is_causal:
+        causal = tril(x.new_ones(x.shape[-2:], dtype=dtypes.bool))
+        visible = causal if mask is None else causal & visible
+    if (shape := broadcast(op, x.shape, visible.shape, by.shape)) != x.shape:
+        x = layout.broadcast(x, shape=shape)
+    covers = mask is None and (not is_causal or shape[-2] == shape[-1])
+    return cast(
+        (attention.covering_softmax if covers else attention.masked_softmax)(x, visible, by), scores.dtype
+    )
 
 
 def _store(prim: Primitive, x: Array, *operands: Array) -> None:

@@ -29,6 +29,7 @@ _RUN = 2048  # elements added up before their total joins others, which bounds t
 _SMALL = 1 << 13  # elements, below which the plain form is fast enough and compiles sooner
 _BLOCK_BYTES = 1 << 15
 _CACHE_BYTES = 1 << 18
+_STORED_BYTES = 4 << 20  # of an operand that may as well be stored
 
 
 def reduced(j: Any, name: str, x: Expression, axes: Axes) -> Any:
@@ -40,9 +41,26 @@ def reduced(j: Any, name: str, x: Expression, axes: Axes) -> Any:
         return _plain(j, name, x.value, axes)
     if j.layouts.is_turned(x.value) and set(axes) >= set(range(2, x.value.ndim)):
         return reduced(j, name, Expression(j.layouts.turned(x.value)), j.layouts.axes(x.value, axes))
+    if name == "sum" and dtype == np.float32 and (total := _by_product(j, x.value, axes)) is not None:
+        return total
     for axis in reversed(axes):
         x = Expression(_along(j, name, x, axis))
     return x.value
+
+
+def _by_product(j: Any, x: Any, axes: Axes) -> Any:
+    """The sum over leading axes, such as a bias's gradient, as products with ones. A loop takes five kernels."""
+    rest = x.shape[len(axes) :]
+    if axes != tuple(range(len(axes))) or math.prod(rest) < 16 or x.size * 4 > _STORED_BYTES:
+        return None
+    count = count_of(x, axes)
+    while count > 1:
+        rows = max([n for n in range(1, min(count, SHORT_SUM // 4) + 1) if count % n == 0])
+        if rows < min(count, 8):
+            return None
+        ones, count = j.hidden(j.np.ones(rows, x.dtype)), count // rows
+        x = j.lax.dot_general(j.stored(x).reshape(rows, -1), ones, (((0,), (0,)), ((), ())))
+    return j.hidden(x.reshape(rest))
 
 
 def _plain(j: Any, name: str, value: Any, axes: Any) -> Any:
