@@ -38,7 +38,8 @@ def _lower_weights(j: Any, x: Any, visible: Any, divisor: Any) -> Any:
     return j.hidden(weights * j.divide(j.np.ones_like(total), total))
 
 
-def _by_scores(g: Array, out: Array, divisor: Array) -> Array:
+def _by_scores(g: Array, out: Array, visible: Array, divisor: Array) -> Array:
+    """`visible` is named so that the tape saves it for the rule of the mask."""
     last, weighted = (g.ndim - 1,), g * out
     return (weighted - out * kept(reduce_sum(weighted, axes=last), g.shape, last)) / divisor
 
