@@ -13,6 +13,7 @@ import numpy as np
 from arrayx._alias import views, writes
 from arrayx._api import export
 from arrayx._api.arguments import operands
+from arrayx._api.arguments.default_dtype import as_written
 from arrayx._api.extensions import torch_methods
 from arrayx._api.interop.host_calls import is_tracked, numpy_layer
 from arrayx._api.standard import data_types, linear_algebra, manipulation
@@ -121,6 +122,7 @@ def repeat(x: Array, /, *sizes: Any, **keywords: Any) -> Array:
     return numpy_layer().repeat(x, *sizes, **keywords) if keywords else torch_methods.repeat(x, *sizes)
 
 
+@as_written
 def dot(x1: Array, x2: Any, /, out: Any = None) -> Array:
     """The matrix product, as `matmul` gives it. A number scales the array."""
     if out is None and x1.ndim and getattr(x2, "ndim", 0):

@@ -22,6 +22,7 @@ class Modes(threading.local):
     grad = True
     inference = False
     autocast: tuple[tuple[str, DType | None], ...] = ()  # types of device and their dtypes, innermost last
+    as_written = False  # whether the default dtype is set aside
     device: Device | None = None
     trace: Trace | None = None  # the innermost recording, of `compile`, a loop or a branch
     region: Region | None = None  # the innermost `checkpoint`

@@ -11,6 +11,7 @@ from arrayx._base import trees
 from arrayx._base.primitive import Forward, Params
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive, bind, live
+from arrayx._core.modes import setting
 from arrayx._core.tracers import Dual, Level, protected, tangent_at
 from arrayx._prims.structure.layout import broadcast, uniform
 from arrayx._transforms import arguments
@@ -85,7 +86,8 @@ class _Pushing(Level):
         tangents = {i: t for i, t in enumerate(given) if t is not None and prim.vjp_rule(i)}
         if not tangents or not any(y.dtype._inexact for y in results):
             return out
-        pushed = iter(_push(prim, primals, tangents, out, params))
+        with setting("autocast", ()):
+            pushed = iter(_push(prim, primals, tangents, out, params))
         duals = tuple(self.dual(y, next(pushed)) if y.dtype._inexact else y for y in results)
         return duals if type(out) is tuple else duals[0]
 

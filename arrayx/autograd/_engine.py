@@ -19,7 +19,7 @@ from arrayx._base.primitive import Params, Record, Wants
 from arrayx._base.shapes import Shape
 from arrayx._core.array import Array, Step
 from arrayx._core.cotangents import AddInto, ClearFrom, Masked
-from arrayx._core.modes import modes
+from arrayx._core.modes import modes, setting
 from arrayx._core.payloads import memory_of
 from arrayx._core.storages import bare
 from arrayx._core.tape import Edge, Leaf, Listeners, PrimitiveNode, TapeNode, reachable
@@ -112,13 +112,17 @@ class Pass:
         for edge, cotangent, mask, kind in seeds:
             given = None if mask is None else _Mask(mask, False, kind)
             self._send(edge, cotangent.shape, cotangent, False, given)
+        with setting("autocast", ()):  # a rule computes in the dtypes that it has saved
+            self._drain()
+        return self.results
+
+    def _drain(self) -> None:
         while self._heap:
             node = heapq.heappop(self._heap)[1]
             for index, slot in self._waiting[node].items():
                 if slot.slabs is not None:
                     self._add_slabs((node, index), slot.slabs)
             self._visit(node, self._waiting.pop(node))
-        return self.results
 
     def _slot(self, edge: Edge, shape: Shape) -> _Slot:
         node, index = edge

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from arrayx._api.arguments.default_dtype import as_written
 from arrayx._api.arguments.operands import as_array, converted, either, promoted
 from arrayx._base import dtypes
 from arrayx._base.dtypes import DTypeLike, as_dtype
@@ -44,6 +45,7 @@ def norm(
     return result.reshape(with_ones(x.shape, axes)) if keepdim else result
 
 
+@as_written
 def cdist(
     x1: Array, x2: Array, /, p: float = 2.0, compute_mode: str = "use_mm_for_euclid_dist_if_necessary"
 ) -> Array:

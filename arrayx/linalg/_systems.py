@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Literal, NamedTuple
 
+from arrayx._api.arguments.default_dtype import as_written
 from arrayx._api.arguments.operands import as_array, converted, promoted
 from arrayx._base import dtypes, shapes
 from arrayx._base.shapes import as_int
@@ -138,6 +139,7 @@ def slogdet(x: Array, /) -> SlogdetResult:
     return SlogdetResult(*[narrowed(part, x.dtype) for part in determinants.slogdet.results_of(working(x))])
 
 
+@as_written
 def matrix_power(x: Array, n: int, /) -> Array:
     """Each matrix multiplied by itself `n` times; for negative `n`, its inverse."""
     x, n = matrices(x, "matrix_power", square=True), as_int(n, "matrix_power", "n")
@@ -195,6 +197,7 @@ def pinv(x: Array, /, *, rtol: float | Array | None = None) -> Array:
     return narrowed(least_squares.pinv(a, tolerance, truncates=rtol is not None), x.dtype)
 
 
+@as_written
 def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:
     """The shortest `x` that minimises the norm of `a @ x - b`, for one matrix and a vector or matrix `b`.
 

@@ -414,7 +414,7 @@ class _BatchNorm(_Norm):
         updates = training and self.track_running_stats
         momentum: float | Array = self.momentum or 0.0
         if updates and count is not None and self.momentum is None:  # the plain mean over all batches
-            momentum = 1 / (count + 1)
+            momentum = 1 / (count.double() + 1)
         running = (self.running_mean, self.running_var) if updates or not training else (None, None)
         out = functions.batch_norm(
             input, *running, self.weight, self.bias, training or self.running_mean is None, momentum, self.eps

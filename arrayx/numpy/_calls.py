@@ -14,9 +14,17 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 import arrayx as ax
 from arrayx import Array
-from arrayx._api.interop.host_calls import arrays_in, host_function, is_tracked, laid_out, mapped, on_host
+from arrayx._api.interop.host_calls import (
+    arrays_in,
+    as_written,
+    host_function,
+    is_tracked,
+    laid_out,
+    mapped,
+    on_host,
+)
 
-__all__ = ["arrays_in", "host_function", "is_tracked", "laid_out", "mapped", "on_host"]
+__all__ = ["arrays_in", "as_written", "host_function", "is_tracked", "laid_out", "mapped", "on_host"]
 
 ArrayLike: TypeAlias = Any
 DTypeLike: TypeAlias = Any
@@ -219,7 +227,7 @@ def native_in(home: ModuleType, casting: str = "unsafe", out_or_dtype: bool = Fa
             return result if out is None else delivered(name, result, out, kwargs.get("casting", casting))
 
         call.__doc__ = function.__doc__ or f"`{home.__name__}.{name}`, on any device."
-        return cast(F, call)
+        return cast(F, as_written(call))
 
     return decorate
 

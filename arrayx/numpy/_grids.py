@@ -10,6 +10,7 @@ import arrayx as ax
 from arrayx import Array
 from arrayx.numpy._calls import (
     Unsupported,
+    as_written,
     cast_to,
     on_host,
     operand,
@@ -31,6 +32,7 @@ class _Grid:
     def __init__(self, sparse: bool) -> None:
         self._sparse = sparse
 
+    @as_written
     def __getitem__(self, key: slice | tuple[slice, ...]) -> Any:
         try:
             return _spanned(key) if isinstance(key, slice) else self._spread(key)
@@ -52,6 +54,7 @@ class _Joiner:
     def __init__(self, name: str, *settings: int) -> None:
         self._name, self._settings = name, settings
 
+    @as_written
     def __getitem__(self, key: Any) -> Any:
         try:
             return self._joined(list(key) if isinstance(key, tuple) else [key])

@@ -19,6 +19,7 @@ from arrayx.numpy._calls import (
     Unsupported,
     arrays_in,
     as_array,
+    as_written,
     axes_of,
     axis_of,
     cast_to,
@@ -119,6 +120,7 @@ class vectorize:
         if name in ("pyfunc", "otypes", "excluded", "cache") and "_original" in vars(self):
             setattr(self._original, name, value)
 
+    @as_written
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self.pyfunc is None:
             return vectorize(args[0], *self._settings)

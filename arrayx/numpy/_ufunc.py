@@ -21,6 +21,7 @@ from arrayx.numpy._calls import (
     along,
     as_array,
     as_dtype,
+    as_written,
     axes_of,
     axis_of,
     by_numpy,
@@ -67,7 +68,7 @@ class ufunc:
         One that is `real` leaves complex numbers to NumPy.
         """
         self._original, self._function, self._promotes, self._real = original, function, promotes, real
-        self._direct = function if promotes and not real else None
+        self._direct = as_written(function) if function and promotes and not real else None
         self.__name__: str = original.__name__
         self.__doc__ = f"`numpy.{original.__name__}`, on any device."
         self._count = original.nin
@@ -103,6 +104,7 @@ class ufunc:
         ]
         return tuple(parts) if results > 1 else parts[0]
 
+    @as_written
     def _computed(
         self,
         *inputs: ArrayLike,
@@ -149,6 +151,7 @@ class ufunc:
             result = ax.broadcast_to(result, ax.broadcast_shapes(result.shape, np.shape(out)))
         return delivered(self.__name__, result, out, casting)
 
+    @as_written
     def _method(
         self, method: str, function: Callable[..., Array], out: Any, *args: Any, **kwargs: Any
     ) -> Any:
@@ -232,6 +235,7 @@ class ufunc:
             _folds.over_stretches(self, x, starts, axis) if starts.size else along(x, axis, slice(0)).copy()
         )
 
+    @as_written
     def outer(self, A: ArrayLike, B: ArrayLike, /, **kwargs: Any) -> Any:
         """The function of every element of `A` with every element of `B`."""
         try:
@@ -240,6 +244,7 @@ class ufunc:
             return by_numpy(self._original.outer, f"numpy.{self.__name__}.outer", (A, B), kwargs)
         return self(x.reshape(x.shape + (1,) * y.ndim), y, **kwargs)
 
+    @as_written
     def at(self, a: ArrayLike, indices: Any, b: ArrayLike = None, /) -> None:
         """Apply the function in place at `indices`, as often as each occurs."""
         if (b is None) != (self._count == 1):

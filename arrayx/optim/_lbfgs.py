@@ -116,7 +116,7 @@ class LBFGS(Optimizer):
     def _remember(self, gradient: Array, history_size: int) -> None:
         memory = self._memory
         step, change = memory["d"] * memory["t"], gradient - memory["prev_flat_grad"]
-        curvature, square = _read(change @ step, change @ change)
+        curvature, square = _read(change.dot(step), change.dot(change))
         if curvature > _LEAST_CURVATURE:
             for key, new in (("old_stps", step), ("old_dirs", change), ("ro", 1 / curvature)):
                 memory[key] = [*memory[key], new][-history_size:]
@@ -130,11 +130,11 @@ class LBFGS(Optimizer):
         )
         direction, shares = -gradient, []
         for step, change, inverse in reversed(pairs):
-            shares.append((step @ direction) * inverse)
+            shares.append((step.dot(direction)) * inverse)
             direction = direction - shares[-1] * change
         direction = direction * float(memory["H_diag"])
         for step, change, inverse in pairs:
-            direction = direction + (shares.pop() - (change @ direction) * inverse) * step
+            direction = direction + (shares.pop() - (change.dot(direction)) * inverse) * step
         return direction
 
     def _search(self, closure: Callable[[], Any], start: Trial, reach: float, budget: int) -> Trial:
@@ -143,7 +143,7 @@ class LBFGS(Optimizer):
         def at(length: float) -> Trial:
             self._store(origin + length * direction)
             _, loss, gradient = self._measure(closure)
-            return Trial(length, loss, float(gradient @ direction), gradient)
+            return Trial(length, loss, float(gradient.dot(direction)), gradient)
 
         found = start
         try:
@@ -181,7 +181,7 @@ class LBFGS(Optimizer):
                 memory.update(old_dirs=[], old_stps=[], ro=[], H_diag=1)
                 length *= min(1.0, 1 / (float(abs(gradient).sum()) or math.inf))
             direction = self._direction(gradient)
-            slope, reach = _read(gradient @ direction, abs(direction).max())
+            slope, reach = _read(gradient.dot(direction), abs(direction).max())
             memory.update(n_iter=memory["n_iter"] + 1, d=direction, t=length)
             memory.update(prev_flat_grad=gradient, prev_loss=loss)
             if slope > -tolerance:

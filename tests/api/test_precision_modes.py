@@ -67,6 +67,12 @@ def test_what_counts_on_float64_keeps_it(single):
         anp.arange(0.5),
         anp.divide(count, 3),
         anp.fft.fftfreq(3),
+        anp.sqrt(2.0),
+        anp.mean(count),
+        anp.add.reduce([0.5, 0.1]),
+        anp.mgrid[0:1:0.5],
+        anp.r_[0.5, 1],
+        anp.random.default_rng(0).normal(size=2),
     ):
         assert result.dtype is ax.float64
     x.requires_grad_().grad = x.detach() * 1
@@ -138,6 +144,8 @@ def test_autocast_narrows_products_and_nothing_else(device):
     x = ax.asarray(VALUES, device=device)
     with ax.autocast(x.device.type, ax.bfloat16):
         results, inverse = under_autocast(ax, x), ax.linalg.pinv(x)
+        kept = ax.linalg.matrix_power(x, 2), ax.cdist(x, x), anp.cov(x, dtype=x.dtype), anp.matmul(x, x)
+    assert {y.dtype for y in kept} == {ax.float32}
     assert [y.dtype.name for y in results] == [*["bfloat16"] * 11, *["float32"] * 6, "float64", "int64"]
     ax.sync()
     rounded = x.bfloat16()

@@ -7,12 +7,11 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from arrayx._api.arguments.callers import called_by_user
 from arrayx._base import dtypes
 from arrayx._base.dtypes import DType
 from arrayx._core.array import Array
 from arrayx._core.dispatch import common_device
-from arrayx._core.modes import modes, switch
+from arrayx._core.modes import modes, setting, switch
 from arrayx._prims.elementwise.casts import cast
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -41,7 +40,7 @@ def _cast(op: str, operands: Sequence[Any], instead: DType | None = None) -> tup
 
 def lowered(op: str, operands: tuple[Any, ...]) -> tuple[Any, ...]:
     """The operands of any function, in the dtype that autocast gives them there."""
-    return _cast(op, operands) if _is_convolution(op) or (op in _PRODUCTS and called_by_user()) else operands
+    return _cast(op, operands) if _is_convolution(op) or op in _PRODUCTS else operands
 
 
 def autocasting(function: F, instead: DType | None = None) -> F:
@@ -49,9 +48,11 @@ def autocasting(function: F, instead: DType | None = None) -> F:
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        if not switch.fast and modes.autocast:
-            args = _cast(function.__name__, args, instead)
-        return function(*args, **kwargs)
+        if switch.fast or not modes.autocast:
+            return function(*args, **kwargs)
+        args = _cast(function.__name__, args, instead)
+        with setting("autocast", ()):  # what it widens inside stays wide
+            return function(*args, **kwargs)
 
     call.__module__ = "arrayx.fused"  # where pickle finds it
     return call  # type: ignore[return-value]

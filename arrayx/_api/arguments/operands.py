@@ -35,6 +35,18 @@ _SPARSE_OPERATORS = {
     "divide": operator.truediv,
 }
 _ABSORBED_BY = {int: "iufc", float: "fc"}  # the kinds of dtype that a Python number leaves as they are
+# These give no floats, and a narrower default dtype would only round their integers.
+_COMPARING = {
+    "equal",
+    "not_equal",
+    "less",
+    "less_equal",
+    "greater",
+    "greater_equal",
+    "isclose",
+    "isin",
+    "searchsorted",
+}
 _NO_PARAMS: dict[str, Any] = {}
 
 
@@ -120,7 +132,8 @@ def promoted(op: str, *operands: Any, domain: Domain | None = None) -> list[Arra
     dtype = common_dtype(op, operands)
     if domain is not None:
         dtype = in_domain(dtype, domain, op)
-    dtype = defaulted(dtype, operands)
+    if op not in _COMPARING:
+        dtype = defaulted(dtype, operands)
     like: Array | Device = CPU
     for x in operands:
         if isinstance(x, Array):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from arrayx._alias import writes
+from arrayx._api.arguments.default_dtype import as_written
 from arrayx._api.arguments.operands import Operand, as_array, converted, in_domain, promoted, unary
 from arrayx._api.interop.conversion import placed
 from arrayx._api.standard.creation import tril
@@ -203,6 +204,7 @@ def _store(prim: Primitive, x: Array, *operands: Array) -> None:
         writes.take_over(x, bind(prim, (x, *operands), {}), "adam_")
 
 
+@as_written
 def adam_(
     states: Sequence[Sequence[Array]],
     /,

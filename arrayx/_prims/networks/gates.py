@@ -1,20 +1,22 @@
 """Activations of the form `x * gate(x)`, for a gate that rises from 0 to 1, in single or double precision.
 
-A formula takes NumPy's or JAX's namespace. It works in place where it can, which for JAX only binds a name again.
+A formula takes a namespace of NumPy's or JAX's functions. It works in place where it can, which for JAX only binds a
+name again.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from arrayx._backends.xla.runtime import load_jax
 from arrayx._base.primitive import Routine
 from arrayx._core.array import Array
-from arrayx._prims.elementwise import special
+from arrayx._prims.elementwise import special, special_lowerings
 from arrayx._prims.elementwise.logic import choose
 from arrayx._prims.elementwise.pointwise import REAL_FLOATING, Pointwise, as_ufunc, unary
 from arrayx._prims.elementwise.transcendental import exp
@@ -38,10 +40,8 @@ def _bell(xp: Any, x: Any) -> Any:
     return xp.exp(exponent)
 
 
-def _normal(xp: Any, x: Any) -> Any:
+def _normal(x: Any) -> Any:
     """The normal distribution function. On float32, SciPy's takes four times as long as this on NumPy."""
-    if xp is not np:
-        return 0.5 * load_jax().lax.erfc(x * -math.sqrt(0.5))
     if x.dtype != np.float32:
         return special.ndtr.numpy(x)
     t = 4 / (abs(x) + 4)
@@ -51,6 +51,15 @@ def _normal(xp: Any, x: Any) -> Any:
         tail *= t
     tail *= _bell(np, x)
     return abs((x > 0) - tail)
+
+
+_NUMPY = SimpleNamespace(exp=np.exp, maximum=np.maximum, clip=np.clip, ndtr=_normal)
+
+
+def _namespace(j: Any) -> SimpleNamespace:
+    return SimpleNamespace(
+        exp=j.np.exp, maximum=j.np.maximum, clip=j.np.clip, ndtr=partial(special_lowerings.ndtr, j)
+    )
 
 
 def _logistic_of_minus(xp: Any, x: Any) -> Any:
@@ -100,8 +109,8 @@ def _gated(name: str, gate: Routine, rate: Routine, curvature: Callable[[Array],
     def primitive(name: str, formula: Routine, derivative: Routine) -> Pointwise:
         return unary(
             name,
-            numpy=as_ufunc(lambda x: formula(np, x)),
-            xla=lambda j, x: formula(j.np, x),
+            numpy=as_ufunc(lambda x: formula(_NUMPY, x)),
+            xla=lambda j, x: formula(_namespace(j), x),
             domain=REAL_FLOATING,
             derivative=derivative,
             cost=2.5,
@@ -119,7 +128,7 @@ silu = _gated(
 )
 gelu = _gated(
     "gelu",
-    _normal,
+    lambda xp, x: xp.ndtr(x),
     lambda xp, x, gate: _bell(xp, x) * _DENSITY,
     lambda x: exp(-0.5 * (x * x)) * _DENSITY * (2 - x * x),
 )

@@ -132,6 +132,7 @@ class _Recordings:
             current_device(),
             modes.draws_refused,
             Default.dtype,
+            modes.as_written,
             modes.autocast,
             modes.inference,
         )
