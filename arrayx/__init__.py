@@ -65,6 +65,7 @@ from arrayx._api.extensions.precision import (
     set_default_dtype as set_default_dtype,
 )
 from arrayx._api.extensions.sparse import sparse_coo_tensor as sparse_coo_tensor
+from arrayx._api.extensions.symbolic import symbolic_shape as symbolic_shape
 from arrayx._api.extensions.torch_functions import (
     chunk as chunk,
     gather as gather,

@@ -6,6 +6,7 @@ import functools
 import inspect
 import uuid
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
@@ -182,14 +183,14 @@ class Flags:
     _SHORT |= {"O": "owndata", "A": "aligned"}
 
     def __init__(self, x: Array) -> None:
-        own = views.memory_layout(live(x)).flags
-        self._array, self.f_contiguous, self.owndata = x, own.f_contiguous, x._base is None
-        self.c_contiguous = self.contiguous = own.c_contiguous
+        self._array, self.owndata = x, x._base is None
+        self.f_contiguous = views.layout_is(live(x), attrgetter("flags.f_contiguous"))
+        self.c_contiguous = self.contiguous = views.layout_is(live(x), attrgetter("flags.c_contiguous"))
 
     @property
     def writeable(self) -> bool:
         """Whether writes are allowed. Setting it to False also holds for the views that are taken afterwards."""
-        return views.memory_layout(live(self._array)).flags.writeable
+        return views.layout_is(live(self._array), attrgetter("flags.writeable"))
 
     @writeable.setter
     def writeable(self, value: bool) -> None:

@@ -14,6 +14,7 @@ from arrayx._base import dtypes, keys
 from arrayx._base.devices import CPU
 from arrayx._base.keys import Key
 from arrayx._base.shapes import Shape, check_broadcasts_to
+from arrayx._base.sizes import Size
 from arrayx._core.array import Array, Step, alias_of, wrap
 from arrayx._core.dispatch import MANY, live
 from arrayx._core.modes import switch
@@ -79,7 +80,7 @@ def unravel(flat: Array, shape: Shape) -> tuple[Array, ...]:
 
 def _as_item(item: Any) -> Any:
     """One entry of a key as an integer, a slice, None, `...`, or an Array of booleans or of int64."""
-    if item is None or item is Ellipsis or type(item) in (int, slice):
+    if item is None or item is Ellipsis or type(item) in (int, slice, Size):
         return item
     if not isinstance(item, Array):
         if isinstance(item, list | tuple) and any(

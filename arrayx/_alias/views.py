@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from operator import attrgetter
+from collections.abc import Callable, Mapping
+from functools import partial
+from operator import attrgetter, index
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,9 @@ from arrayx._base import keys
 from arrayx._base.caches import OnDemand
 from arrayx._base.dtypes import NDArray
 from arrayx._base.primitive import Params
-from arrayx._base.shapes import Shape
+from arrayx._base.shapes import Shape, Spec
+from arrayx._base.sizes import as_a_rule
+from arrayx._base.spans import is_symbolic, numbers_in, substituted
 from arrayx._core.array import Alias, Array, Step, Steps, alias_of
 from arrayx._core.dispatch import Primitive, bind, live, without_derivatives
 from arrayx._core.modes import modes
@@ -76,6 +80,8 @@ _LONG_CHAIN = 8
 
 def _without_cycle(steps: Steps, base: Array) -> Steps:
     """A chain, or the start of it that gives the same elements in the same places."""
+    if is_symbolic((base.shape, *[tuple(params.values()) for _, params in steps])):
+        return steps
     seen, result = [], _phantom(base)
     for prim, params in steps:
         if prim not in (select, layout.permute) and not (
@@ -127,7 +133,7 @@ def _phantom(x: Any) -> NDArray:
     strides, stride = [], dtype.itemsize
     for size in reversed(x.shape):
         strides.append(stride)
-        stride *= max(size, 1)
+        stride *= max(index(size), 1)
     bits = PHANTOM_ORIGIN[: dtype.itemsize].view(f"V{dtype.itemsize}")
     return np.lib.stride_tricks.as_strided(bits, x.shape, strides[::-1]).view(dtype, _Phantom)
 
@@ -136,10 +142,12 @@ def memory_layout(x: Array) -> NDArray:
     """An ndarray laid out as `x` is, or as it would be on cpu. Use its shape, strides and flags only."""
     if (memory := memory_of(x)) is not None:
         return memory
-    if x._alias is None:
-        return _phantom(x)
-    result = _phantom(stored_value(x))
-    for prim, params in x._alias.steps:
+    return _phantom(x) if x._alias is None else _laid_out(stored_value(x), x._alias.steps)
+
+
+def _laid_out(source: Any, steps: Steps) -> NDArray:
+    result = _phantom(source)
+    for prim, params in steps:
         # These two kernels copy where they cannot alias. A storage that came from NumPy in another
         # order can lead there, and then counts as C-ordered from this step on.
         if (prim is layout.reshape and not _reshapes(result, params["shape"])) or (
@@ -148,6 +156,25 @@ def memory_layout(x: Array) -> NDArray:
             result = _phantom(result)
         result = prim.numpy(result, **params)
     return result
+
+
+def layout_is(x: Array, test: Callable[..., bool], *shapes: Shape) -> bool:
+    """`test(memory_layout(x), *shapes)`. With symbolic sizes, the answer for those that are not special."""
+    try:
+        return test(memory_layout(x), *shapes)
+    except TypeError:
+        source, steps = stored_value(x), alias_of(x).steps
+        spec = Spec(source.shape, source.dtype)
+        numbers = numbers_in((spec, shapes, *[tuple(params.values()) for _, params in steps]))
+        if not numbers:
+            raise
+
+    def question(values: Mapping[str, int]) -> bool:
+        fixed = partial(substituted, convert=lambda number: number.at(values))
+        chain = tuple([Step(prim, {k: fixed(v) for k, v in params.items()}) for prim, params in steps])
+        return test(_laid_out(fixed(spec), chain), *fixed(shapes))
+
+    return as_a_rule(question, numbers)
 
 
 def _reshapes(memory: NDArray, shape: Shape) -> bool:
@@ -170,6 +197,4 @@ def can_view_as(x: Array, shape: Shape) -> bool:
     if (memory := memory_of(x)) is not None:
         return memory.flags.c_contiguous or _reshapes(memory, shape)
     steps = x._alias and x._alias.steps
-    return (
-        not steps or all(step.prim is layout.reshape for step in steps) or _reshapes(memory_layout(x), shape)
-    )
+    return not steps or all(step.prim is layout.reshape for step in steps) or layout_is(x, _reshapes, shape)

@@ -1,20 +1,22 @@
 """Basic index keys in normal form.
 
 A `Key` has one entry for each axis of the indexed array, a non-negative `int` or a `range`, with `None`
-wherever an axis is inserted.
+wherever an axis is inserted. With symbolic sizes, a `Size` may stand for the first and a `Span` for the second.
 """
 
 from __future__ import annotations
 
 import itertools
-import operator
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from arrayx._base import spans
 from arrayx._base.caches import memo
 from arrayx._base.shapes import MAX_DIMS, Shape
+from arrayx._base.sizes import Size
+from arrayx._base.spans import Span
 
 Key: TypeAlias = tuple[int | range | None, ...]
 
@@ -34,6 +36,8 @@ def parse(items: tuple[Any, ...], shape: Shape) -> Key | None:
             indexed += 1
         elif item is Ellipsis:
             ellipses += 1
+        elif kind is Size:
+            indexed += 1
         elif item is not None:
             return None
     if indexed > ndim:
@@ -45,23 +49,23 @@ def parse(items: tuple[Any, ...], shape: Shape) -> Key | None:
     for item in items:
         if type(item) is slice:
             try:
-                key.append(range(shape[axis])[item])
+                key.append(_sliced(shape[axis], item))
             except (TypeError, ValueError) as error:
                 raise type(error)(f"index: bad {item}: {error}") from None
             axis += 1
         elif item is None:
             key.append(None)
         elif item is Ellipsis:
-            key.extend(map(range, shape[axis : axis + ndim - indexed]))
+            key.extend(whole(shape[axis : axis + ndim - indexed]))
             axis += ndim - indexed
         else:
-            position, size = operator.index(item), shape[axis]
+            position, size = int(item) if isinstance(item, np.integer) else item, shape[axis]
             if not -size <= position < size:
                 raise IndexError(out_of_bounds(position, axis, size))
             key.append(position + size if position < 0 else position)
             axis += 1
     if axis < ndim:
-        key.extend(map(range, shape[axis:]))
+        key.extend(whole(shape[axis:]))
     if len(key) > MAX_DIMS and len(shape_of(tuple(key))) > MAX_DIMS:
         raise IndexError(f"index: the result would have more than the maximum of {MAX_DIMS} dimensions")
     return tuple(key)
@@ -69,18 +73,35 @@ def parse(items: tuple[Any, ...], shape: Shape) -> Key | None:
 
 def whole(shape: Shape) -> Key:
     """The key that selects everything."""
-    return tuple(map(range, shape))
+    try:
+        return tuple(map(range, shape))
+    except TypeError:
+        return tuple(map(spans.whole, shape))
+
+
+def _sliced(size: int, item: slice) -> range:
+    try:
+        return range(size)[item]
+    except TypeError:
+        return spans.sliced(spans.whole(size), item)  # type: ignore[no-any-return]
 
 
 def along(shape: Shape, axis: int, item: int | slice) -> Key:
     """The key that indexes one axis."""
-    key: list[int | range] = list(map(range, shape))
-    key[axis] = range(shape[axis])[item]
+    try:
+        key: list[int | range] = list(map(range, shape))
+        key[axis] = range(shape[axis])[item]
+    except TypeError:
+        return parse((*[slice(None)] * axis, item), shape)  # type: ignore[return-value]
     return tuple(key)
 
 
 def shape_of(key: Key) -> Shape:
-    return tuple([1 if item is None else len(item) for item in key if not isinstance(item, int)])
+    try:
+        return tuple([1 if item is None else len(item) for item in key if not isinstance(item, int)])
+    except TypeError:
+        left = [item for item in key if isinstance(item, range | Span | None)]
+        return tuple([1 if item is None else spans.length_of(item) for item in left])
 
 
 def _as_slice(span: range) -> slice:
@@ -92,7 +113,17 @@ def _as_slice(span: range) -> slice:
 @memo
 def for_numpy(key: Key) -> tuple[Any, ...]:
     """The key as NumPy takes it. The closing `...` makes one element a 0-d view, not a scalar."""
+    spans.refuse_symbolic(key)
     return (*[_as_slice(item) if isinstance(item, range) else item for item in key], ...)
+
+
+def _within(outer: range, inner: int | range) -> int | range:
+    if isinstance(inner, int):
+        return outer.start + inner * outer.step
+    if type(outer) is range and type(inner) is range:
+        return outer[_as_slice(inner)]
+    start = outer.start + inner.start * outer.step
+    return spans.span(start, spans.length_of(inner), outer.step * inner.step)  # type: ignore[no-any-return]
 
 
 def compose(first: Key, second: Key) -> Key | None:
@@ -106,9 +137,9 @@ def compose(first: Key, second: Key) -> Key | None:
         while (inner := next(remaining)) is None:
             merged.append(None)
         if item is not None:
-            merged.append(item[inner] if isinstance(inner, int) else item[_as_slice(inner)])
-        elif isinstance(inner, range):
-            if not inner:
+            merged.append(_within(item, inner))
+        elif not isinstance(inner, int):
+            if inner != range(1):
                 return None
             merged.append(None)
     return (*merged, *remaining)

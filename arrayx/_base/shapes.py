@@ -12,6 +12,7 @@ from numpy.exceptions import AxisError
 
 from arrayx._base.caches import memo
 from arrayx._base.dtypes import DType
+from arrayx._base.sizes import Size
 
 Shape: TypeAlias = tuple[int, ...]
 Axes: TypeAlias = int | Sequence[int] | None
@@ -40,6 +41,8 @@ def as_int(value: Any, op: str, what: str) -> int:
     try:
         return operator.index(value)
     except TypeError:
+        if type(value) is Size:
+            return value  # type: ignore[return-value]
         if hasattr(value, "__array_namespace__") and hasattr(value, "grad_fn"):
             raise  # an Array's own refusal says more
         raise TypeError(f"{op}: {what} must be an integer, not {value!r}") from None
@@ -65,9 +68,12 @@ def as_shape(shape: Any, op: str) -> Shape:
     """Read a shape argument."""
     sizes = as_ints(shape, op, "each size in the shape")
     check_rank(len(sizes), op)
-    if sizes and min(sizes) < 0:
-        raise ValueError(f"{op}: shape {sizes} has a negative size")
-    if math.prod(filter(None, sizes)) > sys.maxsize:
+    count = 1
+    for size in sizes:
+        if size < 0:
+            raise ValueError(f"{op}: shape {sizes} has a negative size")
+        count *= size or 1
+    if type(count) is int and count > sys.maxsize:
         raise ValueError(f"{op}: shape {sizes} has more elements than can be indexed")
     return sizes
 
@@ -98,6 +104,13 @@ def _distinct_axes(axes: tuple[int, ...], ndim: int, op: str) -> tuple[int, ...]
     return result
 
 
+def _advice(*shapes: Shape) -> str:
+    symbolic = [size.text for shape in shapes for size in shape if isinstance(size, Size)]
+    if any("min(" in text or "max(" in text for text in symbolic):
+        return "; a slice may reach past the end of an axis, unless a constraint in symbolic_shape rules that out"
+    return "; a symbolic size fits only 1 and itself, so give equal sizes one name" if symbolic else ""
+
+
 def broadcast(op: str, *shapes: Shape) -> Shape:
     """The shape that all of `shapes` broadcast to."""
     result: Shape = ()
@@ -112,7 +125,7 @@ def broadcast(op: str, *shapes: Shape) -> Shape:
                 merged[axis] = size
             elif size not in (1, merged[axis]):
                 listed = " and ".join(map(str, shapes))
-                raise ValueError(f"{op}: shapes {listed} could not be broadcast together")
+                raise ValueError(f"{op}: shapes {listed} could not be broadcast together{_advice(*shapes)}")
         result = tuple(merged)
     return result
 
@@ -121,7 +134,7 @@ def check_broadcasts_to(shape: Shape, target: Shape, op: str) -> None:
     if shape and shape != target:
         pairs = zip(reversed(shape), reversed(target))
         if len(shape) > len(target) or any(size not in (1, wanted) for size, wanted in pairs):
-            raise ValueError(f"{op}: shape {shape} does not broadcast to {target}")
+            raise ValueError(f"{op}: shape {shape} does not broadcast to {target}{_advice(shape, target)}")
 
 
 def without(shape: Shape, axes: Sequence[int]) -> Shape:

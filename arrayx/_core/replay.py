@@ -8,10 +8,11 @@ from typing import Any
 
 from arrayx._base.devices import Device
 from arrayx._core.array import Array, wrap
+from arrayx._core.constants import scalar
 from arrayx._core.dispatch import bind, live
 from arrayx._core.payloads import from_host, raise_now
 from arrayx._ir.function import Function, last_uses
-from arrayx._ir.ops import LITERAL, PICK
+from arrayx._ir.ops import LITERAL, PICK, SIZE
 
 
 def replay(
@@ -33,6 +34,8 @@ def replay(
                 entered[-1][1].enter_context(region())
             if op.prim is LITERAL:
                 values[k] = wrap(from_host(LITERAL.numpy(**op.params), device), False)
+            elif op.prim is SIZE:
+                values[k] = scalar(op.params["number"], op.params["dtype"], device)
             elif op.prim is PICK:
                 values[k] = values[numbers[0]][op.params["index"]]
             else:

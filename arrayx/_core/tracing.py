@@ -8,9 +8,10 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 from arrayx._base.devices import CPU, META, Device
-from arrayx._base.dtypes import NDArray
+from arrayx._base.dtypes import DType, NDArray
 from arrayx._base.primitive import Params, Wants
 from arrayx._base.shapes import Spec
+from arrayx._base.sizes import Symbolic
 from arrayx._core.array import Alias, Array, Storage, alias_of, wrap
 from arrayx._core.dispatch import Primitive, live, transfer
 from arrayx._core.modes import modes, setting, switch
@@ -18,6 +19,7 @@ from arrayx._core.payloads import from_host, unreadable
 from arrayx._core.tape import Edge, Leaf
 from arrayx._core.tracers import Level, Symbol, Tracer, carries_derivative
 from arrayx._ir.function import Builder
+from arrayx._ir.ops import SIZE
 from arrayx._lazy.graph import Node
 
 
@@ -190,6 +192,9 @@ class Trace(Level):
         number = self.builder.input(spec)
         self.constants[number] = value
         return self._symbol(number, device)
+
+    def size(self, number: Symbolic, dtype: DType, device: Device) -> Symbol:
+        return self._symbol(self.builder.apply(SIZE, (), {"dtype": dtype, "number": number}), device)
 
     def constants_on(self, device: Device) -> dict[int, Array]:
         with setting("trace", None):

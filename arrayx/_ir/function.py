@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 from arrayx._base.dtypes import BY_NUMPY, NDArray
 from arrayx._base.primitive import Params, Record
 from arrayx._base.shapes import Spec
+from arrayx._base.spans import is_symbolic
 from arrayx._ir.ops import LITERAL, PICK, Op, op_for
 
 T = TypeVar("T")
@@ -60,6 +61,11 @@ class Function:
     def cost(self) -> float:
         """About how many nanoseconds NumPy's kernels take."""
         return sum([op.cost for op, _, _ in self.instructions])
+
+    @functools.cached_property
+    def is_symbolic(self) -> bool:
+        """Whether any of its sizes is."""
+        return is_symbolic(self.inputs) or any(op.is_symbolic for op, _, _ in self.instructions)
 
     def returning(self, outputs: Sequence[int]) -> Function:
         """The function with other outputs, and without what they do not need."""

@@ -15,6 +15,8 @@ from arrayx._base.dtypes import BY_NUMPY, DType, NDArray
 from arrayx._base.primitive import Params, Record
 from arrayx._base.settings import BLOCK_BYTES
 from arrayx._base.shapes import Shape, Spec, check_rank
+from arrayx._base.sizes import nominal
+from arrayx._base.spans import is_symbolic, refuse_symbolic, substituted
 from arrayx._memory.host import HEAVY, LARGE
 
 # What an interpreter spends on one operation before its kernel does any work, in nanoseconds.
@@ -54,6 +56,7 @@ class Op:
         "heat",
         "holds",
         "may_fail",
+        "is_symbolic",
         "_cuts",
         "__weakref__",
     )
@@ -64,6 +67,9 @@ class Op:
         results = self.spec if prim.multiple else [self.spec]
         for result in results:
             check_rank(len(result.shape), prim.name)
+        self.is_symbolic = is_symbolic((self.spec, operand_specs, params.get("key"), params.get("number")))
+        if self.is_symbolic:  # the rest are estimates
+            results, operand_specs = substituted((tuple(results), operand_specs), nominal)
         self.nbytes: int = sum(result.nbytes for result in results)
         self.is_view = prim.view is not None
         largest = max([spec.nbytes for spec in operand_specs if type(spec) is Spec], default=0)
@@ -106,7 +112,7 @@ class Op:
         """The ways to run it in blocks."""
         if self._cuts is None:
             rule = self.prim.cuts or (by_broadcasting if self.prim.elementwise else None)
-            is_cut = rule and self.nbytes and all(x.size for x in self.operand_specs)
+            is_cut = rule and not self.is_symbolic and self.nbytes and all(x.size for x in self.operand_specs)
             found = rule(self.spec, *self.operand_specs, **self.params) if rule and is_cut else ()
             self._cuts = [cut for cut in found if cut.axis is None or self.spec.shape[cut.axis] > 1]
         return self._cuts
@@ -137,6 +143,7 @@ def op_for(prim: Record, specs: Sequence[Spec], params: Params) -> Op:
 @memo
 def generalised(prim: Record, params: _Items, *specs: Spec) -> tuple[Op, tuple[int, ...]]:
     """The operation without the integers that a program can take at run time, and those."""
+    refuse_symbolic(params)
     if prim.runtime is None:
         return _interned(prim, params, *specs), ()
     static, starts = prim.runtime(*specs, **dict(params))
@@ -145,7 +152,7 @@ def generalised(prim: Record, params: _Items, *specs: Spec) -> tuple[Op, tuple[i
 
 def starts_of(op: Op) -> tuple[Op, tuple[int, ...]]:
     """`generalised`, for an operation."""
-    if op.prim.runtime is None:
+    if op.prim.runtime is None or op.is_symbolic:
         return op, ()
     return generalised(op.prim, tuple(op.params.items()), *op.operand_specs)
 
@@ -177,5 +184,15 @@ LITERAL = Record(
     spec=lambda dtype, bits, shape: Spec(shape, dtype),
     numpy=_numbers,
     xla=lambda j, **params: j.hidden(j.np.asarray(_numbers(**params))),
+    cost=0.0,
+)
+
+# The value of a symbolic size, or of a number that is computed from some.
+SIZE = Record(
+    "size",
+    operands=(),
+    spec=lambda dtype, number: Spec((), dtype),
+    numpy=lambda dtype, number: np.array(number, dtype._numpy),
+    xla=lambda j, dtype, number: j.hidden(j.np.asarray(number).astype(dtype._numpy)),
     cost=0.0,
 )

@@ -143,7 +143,7 @@ _MOST_IF_MOVED, _MOST_REPEATED, _MOST_IF_SMALL = 1, 8, 200
 
 def _moves(view: Op) -> bool:
     """Whether a view does more than add axes."""
-    whole = tuple(map(range, view.operand_specs[0].shape))
+    whole = keys.whole(view.operand_specs[0].shape)
     return (
         "key" not in view.params or tuple([item for item in view.params["key"] if item is not None]) != whole
     )

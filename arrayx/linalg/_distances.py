@@ -6,6 +6,7 @@ from arrayx._api.arguments.operands import as_array, converted, either, promoted
 from arrayx._base import dtypes
 from arrayx._base.dtypes import DTypeLike, as_dtype
 from arrayx._base.shapes import Axes, as_axes, with_ones
+from arrayx._base.sizes import at_most
 from arrayx._core.array import Array
 from arrayx._prims.elementwise.casts import at_least_single, cast
 from arrayx._prims.elementwise.logic import choose
@@ -61,7 +62,7 @@ def cdist(
         raise ValueError(f"cdist: p must be zero or more, not {p}")
     if compute_mode not in _LEAST_ROWS:
         raise ValueError(f"cdist: compute_mode must be one of {', '.join(_LEAST_ROWS)}, not {compute_mode!r}")
-    if p != 2 or max(x.shape[-2], y.shape[-2]) < _LEAST_ROWS[compute_mode]:
+    if p != 2 or all(at_most(z.shape[-2] + 1, _LEAST_ROWS[compute_mode]) for z in (x, y)):
         differences = at_least_single(x)[..., :, None, :] - at_least_single(y)[..., None, :, :]
         return cast(vector_norm(differences, axis=-1, ord=p), x.dtype)
     a, b = cast(x, dtypes.float64), cast(y, dtypes.float64)

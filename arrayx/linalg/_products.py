@@ -7,6 +7,7 @@ from arrayx._api.arguments.operands import as_array, either, promoted
 from arrayx._base import shapes
 from arrayx._base.dtypes import DTypeLike
 from arrayx._base.shapes import as_axis, as_int
+from arrayx._base.sizes import least, most
 from arrayx._core.array import Array
 from arrayx._prims.elementwise.casts import rounded_once
 from arrayx._prims.linear_algebra.matrices import as_column
@@ -16,7 +17,7 @@ from arrayx.linalg._operands import matrices
 
 
 def _offset(x: Array, offset: int, op: str) -> int:
-    return max(-x.shape[-2], min(as_int(offset, op, "offset"), x.shape[-1]))
+    return most(-x.shape[-2], least(as_int(offset, op, "offset"), x.shape[-1]))
 
 
 def diagonal(x: Array, /, *, offset: int = 0) -> Array:

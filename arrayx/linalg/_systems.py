@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from arrayx._api.arguments.operands import as_array, converted, promoted
 from arrayx._base import dtypes, shapes
 from arrayx._base.shapes import as_int
+from arrayx._base.sizes import most
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.payloads import raise_now
@@ -167,7 +168,7 @@ def _tolerance(rtol: Any, x: Array, op: str) -> Array:
     """One relative tolerance, or one for each matrix."""
     dtype = dtypes.real_of(x.dtype)
     if rtol is None:
-        return scalar(max(x.shape[-2:]) * epsilon(x), dtype, x)
+        return scalar(most(*x.shape[-2:]) * epsilon(x), dtype, x)
     given = constant(converted(as_array(rtol, op), dtype, op))
     shapes.broadcast(op, given.shape, x.shape[:-2])
     return given

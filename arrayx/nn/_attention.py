@@ -77,7 +77,7 @@ def _mask(
 
 def _static(name: str, given: Array, like: Array) -> Array:
     batch, heads, _, width = like.shape
-    if given.ndim != 3 or (len(given), given.shape[2]) != (batch * heads, width):
+    if given.ndim != 3 or (given.shape[0], given.shape[2]) != (batch * heads, width):
         raise ValueError(f"{_OP}: {name} must have shape ({batch * heads}, keys, {width}), not {given.shape}")
     return given.reshape(batch, heads, *given.shape[1:])
 
@@ -104,9 +104,9 @@ def _attend(
     batched = query.ndim == 3
     order = (1, 2, 0, 3) if batched and not along else (0, 2, 1, 3)
     q, k, v = (
-        x.reshape(*(x.shape[:2] if batched else (1, len(x))), num_heads, x.shape[-1] // num_heads).permute(
-            order
-        )
+        x.reshape(
+            *(x.shape[:2] if batched else (1, x.shape[0])), num_heads, x.shape[-1] // num_heads
+        ).permute(order)
         for x in projected
     )
     k = k if static[0] is None else _static("static_k", static[0], k)
@@ -121,7 +121,7 @@ def _attend(
     added, is_causal = k.shape[2] - keys, is_causal and attn_mask is None
     if is_causal and added:
         attn_mask, is_causal = ax.triu(q.new_ones((queries, keys), dtype=ax.bool), 1), False
-    mask = _mask(attn_mask, padding, (len(q), num_heads, queries, keys), batched, added)
+    mask = _mask(attn_mask, padding, (q.shape[0], num_heads, queries, keys), batched, added)
     weights = dropout(attention_weights(q, k, mask, is_causal), dropout_p)
     out = narrowed(weights @ widened(v), v).permute(*map(order.index, range(4))).reshape(query.shape)
     return out, weights if batched else weights.squeeze(0)

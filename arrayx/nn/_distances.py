@@ -60,7 +60,7 @@ def kl_div(input: Array, target: Array, *, reduction: str = "mean", log_target: 
     shares, logs = (given.exp(), given) if log_target else (given, given.log())
     losses = ax.where(logs == -math.inf, 0, shares * (logs - x))
     if reduction == "batchmean":
-        return narrowed((losses / max(len(x) if x.ndim else 1, 1)).sum(), input, target)
+        return narrowed((losses / max(x.shape[0] if x.ndim else 1, 1)).sum(), input, target)
     return narrowed(_reduced(op, losses, reduction), input, target)
 
 

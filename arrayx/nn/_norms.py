@@ -59,7 +59,7 @@ def group_norm(
     if num_groups < 1 or input.shape[1] % num_groups:
         raise ValueError(f"group_norm: {num_groups} groups do not divide the channels of shape {input.shape}")
     channels = num_groups, input.shape[1] // num_groups
-    groups = input.reshape(len(input), *channels, math.prod(input.shape[2:]))
+    groups = input.reshape(input.shape[0], *channels, math.prod(input.shape[2:]))
     weight, bias = (None if x is None else x.reshape(*channels, 1) for x in (weight, bias))
     return _rounded(ax.fused.standardize(groups, (2, 3), weight, bias, eps)[0].reshape(input.shape), input)
 
@@ -87,9 +87,9 @@ def instance_norm(
             raise ValueError(f"{op}: each channel needs more than one value, and the shape is {input.shape}")
         out, mean, variance = ax.fused.standardize(input, axes, weight, bias, eps)
         with ax.no_grad():
-            if running_mean is not None and len(input):
+            if running_mean is not None and input.shape[0]:
                 running_mean.lerp_(average(mean.detach(), 0).reshape(-1), momentum)
-            if running_var is not None and len(input):
+            if running_var is not None and input.shape[0]:
                 running_var.lerp_(average(variance.detach(), 0).reshape(-1) * (count / (count - 1)), momentum)
     elif running_mean is None or running_var is None:
         raise ValueError(f"{op}: without use_input_stats, running_mean and running_var are needed")

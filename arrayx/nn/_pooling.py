@@ -34,12 +34,17 @@ class _Axis(NamedTuple):
     padding: int
     gap: int
     windows: int
+    ceil: bool
 
     @property
     def ends(self) -> tuple[int, int]:
         """The padding, with the room that `ceil_mode` needs for its last window."""
         reach = (self.windows - 1) * self.step + (self.width - 1) * self.gap + 1
-        return self.padding, max(reach - self.size - self.padding, 0)
+        room = reach - self.size - self.padding
+        try:
+            return self.padding, max(room, 0)
+        except ValueError:  # a symbolic size leaves open how much of the padding is read
+            return self.padding, room if self.ceil else self.padding
 
     def places(self) -> Any:
         """The positions in each window, padding included, as (windows, width)."""
@@ -79,7 +84,7 @@ def _axes(
             raise ValueError(
                 f"{op}: kernel_size {window} must fit shape {x.shape}, and be at least twice the padding {padding}"
             )
-        axes.append(_Axis(size, width, step, pad, gap, windows))
+        axes.append(_Axis(size, width, step, pad, gap, windows, ceil))
     return axes
 
 
@@ -119,6 +124,8 @@ def _max_pool(input: Array, axes: list[_Axis], return_indices: bool) -> Any:
 
 
 def _divisor(x: Array, axes: list[_Axis], count_include_pad: bool) -> Array | int:
+    if not any(axis.ceil or (axis.padding and not count_include_pad) for axis in axes):
+        return math.prod(axis.width for axis in axes)
     total: Any = 1
     for axis in axes:
         margin, places = axis.padding if count_include_pad else 0, axis.places()

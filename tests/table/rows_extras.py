@@ -50,4 +50,7 @@ ROWS = [
     ),
 ]
 
-WITHOUT_ROW = {ax.enable_dispatch: "it changes settings, and takes no array"}
+WITHOUT_ROW = {
+    ax.enable_dispatch: "it changes settings, and takes no array",
+    ax.symbolic_shape: "it makes a shape, and takes no array",
+}

@@ -12,13 +12,13 @@ from arrayx._api.arguments.operands import as_array, converted
 from arrayx._api.extensions.sparse import SparseArray, to_sparse
 from arrayx._api.interop.conversion import placed
 from arrayx._base import dtypes
-from arrayx._base.devices import CPU, Device, DeviceLike, as_device
+from arrayx._base.devices import CPU, META, Device, DeviceLike, as_device
 from arrayx._base.dtypes import DType, DTypeLike, as_dtype
 from arrayx._base.layouts import Layout, needs_dense, sparse_coo, strided
 from arrayx._base.shapes import Shape, as_shape
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
-from arrayx._core.modes import current_device
+from arrayx._core.modes import current_device, modes
 from arrayx._core.tracers import set_committed
 from arrayx._memory.host import PHYSICAL_MEMORY
 from arrayx._prims.structure import layout
@@ -77,9 +77,13 @@ class Request:
         return scalar(value, dtype, self.device, self.op)
 
     def check_fits(self, shape: Shape, dtype: DType) -> None:
-        if math.prod(shape) * dtype.itemsize > PHYSICAL_MEMORY * 64 and (
-            self.device is CPU or self.device._host
-        ):
+        needed = math.prod(shape) * dtype.itemsize
+        if type(needed) is not int:
+            if self.device is not META and modes.trace is None:
+                raise TypeError(
+                    f"{self.op}: shape {shape} has symbolic sizes, which only the meta device takes, not {self.device}"
+                )
+        elif needed > PHYSICAL_MEMORY * 64 and (self.device is CPU or self.device._host):
             raise MemoryError(f"{self.op}: {dtype.name} of shape {shape} does not fit in memory")
 
     def filled(self, shape: Shape, value: Any, default: DType) -> Array:

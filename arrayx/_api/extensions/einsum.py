@@ -15,6 +15,7 @@ from arrayx._base import dtypes
 from arrayx._base.caches import memo
 from arrayx._base.dtypes import DTypeLike, as_dtype
 from arrayx._base.shapes import as_int
+from arrayx._base.sizes import nominal
 from arrayx._core.array import Array
 from arrayx._prims.elementwise.casts import at_least_single, cast
 from arrayx._prims.linear_algebra import products
@@ -169,7 +170,7 @@ def _path(terms: Sequence[_Term], output: Labels, sizes: dict[int, int], optimiz
     if len(terms) < 3:
         return [range(len(terms))]
     strategy = optimize if isinstance(optimize, str) or callable(optimize) else "auto"
-    least = tuple((label, max(size, 1)) for label, size in sizes.items())
+    least = tuple((label, max(nominal(size), 1)) for label, size in sizes.items())
     search = _searched if isinstance(strategy, str) else _searched.__wrapped__
     return search(tuple(term.labels for term in terms), output, least, strategy, limit)
 

@@ -72,12 +72,12 @@ def _pool(
         raise ValueError(
             f"{op}: window, stride, padding and dilation need an entry for each pooled axis of shape {x.shape}"
         )
-    if min(*widths, *steps, *gaps) < 1 or any(len(pair) != 2 or min(pair) < 0 for pair in ends):
+    if min(*widths, *steps, *gaps) < 1 or any(len(pair) != 2 or pair[0] < 0 or pair[1] < 0 for pair in ends):
         raise ValueError(
             f"{op}: window, stride and dilation must be positive, and padding pairs that are not negative"
         )
     geometry = Geometry(x.shape[-rank:], widths, steps, tuple((a, b) for a, b in ends), gaps, 1)
-    if min(geometry.output) < 1:
+    if any(size < 1 for size in geometry.output):
         raise ValueError(
             f"{op}: the window {widths} with dilation {gaps} is larger than the padded input {geometry.padded}"
         )

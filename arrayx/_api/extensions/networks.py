@@ -82,7 +82,7 @@ def _geometry(
             f"{op}: a weight of shape {w} in {groups} group(s) does not fit {x[1]} input channels"
         )
     geometry = Geometry(x[2:], w[2:], steps, ends, gaps, groups)
-    if min(geometry.output) < 1:
+    if any(size < 1 for size in geometry.output):
         raise ValueError(
             f"{op}: the window {w[2:]} with dilation {gaps} is larger than the padded input {geometry.padded}"
         )
@@ -152,7 +152,7 @@ def _transposed_geometry(
         (size - 1) * step + gap * (width - 1) + 1 - 2 * cut + added
         for size, width, step, gap, cut, added in zip(y[2:], w[2:], steps, gaps, cuts, more)
     )
-    if min(*space, *y[2:]) < 1:
+    if any(size < 1 for size in (*space, *y[2:])):
         raise ValueError(f"{op}: an input of size {y[2:]} with padding {cuts} leaves no result")
     return Geometry(space, w[2:], steps, tuple((cut, cut) for cut in cuts), gaps, groups)
 

@@ -107,7 +107,7 @@ def convolve(a: Array, v: Array, mode: Literal["full", "same", "valid"] = "full"
         raise ValueError(f"convolve: mode must be 'full', 'same' or 'valid', not {mode!r}")
     dtype = pair[0].dtype
     vectors = [layout.reshape(widened(part, dtype, "convolve"), shape=(part.size,)) for part in pair]
-    x, y = sorted(vectors, key=len, reverse=True)
+    x, y = vectors if vectors[0].size >= vectors[1].size else vectors[::-1]
     result = convolution.convolve(x, y, full=mode != "valid")
     if mode == "same":
         start = (y.size - 1) // 2

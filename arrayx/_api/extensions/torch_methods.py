@@ -98,7 +98,7 @@ def _reinterpreted(x: Array, dtype: DType) -> Array:
             f"view: the gradient would be lost in a view as {dtype.name}; call .detach() first"
         )
     casts.bitcast.spec(Spec(x.shape, x.dtype), dtype)
-    if not views.reinterprets(views.memory_layout(x), dtype.itemsize):
+    if not views.layout_is(x, lambda memory: views.reinterprets(memory, dtype.itemsize)):
         raise ValueError(
             f"view: the last axis must be contiguous to become {dtype.name}; call .contiguous() first"
         )
@@ -157,7 +157,7 @@ def flatten(x: Array, /, start_dim: int = 0, end_dim: int = -1) -> Array:
 
 def is_contiguous(x: Array, /) -> bool:
     """Whether the elements lie in C order with no gaps, or would on cpu."""
-    return views.memory_layout(x).flags.c_contiguous
+    return views.layout_is(x, lambda memory: memory.flags.c_contiguous)
 
 
 def contiguous(x: Array, /) -> Array:

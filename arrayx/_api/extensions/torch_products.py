@@ -20,7 +20,7 @@ def dot(x1: Array, x2: Array, /) -> Array:
 def bmm(x1: Array, x2: Array, /) -> Array:
     """The product of each pair of matrices in two stacks of one length."""
     x, y = as_array(x1, "bmm"), as_array(x2, "bmm")
-    if x.ndim != 3 or y.ndim != 3 or len(x) != len(y):
+    if x.ndim != 3 or y.ndim != 3 or x.shape[0] != y.shape[0]:
         raise ValueError(
             f"bmm: expected two stacks of as many matrices, not shapes {x.shape} and {y.shape}; matmul() broadcasts"
         )

@@ -15,6 +15,7 @@ from arrayx._base.devices import CPU, Device, DeviceLike, as_device
 from arrayx._base.dtypes import DType, DTypeLike, NDArray, as_dtype
 from arrayx._base.errors import quiet
 from arrayx._base.lost_gradients import warn_of_lost_gradient
+from arrayx._base.sizes import Symbolic
 from arrayx._core.array import Array, wrap
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import live, transfer
@@ -132,6 +133,9 @@ def from_data(
     literal = isinstance(obj, list | tuple | range | int | float | complex | np.generic)
     if literal and copy is False:
         raise _needs_copy(op, f"a {type(obj).__name__}")
+    if isinstance(obj, Symbolic):
+        natural = defaulted(common_dtype(op, [obj]), [obj])
+        return set_committed(scalar(obj, wanted or natural, place or current_device(), op), place is not None)
     kinds = leaf_types(obj, op) if isinstance(obj, NESTED) else set()
     if isinstance(obj, list | tuple) and not all(issubclass(kind, _OWN_LEAVES) for kind in kinds):
         obj = _with_ndarrays(obj, op)

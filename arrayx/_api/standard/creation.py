@@ -18,6 +18,7 @@ from arrayx._base.devices import Device, DeviceLike
 from arrayx._base.dtypes import DTypeLike
 from arrayx._base.layouts import sparse_coo
 from arrayx._base.shapes import Shape, as_int, as_shape
+from arrayx._base.sizes import Size, at_most, most
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 from arrayx._core.tracers import carries_derivative
@@ -159,11 +160,14 @@ def arange(
     if stop is None:
         start, stop = 0, start
     first, last, stride = map(_real_number, (start, stop, step))
-    if stride == 0 or not all(map(math.isfinite, (first, last, stride))):
+    if stride == 0 or not all(isinstance(n, int) or math.isfinite(n) for n in (first, last, stride)):
         raise ValueError(f"arange: cannot count from {first} to {last} in steps of {stride}")
     whole = all(isinstance(number, int) for number in (first, last, stride))
-    count = int(-((first - last) // stride)) if whole else math.ceil((last - first) / stride)
-    shape = as_shape(max(count, 0), "arange")
+    if whole:
+        count = (last - first + stride - (1 if stride > 0 else -1)) // stride
+    else:
+        count = math.ceil((last - first) / stride)
+    shape = as_shape(most(count, 0), "arange")
     wanted = dtypes.int64 if whole else defaulted()
     if dtype is not None or options.get("out") is not None:
         wanted = request.dtype or wanted
@@ -171,10 +175,12 @@ def arange(
 
     exact = whole and not wanted._inexact
     if exact:
-        for value in (first, first + (count - 1) * stride) if count > 0 else ():
+        for value in (first, first + (count - 1) * stride) if not at_most(count, 0) else ():
             request.number(value, wanted)  # raises if it does not fit
         # Arithmetic modulo 2**64 is right for every integer dtype, uint64 included.
-        first, stride = ((int(number) + 2**63) % 2**64 - 2**63 for number in (first, stride))
+        first, stride = (
+            n if isinstance(n, Size) else (int(n) + 2**63) % 2**64 - 2**63 for n in (first, stride)
+        )
     work = dtypes.int64 if exact else dtypes.float64
     result = iota(shape[0], request.device, work)
     if not exact:
@@ -204,13 +210,13 @@ def _spaced(request: Request, start: Operand, stop: Operand, num: Any, endpoint:
     )
     places = positions(count, 0, 1 + max(first.ndim, last.ndim), first)
     index = cast(places, dtypes.real_of(work))
-    divisions = max(count - endpoint, 1)
+    divisions = most(count - endpoint, 1)
     span = last - first
     # Where the span overflows, its halves do not.
     halves = (index * ((last / 2 - first / 2) / divisions) + first / 2) * 2
     result = choose(span.isinf(), halves, index * (span / divisions) + first)
     result = choose(places == 0, first, result)
-    return choose(places == divisions, last, result) if endpoint and count > 1 else result
+    return choose(places == divisions, last, result) if endpoint and not at_most(count, 1) else result
 
 
 def _finish_spaced(request: Request, result: Array, start: Operand, stop: Operand, explicit: bool) -> Array:
@@ -291,7 +297,7 @@ def eye(
 
 def _rows_and_columns(shape: Shape, k: int, device: Device) -> tuple[Array, Array]:
     """Two arrays that broadcast to a matrix, and are equal on its diagonal `k`."""
-    k = max(-shape[-2] - 1, min(k, shape[-1] + 1))
+    k = k if isinstance(k, Size) else max(-(2**62), min(k, 2**62))
     return positions(shape[-2], 0, 2, device) + k, positions(shape[-1], 1, 2, device)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from arrayx._alias.views import view
 from arrayx._api.arguments.operands import Operand, as_array, binary, in_domain, known_number, promoted, unary
 from arrayx._base import dtypes
+from arrayx._base.sizes import at_most
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.tracers import set_committed
@@ -227,7 +228,12 @@ def logaddexp(x1: Operand, x2: Operand, /) -> Array:
 
 def pow(x1: Operand, x2: Operand, /) -> Array:
     """`x1` to the power of `x2`. Integers cannot take negative integer powers."""
-    if isinstance(x1, Array) and isinstance(x2, Array) and x1.dtype is x2.dtype and x1.size * 8 >= LARGE:
+    if (
+        isinstance(x1, Array)
+        and isinstance(x2, Array)
+        and x1.dtype is x2.dtype
+        and at_most(LARGE, x1.size * 8)
+    ):
         if x1.device is x2.device and (known := known_number(x2)) is not None and known in (2, 3, 4):
             out = pow(x1, known)
             set_committed(out, out._committed or x2._committed)

@@ -10,6 +10,7 @@ from arrayx._api.standard.manipulation import swapaxes
 from arrayx._base.dtypes import HALVES
 from arrayx._base.layouts import Sparse
 from arrayx._base.shapes import as_axes, as_axis, as_int, without
+from arrayx._base.sizes import at_most
 from arrayx._core.array import Array
 from arrayx._core.dispatch import bind
 from arrayx._core.modes import switch
@@ -45,7 +46,7 @@ def matmul(x1: Array, x2: Array, /) -> Array:
         raise products.misaligned(left, right, left[-1], right[-min(2, len(right))])
     if len(left) > 1 and len(right) > 1:
         return _product(x, y)
-    if len(left) == len(right) and left[0] <= products.LONG_PRODUCT and x.dtype not in HALVES:
+    if len(left) == len(right) and at_most(left[0], products.LONG_PRODUCT) and x.dtype not in HALVES:
         return products.dot(x, y)
     result = _product(
         x if len(left) > 1 else layout.reshape(x, shape=(1, *left)),

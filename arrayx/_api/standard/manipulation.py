@@ -10,7 +10,7 @@ from arrayx._alias.views import can_view_as, view
 from arrayx._api.arguments.operands import as_array, as_arrays, either
 from arrayx._api.export import values
 from arrayx._api.interop.conversion import from_data
-from arrayx._base import dtypes, keys
+from arrayx._base import dtypes, keys, spans
 from arrayx._base.caches import memo
 from arrayx._base.devices import CPU
 from arrayx._base.shapes import (
@@ -26,6 +26,7 @@ from arrayx._base.shapes import (
     check_rank,
     with_size,
 )
+from arrayx._base.sizes import at_most
 from arrayx._core.array import Array
 from arrayx._prims.along_axes import reductions, sorting
 from arrayx._prims.elementwise.casts import cast
@@ -42,10 +43,10 @@ def resolved_shape(x: Array, shape: Any, op: str) -> Shape:
 def _resolved(old: Shape, sizes: Shape, op: str) -> Shape:
     check_rank(len(sizes), op)
     size, known = math.prod(old), math.prod(sizes)
-    if sizes and min(sizes) < 0:
-        if sorted(sizes)[:2].count(-1) != 1 or min(sizes) < -1:
+    if negative := [n for n in sizes if n < 0]:
+        if negative != [-1]:
             raise ValueError(f"{op}: shape {sizes} may have one -1, and no other negative size")
-        if known and not size % known:
+        if known and not size % -known:
             return with_size(sizes, sizes.index(-1), size // -known)
     elif known == size:
         return sizes
@@ -113,7 +114,7 @@ def expand_dims(x: Array, /, axis: int | Sequence[int] = 0, *, dim: int | None =
     check_rank(ndim, "expand_dims")
     new, old = as_axes(given, ndim, "expand_dims"), iter(x.shape)
     return view(
-        x, slicing.select, {"key": tuple([None if k in new else range(next(old)) for k in range(ndim)])}
+        x, slicing.select, {"key": tuple([None if k in new else spans.whole(next(old)) for k in range(ndim)])}
     )
 
 
@@ -126,7 +127,7 @@ def squeeze(x: Array, /, axis: Axes = None, *, dim: Axes = None) -> Array:
     axes = as_axes(either("squeeze", axis, dim, None), x.ndim, "squeeze")
     if axis is not None and any(x.shape[k] != 1 for k in axes):
         raise ValueError(f"squeeze: shape {x.shape} does not have size 1 along axes {axes}")
-    key = tuple([0 if k in axes and size == 1 else range(size) for k, size in enumerate(x.shape)])
+    key = tuple([0 if k in axes and size == 1 else spans.whole(size) for k, size in enumerate(x.shape)])
     return view(x, slicing.select, {"key": key})
 
 
@@ -208,11 +209,12 @@ def roll(
     for places, k in zip(shifts * len(axes) if len(shifts) == 1 else shifts, axes * len(shifts)):
         size = x.shape[k]
         start = -places % size if size else 0
-        if start and (x.device is CPU or abs(places) <= 2):
+        is_near = at_most(abs(places), 2)
+        if start and (x.device is CPU or is_near):
             out = layout.concat(
                 *[slicing.slice_along(out, k, s) for s in (slice(start, None), slice(start))], axis=k
             )
-        elif size and abs(places) > 2:
+        elif size and not is_near:
             # A window on the doubled axis, so that a shift that varies is not part of the program's structure.
             window = slicing.slice_along(layout.concat(out, out, axis=k), k, slice(start, start + size))
             out = layout.copy(window)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import math
-from typing import Unpack
+from typing import Any, Unpack
 
 from arrayx._api.arguments.operands import as_array, converted, either, in_domain
 from arrayx._api.arguments.reduced_axes import Aliases, Reduction
@@ -12,11 +12,14 @@ from arrayx._base import dtypes
 from arrayx._base.dtypes import DType, DTypeLike, as_dtype
 from arrayx._base.layouts import Sparse
 from arrayx._base.shapes import Axes, as_axis, with_size
+from arrayx._base.sizes import Undecided
 from arrayx._core.array import Array
+from arrayx._core.constants import scalar
 from arrayx._core.dispatch import Primitive
 from arrayx._prims.along_axes import reductions
 from arrayx._prims.elementwise import arithmetic, casts
 from arrayx._prims.elementwise.casts import cast
+from arrayx._prims.elementwise.logic import choose
 from arrayx._prims.elementwise.pointwise import QUOTIENT, REAL
 from arrayx._prims.structure import layout
 
@@ -120,8 +123,14 @@ def _variance(
     parts = [casts.real(x), casts.imag(x)] if wanted.is_complex else [x]
     first, *rest = [reductions.squared_deviations(part, axes=over.axes) for part in parts]
     correction = either(op, correction, ddof, 0.0, "correction and ddof")
-    freedom = over.count - float(either(op, correction, unbiased, 0.0, "correction and unbiased"))
-    return builtins.sum(rest, first) / (freedom if freedom > 0 else math.nan), dtypes.real_of(wanted)
+    correction = float(either(op, correction, unbiased, 0.0, "correction and unbiased"))
+    freedom: Any = over.count - correction
+    try:
+        freedom = freedom if over.count > correction else math.nan
+    except Undecided:
+        freedom = scalar(freedom, dtypes.float64, first)
+        freedom = choose(freedom > 0, freedom, math.nan)
+    return builtins.sum(rest, first) / freedom, dtypes.real_of(wanted)
 
 
 def var(

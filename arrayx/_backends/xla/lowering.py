@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from arrayx._backends.xla.dimensions import for_jax, scope_of
 from arrayx._backends.xla.expressions import Expression
 from arrayx._backends.xla.layouts import Layouts
 from arrayx._backends.xla.runtime import load_jax
@@ -20,6 +21,7 @@ from arrayx._backends.xla.verdicts import Check
 from arrayx._base.counters import counters
 from arrayx._base.dtypes import real_of
 from arrayx._base.errors import quiet
+from arrayx._base.primitive import Params
 from arrayx._base.settings import Options
 from arrayx._base.shapes import Spec
 from arrayx._ir.function import Function
@@ -47,6 +49,7 @@ class Lowering:
         self.operands: Sequence[Expression] = ()  # of the operation being lowered
         self._callbacks = 0
         self._zero = zero
+        self._scope: Any = None  # of the symbolic sizes, if the program's inputs have any
 
     def hidden(self, value: Any) -> Any:
         """`value`, in a form that the compiler cannot merge with the operation that uses it.
@@ -103,7 +106,7 @@ class Lowering:
 
         `values`, integers of the same shape, supply the first offender for `{}` in the message.
         """
-        if bad.size:
+        if bad.size != 0:
             if values is None:
                 offender = 0
             elif self.mesh is None:
@@ -117,6 +120,7 @@ class Lowering:
         self, function: Function, inputs: Sequence[Any], starts: Iterator[Any] | None = None
     ) -> list[Any]:
         """The outputs of an executable function. The program's own is given the `starts` of its slices."""
+        self._scope = self._scope or scope_of(inputs)
         uses: dict[int, float] = dict(
             Counter(n for _, numbers, _ in function.instructions for n in set(numbers))
         )
@@ -168,7 +172,7 @@ class Lowering:
         if "shape" in op.params:
             return Expression.spread(value, operands[0])
         assert prim.xla is not None
-        expression = Expression(value, partial(prim.xla, self, **op.params), operands)
+        expression = Expression(value, partial(prim.xla, self, **self._params(op)), operands)
         cheap = uses == 1 or uses * prim.cost <= _RECOMPUTED_COST
         return expression if cheap and expression.size <= _RECOMPUTED_OPERATIONS else Expression(value)
 
@@ -176,20 +180,26 @@ class Lowering:
         if op.prim.xla is None:
             return self._call_back(op, operands)
         extra = {} if op.prim.runtime is None else {"starts": starts}
-        turns = op.prim.ufunc and any(
-            self.layouts.is_turned(x) and x.shape == op.spec.shape for x in operands
-        )
+        due = op.spec if self._scope is None else for_jax(op.spec, self._scope)
+        turns = op.prim.ufunc and any(self.layouts.is_turned(x) and x.shape == due.shape for x in operands)
         given = [self.layouts.turned(x, len(op.spec.shape)) for x in operands] if turns else operands
         if turns:
             self.operands = list(map(Expression, given))
-        result = op.prim.xla(self, *given, **op.params, **extra)
+        result = op.prim.xla(self, *given, **self._params(op), **extra)
         if result is NotImplemented:
             return self._call_back(op, operands)
         if isinstance(op.spec, Spec):
-            return _conforming(self.layouts.restored(result) if turns else result, op.spec, op)
-        return tuple(_conforming(part, spec, op) for part, spec in zip(result, op.spec, strict=True))
+            return _conforming(self.layouts.restored(result) if turns else result, due, op)
+        return tuple(_conforming(part, spec, op) for part, spec in zip(result, due, strict=True))
+
+    def _params(self, op: Op) -> Params:
+        if self._scope is None:
+            return op.params
+        return {name: for_jax(value, self._scope) for name, value in op.params.items()}
 
     def _call_back(self, op: Op, operands: Sequence[Any]) -> Any:
+        if op.is_symbolic:
+            raise NotImplementedError(f"{op.prim.name}: this runs on the host, and so needs concrete shapes")
         self._callbacks += 1
         # XLA may call from a thread of its own, where JAX would narrow 64-bit values. So bytes travel.
         specs = (op.spec,) if isinstance(op.spec, Spec) else op.spec

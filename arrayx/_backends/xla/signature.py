@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from arrayx._backends.xla.dimensions import for_jax, scope_for
 from arrayx._backends.xla.lowering import Lowering
 from arrayx._backends.xla.runtime import load_jax
 from arrayx._backends.xla.verdicts import Check
 from arrayx._base.devices import Device
 from arrayx._base.shapes import Spec
+from arrayx._base.spans import is_symbolic
 from arrayx._ir.function import Function
 from arrayx._ir.ops import starts_of
 
@@ -41,8 +43,10 @@ def _depending_on(value: Any, unused: Sequence[Any]) -> Any:
     )
 
 
-def abstract_value(spec: Spec, sharding: Any = None) -> Any:
-    return load_jax().ShapeDtypeStruct(spec.shape, spec.dtype._numpy, sharding=sharding)
+def abstract_value(spec: Spec, sharding: Any = None, scope: Any = None) -> Any:
+    """With symbolic sizes, all arguments of one function need the same `scope`; see `scope_for`."""
+    shape = for_jax(spec.shape, scope or scope_for([spec])) if is_symbolic(spec.shape) else spec.shape
+    return load_jax().ShapeDtypeStruct(shape, spec.dtype._numpy, sharding=sharding)
 
 
 class Signature:
@@ -64,8 +68,12 @@ class Signature:
         make = partial(load_jax().ShapeDtypeStruct, sharding=sharding)
         function, layouts = self.blueprint.function, self.blueprint.layouts
         integers = 1 + sum(len(starts_of(op)[1]) for op, _, _ in function.instructions)
+        scope = scope_for(function.inputs)
         return [
-            *(abstract_value(function.inputs[k], (layouts and layouts[k]) or sharding) for k in self.arrays),
+            *(
+                abstract_value(function.inputs[k], (layouts and layouts[k]) or sharding, scope)
+                for k in self.arrays
+            ),
             make((integers,), np.int64),
             *(make((len(members),), dtype) for dtype, members in self.packs.items()),
         ]

@@ -14,6 +14,7 @@ import numpy as np
 
 from arrayx._backends.xla.expressions import Expression
 from arrayx._base.shapes import with_ones
+from arrayx._base.sizes import at_most
 from arrayx._prims.along_axes.reduction_kernels import HALF, SHORT_SUM, SINGLE, Axes, count_of, double_of
 
 _PAIRWISE = {
@@ -36,7 +37,7 @@ def reduced(j: Any, name: str, x: Expression, axes: Axes) -> Any:
     dtype = x.value.dtype
     if name == "sum" and dtype in HALF:
         return reduced(j, name, _converted(x, np.float32), axes).astype(dtype)
-    if not j.host or j.mesh is not None or x.value.size < _SMALL:
+    if not j.host or j.mesh is not None or _is_small(x.value):
         return _plain(j, name, x.value, axes)
     if j.layouts.is_turned(x.value) and set(axes) >= set(range(2, x.value.ndim)):
         return reduced(j, name, Expression(j.layouts.turned(x.value)), j.layouts.axes(x.value, axes))
@@ -45,11 +46,17 @@ def reduced(j: Any, name: str, x: Expression, axes: Axes) -> Any:
     return x.value
 
 
+def _is_small(value: Any) -> bool:
+    return at_most(value.size, _SMALL - 1)
+
+
 def _plain(j: Any, name: str, value: Any, axes: Any) -> Any:
     if name != "sum":
         return getattr(j.np, name)(value, axes)
     # XLA may add the terms in turn. A sum of sums is hidden, or it would become one long sum.
-    long = value.dtype in SINGLE and count_of(value, np.atleast_1d(axes).tolist()) > _RUN and j.host
+    long = (
+        value.dtype in SINGLE and not at_most(count_of(value, np.atleast_1d(axes).tolist()), _RUN) and j.host
+    )
     return j.hidden(
         j.np.sum(value, axes, double_of(value.dtype) if long else value.dtype).astype(value.dtype)
     )
@@ -63,21 +70,21 @@ def _along(j: Any, name: str, x: Expression, axis: int) -> Any:
     shape, itemsize = x.value.shape, x.value.dtype.itemsize
     length, inner = shape[axis], math.prod(shape[axis + 1 :])
     combine = getattr(j.np, _PAIRWISE[name])
-    if x.value.size < _SMALL:
+    if _is_small(x.value) or not at_most(length, math.inf):
         return _plain(j, name, x.value, axis)
     if length <= _SHORT_AXIS:
         return reduce(combine, [x.part(axis, k, 1).value for k in range(length)]).squeeze(axis)
     if inner == 1:
         return _in_runs(j, name, x, axis)
-    if inner == shape[-1] <= _SHORT_AXIS:
+    if inner == shape[-1] and at_most(inner, _SHORT_AXIS):
         columns = [_in_runs(j, name, x.part(len(shape) - 1, k, 1), axis) for k in range(inner)]
         return j.np.concatenate(columns, -1)
     result_bytes = x.value.size // length * itemsize
-    if length * inner * itemsize <= _CACHE_BYTES < result_bytes // 4:
+    if at_most(length * inner * itemsize, _CACHE_BYTES) and not at_most(result_bytes // 4, _CACHE_BYTES):
         return _plain(j, name, x.value, axis)  # each of many slabs stays in the cache
 
     # Blocks of whole rows are combined into one that stays in the cache.
-    rows = min(max(_BLOCK_BYTES // result_bytes, 1), length)
+    rows = min(_BLOCK_BYTES // result_bytes, length) if at_most(result_bytes, _BLOCK_BYTES) else 1
     dtype = x.value.dtype
     if name == "sum" and dtype in SINGLE and length // rows > SHORT_SUM:
         return _along(j, name, _converted(x, double_of(dtype)), axis).astype(dtype)
@@ -142,7 +149,7 @@ def position(j: Any, name: str, x: Expression, axis: int) -> Any:
     if (
         not j.host
         or j.mesh is not None
-        or x.value.size < _SMALL
+        or not at_most(_SMALL, x.value.size)
         or math.prod(shape[axis + 1 :]) <= _SHORT_AXIS
     ):
         return getattr(j.np, name)(x.value, axis)

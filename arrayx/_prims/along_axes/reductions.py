@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._base import dtypes
+from arrayx._base import dtypes, keys
 from arrayx._base.cuts import Merging, beside_axes, of_reduction
 from arrayx._base.dtypes import DType
 from arrayx._base.primitive import Forward, Routine
 from arrayx._base.shapes import Shape, Spec, with_ones, with_size, without
+from arrayx._base.sizes import least
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
 from arrayx._prims.along_axes import (
@@ -192,7 +193,7 @@ def _squared_deviations_vjp(g: Array, x: Array, axes: Axes) -> Array:
     if not x.size:
         return x
     # Measured from one of the elements, constant data is exactly zero even where its mean is not exact.
-    first = select(x, key=tuple(range(1 if axis in axes else size) for axis, size in enumerate(x.shape)))
+    first = select(x, key=keys.whole(with_ones(x.shape, axes)))
     shifted = x - first
     return kept(cast(g + g, x.dtype), x.shape, axes) * (
         shifted - kept(reduce_mean(shifted, axes=axes), x.shape, axes)
@@ -232,7 +233,7 @@ norm = reduction(
 
 def _shifted(x: Array, axis: int, by: int, filler: int) -> Array:
     """`x` moved `by` places toward the end of an axis, or toward its start if negative."""
-    pad = uniform(filler, with_size(x.shape, axis, min(abs(by), x.shape[axis])), x.dtype, x)
+    pad = uniform(filler, with_size(x.shape, axis, least(abs(by), x.shape[axis])), x.dtype, x)
     if by > 0:
         return concat(pad, slice_along(x, axis, slice(None, -by)), axis=axis)
     return concat(slice_along(x, axis, slice(-by, None)), pad, axis=axis)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from arrayx._base import dtypes
 from arrayx._base.cuts import Cut, beside_axes
 from arrayx._base.dtypes import NDArray
 from arrayx._base.shapes import Spec
+from arrayx._base.sizes import at_most
 from arrayx._core.array import Array
 from arrayx._core.cotangents import AddInto
 from arrayx._core.dispatch import Primitive
@@ -96,7 +98,9 @@ def _searchsorted(table: NDArray, values: NDArray, side: Any) -> Any:
 
 def _lower_searchsorted(j: Any, table: Any, values: Any, side: str) -> Any:
     def search(row: Any, wanted: Any) -> Any:
-        return j.np.searchsorted(row, wanted, side).astype(np.int64)
+        # Bisection takes a number of steps that JAX has to know.
+        method = "scan" if at_most(row.shape[0], math.inf) else "sort"
+        return j.np.searchsorted(row, wanted, side, method=method).astype(np.int64)
 
     for _ in table.shape[:-1]:
         search = j.jax.vmap(search)

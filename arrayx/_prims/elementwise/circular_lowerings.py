@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from arrayx._base.dtypes import NDArray
+from arrayx._base.sizes import at_most
 
 _MANY = 1 << 14  # elements, from which the longer compilation pays
 _BITS = 1280
@@ -115,7 +116,7 @@ def _sine(j: Any, quarters: Any, sine: Any, cosine: Any) -> Any:
 
 
 def pays(j: Any, x: Any) -> bool:
-    return bool(j.host and x.size >= _MANY and x.dtype in (np.float32, np.float64))
+    return bool(j.host and not at_most(x.size, _MANY - 1) and x.dtype in (np.float32, np.float64))
 
 
 def sin(j: Any, x: Any) -> Any:

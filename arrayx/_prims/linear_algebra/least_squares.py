@@ -9,6 +9,7 @@ import numpy as np
 
 from arrayx._base import dtypes
 from arrayx._base.shapes import Spec
+from arrayx._base.sizes import least, most
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import Primitive, bind
@@ -56,7 +57,7 @@ def _through_truncation(g: Array, x: Array, rtol: Array) -> Array:
     values = constant(svd.results_of(constant(x), full=False)[1])
     kept = values > as_column(rtol) * values[..., :1]
     # Dropping no more than rounding noise changes nothing, and its vectors have no derivative to speak of.
-    matters = ~kept & (values > values[..., :1] * (max(x.shape[-2:]) * epsilon(x)))
+    matters = ~kept & (values > values[..., :1] * (most(*x.shape[-2:]) * epsilon(x)))
     u, s, vh = svd.results_of(choose(as_row(matters.any(-1, keepdims=True)), x, constant(x)), full=False)
     across = as_row(kept) != as_column(kept)
     large = choose(as_row(kept), as_row(s), as_column(s))
@@ -117,7 +118,7 @@ lstsq: Primitive = matrix_primitive(
     multiple=True,
     spec=lambda a, b, rtol, truncates: (
         Spec((*a.shape[:-2], a.shape[-1], b.shape[-1]), a.dtype),
-        Spec((*a.shape[:-2], min(a.shape[-2:])), dtypes.real_of(a.dtype)),
+        Spec((*a.shape[:-2], least(*a.shape[-2:])), dtypes.real_of(a.dtype)),
     ),
     numpy=lambda a, b, rtol, truncates: _lstsq(np, check_finite(a, "lstsq"), b, rtol),
     xla=lambda j, a, b, rtol, truncates: _lstsq(j.np, lower_check_finite(j, a, "lstsq"), b, rtol),
@@ -129,7 +130,7 @@ lstsq: Primitive = matrix_primitive(
 
 def _qr_spec(x: Spec, complete: bool) -> tuple[Spec, Spec]:
     *stack, m, n = x.shape
-    k = m if complete else min(m, n)
+    k = m if complete else least(m, n)
     return Spec((*stack, m, k), x.dtype), Spec((*stack, k, n), x.dtype)
 
 

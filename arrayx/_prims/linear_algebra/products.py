@@ -16,6 +16,7 @@ from arrayx._base.dtypes import NDArray
 from arrayx._base.primitive import Forward, Routine, Wants
 from arrayx._base.settings import BLOCK_BYTES
 from arrayx._base.shapes import Shape, Spec
+from arrayx._base.sizes import at_most
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
 from arrayx._prims.along_axes import reduction_kernels as kernels
@@ -149,6 +150,23 @@ def _lower_by_vector(j: Any, matrix: Any, vector: Any) -> Any:
     return j.lax.dot_general(matrix, vector, (((axis,), (0,)), ((), ())))
 
 
+def _lower_in_runs(j: Any, x: Any, y: Any) -> Any:
+    return _in_runs(partial(_lower_product, j), lambda parts, axes: total(j, j.hidden(parts), axes), x, y)
+
+
+def _lower_for_any_size(j: Any, x: Any, y: Any) -> Any:
+    """A product of matrices with a symbolic size. It is accurate even if that size makes it long and thin."""
+    terms, sides = x.shape[-1], (x.shape[-2], y.shape[-1])
+    wide = [size == terms or at_most(32, size) for size in sides]
+    may_be_one = [size == 1 or not (is_wide or at_most(2, size)) for size, is_wide in zip(sides, wide)]
+    if at_most(terms, LONG_PRODUCT) or (any(wide) and not any(may_be_one)):
+        return _lower_product(j, x, y)
+    if at_most(terms, math.inf):
+        return _lower_in_runs(j, x, y)
+    wider = kernels.double_of(x.dtype) if x.dtype in kernels.SINGLE else x.dtype
+    return _lower_product(j, x.astype(wider), y.astype(wider))
+
+
 def lower_matmul(j: Any, x: Any, y: Any) -> Any:
     dtype = dtypes.BY_NUMPY[x.dtype]
     if not (x.size and y.size):  # the GPU compiler aborts on these
@@ -159,14 +177,16 @@ def lower_matmul(j: Any, x: Any, y: Any) -> Any:
     if j.mesh is not None or not dtype._inexact:
         return product(x, y).astype(x.dtype)
     if y.ndim == 2 and x.ndim > 2:
-        return lower_matmul(j, x.reshape(-1, x.shape[-1]), y).reshape(*x.shape[:-1], -1)
+        return lower_matmul(j, x.reshape(-1, x.shape[-1]), y).reshape(*x.shape[:-1], y.shape[1])
+    if not all(at_most(size, math.inf) for size in (*x.shape[-2:], y.shape[-1])):
+        return _lower_for_any_size(j, x, y).astype(x.dtype)
     narrow, wide = sorted((x.shape[-2], y.shape[-1]))
     if j.host and x.ndim == y.ndim == 2 and narrow == 1 and wide >= 32 and dtype not in dtypes.HALVES:
         if len(x) == 1:
             return _lower_by_vector(j, j.layouts.transpose(y), x[0])[None]
         return _lower_by_vector(j, x, y[:, 0])[:, None]
     if _is_long_and_thin(x, y) and (narrow == 1 or wide < 32):
-        return _in_runs(product, lambda parts, axes: total(j, j.hidden(parts), axes), x, y).astype(x.dtype)
+        return _lower_in_runs(j, x, y).astype(x.dtype)
     return product(x, y).astype(x.dtype)
 
 

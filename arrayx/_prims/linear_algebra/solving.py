@@ -27,7 +27,7 @@ def _system_spec(a: Spec, b: Spec, **params: Any) -> Spec:
 
 def _each_system(xp: Any, solver: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     """Call `solver` with equal leading axes. One matrix is factored once, however many stacks it meets."""
-    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    stack = xp.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     (n, k), count = b.shape[-2:], math.prod(stack)
     if not count * n * k:
         return xp.zeros((*stack, n, k), b.dtype)

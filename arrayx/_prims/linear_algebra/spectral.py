@@ -14,6 +14,7 @@ from numpy.linalg import LinAlgError
 from arrayx._base import dtypes
 from arrayx._base.dtypes import NDArray
 from arrayx._base.shapes import Spec
+from arrayx._base.sizes import least
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
 from arrayx._prims.elementwise.casts import imag, real
@@ -145,7 +146,7 @@ def _eigvalsh_vjp(g: Array, x: Array) -> Array:
 
 
 def _real_values(x: Spec) -> Spec:
-    return Spec((*x.shape[:-2], min(x.shape[-2:])), dtypes.real_of(x.dtype))
+    return Spec((*x.shape[:-2], least(*x.shape[-2:])), dtypes.real_of(x.dtype))
 
 
 # Both read the lower triangle.
@@ -227,7 +228,7 @@ eigvals = matrix_primitive(
 
 def _svd_spec(x: Spec, full: bool) -> tuple[Spec, Spec, Spec]:
     *stack, m, n = x.shape
-    k = min(m, n)
+    k = least(m, n)
     return (
         Spec((*stack, m, m if full else k), x.dtype),
         _real_values(x),

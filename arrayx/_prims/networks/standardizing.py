@@ -125,7 +125,7 @@ def _standardize_spec(x: Spec, eps: Spec, axes: Axes) -> tuple[Spec, ...]:
 
 def _batch_standardize(args: Sequence[Array], batched: Sequence[bool], axes: Axes) -> Any:
     x, eps = args
-    x = x if batched[0] else broadcast(x, shape=(len(eps), *x.shape))
+    x = x if batched[0] else broadcast(x, shape=(eps.shape[0], *x.shape))
     return standardize.results_of(
         x, padded(eps, x.ndim - 1) if batched[1] else eps, axes=tuple([k + 1 for k in axes])
     )

@@ -10,6 +10,7 @@ import numpy as np
 from arrayx._base.dtypes import NDArray
 from arrayx._base.primitive import Forward
 from arrayx._base.shapes import Spec
+from arrayx._base.sizes import at_most
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
 from arrayx._prims.along_axes.reduction_kernels import SHORT_SUM, SINGLE, double_of
@@ -30,9 +31,9 @@ def _convolve(x: NDArray, y: NDArray, full: bool) -> NDArray:
 
 
 def _lower_convolve(j: Any, x: Any, y: Any, full: bool) -> Any:
-    if x.shape[-1] < y.shape[-1]:
+    if at_most(x.shape[-1] + 1, y.shape[-1]):
         x, y = y, x
-    if x.dtype in SINGLE and y.shape[-1] > SHORT_SUM // 4:  # the taps are added in turn
+    if x.dtype in SINGLE and not at_most(y.shape[-1], SHORT_SUM // 4):  # the taps are added in turn
         wide = double_of(x.dtype)
         return _lower_convolve(j, x.astype(wide), y.astype(wide), full).astype(x.dtype)
     (*stack, n), m = x.shape, y.shape[-1]

@@ -57,7 +57,7 @@ def _bilinear(name: str, operands: str, result: str, shape_of: Routine, **fields
 
 def _used_images(g: Array, operand_shape: Shape, geometry: Geometry) -> Array:
     """All of a group of channels, unless nothing is used that it makes for this image. It serves both directions."""
-    count, groups = len(g), geometry.groups
+    count, groups = g.shape[0], geometry.groups
     outputs = reshape(g, shape=(count, groups, math.prod(g.shape[1:]) // groups))
     used = spread_mask(outputs, (2,), (count, groups, math.prod(operand_shape[1:]) // groups))
     return reshape(used, shape=operand_shape)
@@ -70,7 +70,7 @@ def _used_filters(g: Array, operand_shape: Shape) -> Array:
 def _used_transposed_filters(g: Array, operand_shape: Shape, geometry: Geometry) -> Array:
     """The same for `conv_image`, where a channel of the result comes from one column of its group's filters."""
     groups, (rows, columns), window = geometry.groups, operand_shape[:2], math.prod(operand_shape[2:])
-    channels = reshape(g, shape=(len(g), groups, columns, math.prod(g.shape[2:])))
+    channels = reshape(g, shape=(g.shape[0], groups, columns, math.prod(g.shape[2:])))
     used = spread_mask(move_axis(channels, 0, 1), (1, 3), (groups, rows // groups, columns, window))
     return reshape(used, shape=operand_shape)
 

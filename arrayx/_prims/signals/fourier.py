@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._base import dtypes
+from arrayx._base import dtypes, keys
 from arrayx._base.cuts import beside_axes
 from arrayx._base.dtypes import NDArray
 from arrayx._base.primitive import Forward, Routine
 from arrayx._base.shapes import Shape, Spec, with_size
+from arrayx._base.sizes import at_most, most
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
 from arrayx._memory.host import LARGE
@@ -21,7 +22,7 @@ from arrayx._prims.elementwise.casts import real
 from arrayx._prims.elementwise.logic import choose
 from arrayx._prims.structure import layout
 from arrayx._prims.structure.ranges import positions
-from arrayx._prims.structure.slicing import slice_along
+from arrayx._prims.structure.slicing import select, slice_along
 
 # The adjoint of a transform is the other direction with this norm.
 OPPOSITE = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
@@ -60,9 +61,15 @@ def _transform(name: str, mask: Routine = _along_axis, **fields: Any) -> Primiti
 def resized(x: Array, axis: int, size: int) -> Array:
     """`x` cut to `size` along an axis, or padded with zeros at the end."""
     missing = size - x.shape[axis]
-    if missing > 0:
-        return layout.concat(x, layout.uniform(0, with_size(x.shape, axis, missing), x.dtype, x), axis=axis)
-    return slice_along(x, axis, slice(size)) if missing else x
+    if at_most(missing, 0):
+        return slice_along(x, axis, slice(size)) if missing else x
+    zeros = layout.uniform(0, with_size(x.shape, axis, most(missing, 0)), x.dtype, x)
+    padded = layout.concat(x, zeros, axis=axis)
+    return (
+        padded
+        if padded.shape[axis] == size
+        else select(padded, key=keys.whole(with_size(x.shape, axis, size)))
+    )
 
 
 def _lower_fft(j: Any, x: Any, axes: tuple[int, ...], inverse: bool, norm: str) -> Any:

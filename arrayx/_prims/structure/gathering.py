@@ -17,6 +17,7 @@ from arrayx._base.cuts import Cut, following
 from arrayx._base.dtypes import NDArray
 from arrayx._base.keys import out_of_bounds
 from arrayx._base.shapes import Shape, Spec, check_broadcasts_to
+from arrayx._base.sizes import at_most
 from arrayx._core.array import Array
 from arrayx._core.cotangents import AddInto, ClearFrom
 from arrayx._core.dispatch import Primitive
@@ -82,12 +83,14 @@ def _gather(x: NDArray, *indices: NDArray, axis: int) -> Any:
 
 def _by_rows(j: Any, x: Any, indices: Sequence[Any], axis: int) -> list[Any]:
     """The other indices, if the first gives each row of `x` its own number. Told so, a mesh moves no rows."""
+    if j.mesh is None:
+        return []
     shape = index_shape(indices)
     own = (len(x), *(1,) * (len(shape) - 1))
     first = j.operands[-len(indices)]
     while reshaped := first.made_by(reshape):
         first = reshaped[1][0]
-    if j.mesh is None or axis or not first.made_by(counting) or indices[0].shape != own:
+    if axis or not first.made_by(counting) or indices[0].shape != own:
         return []
     return [j.np.broadcast_to(index, shape) for index in indices[1:]] if shape[0] == len(x) else []
 
@@ -159,7 +162,12 @@ def _accumulator(x: Any, indices: Sequence[Any], axis: int) -> Any:
     if x.dtype not in SINGLE:
         return x.dtype
     places = math.prod(x.shape[axis : axis + len(indices)])
-    return double_of(x.dtype) if math.prod(index_shape(indices)) > max(4 * SHORT_SUM, places) else x.dtype
+    terms = math.prod(index_shape(indices))
+    return (
+        x.dtype
+        if terms == places or at_most(terms, 4 * SHORT_SUM) or at_most(terms, places)
+        else double_of(x.dtype)
+    )
 
 
 def _scatter_in_place(x: NDArray, values: NDArray, *indices: NDArray, axis: int, add: bool) -> None:
@@ -260,7 +268,7 @@ def _is_last(*indices: NDArray, sizes: Shape) -> NDArray:
 
 def _lower_is_last(j: Any, *indices: Any, sizes: Shape) -> Any:
     shape = index_shape(indices)
-    if math.prod(shape) < 2 or 0 in sizes:
+    if at_most(math.prod(shape), 1) or 0 in sizes:
         return j.np.ones(shape, bool)
     order = j.np.arange(math.prod(shape)).reshape(shape)
     writer = j.np.zeros(sizes, order.dtype).at[indices].max(order, mode="drop")

@@ -13,6 +13,7 @@ from arrayx._base.cuts import Cut, beside_axes, with_shape
 from arrayx._base.dtypes import DType, NDArray
 from arrayx._base.primitive import Forward, Params, Routine, View
 from arrayx._base.shapes import Shape, Spec, check_broadcasts_to, without
+from arrayx._base.sizes import least, most
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import Primitive, bind
@@ -188,7 +189,7 @@ def copy(x: Array) -> Array:
 
 
 def _diagonal_length(shape: Shape, offset: int) -> int:
-    return max(0, min(shape[-2] + min(offset, 0), shape[-1] - max(offset, 0)))
+    return most(0, least(shape[-2] + least(offset, 0), shape[-1] - most(offset, 0)))  # type: ignore[no-any-return]
 
 
 def _diagonal(x: NDArray, offset: int) -> NDArray:
@@ -204,9 +205,15 @@ def _with_diagonal(x: NDArray, values: NDArray, offset: int) -> NDArray:
     return out
 
 
+def _diagonal_key(j: Any, shape: Shape, offset: int) -> tuple[Any, ...]:
+    lower, upper = j.jax.core.min_dim, j.jax.core.max_dim
+    row, column = -lower(offset, 0), upper(offset, 0)
+    steps = j.np.arange(upper(0, lower(shape[-2] - row, shape[-1] - column)))
+    return ..., steps + row, steps + column
+
+
 def _lower_with_diagonal(j: Any, x: Any, values: Any, offset: int) -> Any:
-    steps = np.arange(values.shape[-1])
-    return x.at[..., steps - min(offset, 0), steps + max(offset, 0)].set(values, unique_indices=True)
+    return x.at[_diagonal_key(j, x.shape, offset)].set(values, unique_indices=True)
 
 
 # A diagonal of the last two axes.
@@ -214,11 +221,7 @@ diagonal: Primitive = routing(
     "diagonal",
     spec=lambda x, offset: Spec((*x.shape[:-2], _diagonal_length(x.shape, offset)), x.dtype),
     numpy=_diagonal,
-    xla=lambda j, x, offset: x[
-        ...,
-        np.arange(_diagonal_length(x.shape, offset)) - min(offset, 0),
-        np.arange(_diagonal_length(x.shape, offset)) + max(offset, 0),
-    ],
+    xla=lambda j, x, offset: x[_diagonal_key(j, x.shape, offset)],
     view=View(lambda old, new, offset: with_diagonal(old, new, offset=offset)),
     vjp=(
         lambda g, operand_shape, offset: with_diagonal(

@@ -12,6 +12,7 @@ from arrayx._base import keys
 from arrayx._base.dtypes import NDArray
 from arrayx._base.keys import Key
 from arrayx._base.shapes import Spec
+from arrayx._base.spans import whole
 from arrayx._core.array import Array
 from arrayx._core.cotangents import AddInto, ClearFrom
 from arrayx._core.dispatch import Primitive
@@ -47,7 +48,7 @@ select_at: Primitive = routing(
     xla=lambda j, x, *shifts, key, **place: lower_select(j, x, key, _traced(j, shifts, **place)),
     vjp=(_select_vjp, None),
     selects=True,
-    batch=lambda args, batched, key, **place: select_at(*args, key=(range(args[0].shape[0]), *key), **place),
+    batch=lambda args, batched, key, **place: select_at(*args, key=(whole(args[0].shape[0]), *key), **place),
 )
 
 
@@ -71,7 +72,7 @@ def _target_vjp(
 def _batch_put(args: Sequence[Array], batched: Sequence[bool], key: Key, **params: Any) -> Array:
     x = all_batched(args[:2], batched[:2])[0]
     values = padded(args[1], len(keys.shape_of(key))) if batched[1] else args[1]
-    return put_at(x, values, *args[2:], key=(range(x.shape[0]), *key), **params)
+    return put_at(x, values, *args[2:], key=(whole(x.shape[0]), *key), **params)
 
 
 put_at: Primitive = routing(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -14,6 +15,8 @@ from arrayx._base.dtypes import NDArray
 from arrayx._base.keys import Key
 from arrayx._base.primitive import Params, View
 from arrayx._base.shapes import Shape, Spec, check_broadcasts_to
+from arrayx._base.sizes import at_most
+from arrayx._base.spans import Span, length_of, whole
 from arrayx._core.array import Array
 from arrayx._core.cotangents import AddInto, ClearFrom
 from arrayx._core.dispatch import Primitive
@@ -27,18 +30,31 @@ def _starts_at_run_time(x: Spec, *values: Spec, key: Key, **params: Any) -> tupl
     return {"key": moved, **params}, starts
 
 
+def _lowest(positions: range | Span, extent: Any) -> Any:
+    return positions.start if positions.step > 0 else positions.start - extent + 1
+
+
 class _Window:
     """A key in XLA's terms: a contiguous box, strides inside it, and axes to reverse."""
 
-    def __init__(self, shape: Shape, key: Key, starts: Sequence[Any]) -> None:
-        spans = [range(1) if isinstance(item, int) else item for item in key if item is not None]
-        self.sizes = tuple(map(keys.extent, spans))
-        self.lengths = tuple(map(len, spans))
-        self.strides = tuple(abs(span.step) if len(span) > 1 else 1 for span in spans)
+    def __init__(self, j: Any, shape: Shape, key: Key, starts: Sequence[Any]) -> None:
+        """Without `starts`, as with symbolic sizes, the key has not been moved to the origin."""
+        spans = [
+            item if isinstance(item, range | Span) else Span(item, 1, 1) for item in key if item is not None
+        ]
+        self.lengths = tuple(map(length_of, spans))
+        self.strides = tuple(1 if at_most(n, 1) else abs(span.step) for span, n in zip(spans, self.lengths))
+        self.sizes = tuple(
+            n if stride == 1 else j.jax.core.max_dim((n - 1) * stride + 1, 0)
+            for n, stride in zip(self.lengths, self.strides)
+        )
         self.reversed = tuple(axis for axis, span in enumerate(spans) if span.step < 0)
         self.strided = any(stride > 1 for stride in self.strides)
         given = iter(starts)
-        self.starts = [np.int64(0) if size == full else next(given) for size, full in zip(self.sizes, shape)]
+        self.starts = [
+            np.int64(0) if size == full else next(given) if starts else j.np.asarray(_lowest(span, size))
+            for span, size, full in zip(spans, self.sizes, shape)
+        ]
 
     def read(self, j: Any, x: Any) -> Any:
         if self.sizes == x.shape:
@@ -47,7 +63,7 @@ class _Window:
 
 
 def lower_select(j: Any, x: Any, key: Key, starts: Sequence[Any]) -> Any:
-    window = _Window(x.shape, key, starts)
+    window = _Window(j, x.shape, key, starts)
     part = window.read(j, x)
     if window.strided:
         part = j.lax.slice(part, (0,) * x.ndim, window.sizes, window.strides)
@@ -86,7 +102,7 @@ select: Primitive = routing(
     view=View(lambda old, new, key: put(old, new, key=key, add=False), merge=_merge),
     vjp=(lambda g, key: AddInto(put, (g,), {"key": key, "add": True}),),
     selects=True,
-    batch=lambda args, batched, key: select(args[0], key=(range(args[0].shape[0]), *key)),
+    batch=lambda args, batched, key: select(args[0], key=(whole(args[0].shape[0]), *key)),
 )
 
 
@@ -123,10 +139,15 @@ def _window(x: NDArray, values: Spec, out: NDArray, key: Key, add: bool) -> NDAr
 
 
 def lower_put(j: Any, x: Any, values: Any, key: Key, add: bool, starts: Sequence[Any]) -> Any:
-    window = _Window(x.shape, key, starts)
+    window = _Window(j, x.shape, key, starts)
     if 0 in window.lengths:
         return x
-    if j.host and window.sizes != x.shape and max(window.lengths) > 1 and not j.operands[1].is_input:
+    if (
+        j.host
+        and window.sizes != x.shape
+        and not at_most(math.prod(window.lengths), 1)
+        and not j.operands[1].is_input
+    ):
         # Fused into an update in place, values that come from `x` through a reshape would read what it has
         # just written. They would also be computed by one thread and without vectors.
         values = j.stored(values)
@@ -148,7 +169,7 @@ def lower_put(j: Any, x: Any, values: Any, key: Key, add: bool, starts: Sequence
 def _batch_put(args: Sequence[Array], batched: Sequence[bool], key: Key, add: bool) -> Array:
     x = all_batched(args, batched)[0]
     values = padded(args[1], len(keys.shape_of(key))) if batched[1] else args[1]
-    return put(x, values, key=(range(x.shape[0]), *key), add=add)
+    return put(x, values, key=(whole(x.shape[0]), *key), add=add)
 
 
 # `x` with `values` stored at `key`, or added there.

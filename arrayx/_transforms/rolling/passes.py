@@ -73,6 +73,8 @@ def rolled(function: Function, can_replay: bool) -> Function:
     """
     if len(function.instructions) < MIN_WORK // 4 or (can_replay and has_many_slices(function)):
         return function
+    if function.is_symbolic:  # its slices have no starts that a scan could count through
+        return function
     (steps, literals), outputs = steps_of(function), list(function.outputs)
     known: dict[Hashable, Loop] = {}
     flow = Flow(function.inputs, steps, outputs)
