@@ -62,7 +62,7 @@ def cdist(
         raise ValueError(f"cdist: p must be zero or more, not {p}")
     if compute_mode not in _LEAST_ROWS:
         raise ValueError(f"cdist: compute_mode must be one of {', '.join(_LEAST_ROWS)}, not {compute_mode!r}")
-    if p != 2 or all(at_most(z.shape[-2] + 1, _LEAST_ROWS[compute_mode]) for z in (x, y)):
+    if p != 2 or all(at_most(z.shape[-2], _LEAST_ROWS[compute_mode] - 1) for z in (x, y)):
         differences = at_least_single(x)[..., :, None, :] - at_least_single(y)[..., None, :, :]
         return cast(vector_norm(differences, axis=-1, ord=p), x.dtype)
     a, b = cast(x, dtypes.float64), cast(y, dtypes.float64)
