@@ -13,7 +13,7 @@ import re
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NoReturn, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -32,6 +32,10 @@ class Undecided(ValueError):
     """A comparison that is true for some values of a symbolic size, and false for others."""
 
 
+class Abandoned(BaseException):
+    """Ends a rehearsal that needs the value of a size. The user's `except Exception` must not hide that."""
+
+
 class Algebra(Protocol):
     def __call__(self, operation: Operation, texts: tuple[str, ...], constraints: Constraints) -> Any:
         """The result for sizes in their written form: a bool, an int, such a form, or None if it is undecided."""
@@ -44,6 +48,19 @@ class Example:
         self.values = values
         self.conditions: dict[object, tuple[Question, bool]] = {}
         self.was_read = False  # whether the user's code has used a size in a way that no condition describes
+        self.is_over = False  # from then on, a size that the user's code has kept converts to its value
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        self.is_over = True
+
+    def read(self, number: Symbolic) -> Any:
+        self.was_read = True
+        if not self.is_over:
+            raise Abandoned
+        return number.at(self.values)
 
     def decide(self, compare: Operation, a: Any, b: Any) -> bool:
         # A key that held the sizes themselves would compare them, and so come back here.
@@ -82,6 +99,23 @@ def _comparison(compare: Operation, sign: str) -> Operation:
     return method
 
 
+def _is_asked_from_outside() -> bool:
+    """Whether the method that calls this was called by code that may not allow for symbolic sizes.
+
+    arrayx's does, and `weakref` holds its tables of operations and functions.
+    """
+    return not str(sys._getframe(2).f_globals.get("__name__")).startswith(("arrayx.", "weakref"))
+
+
+def _conversion(convert: Operation) -> Operation:
+    def method(self: Symbolic, *args: Any, **kwargs: Any) -> Any:
+        if self.example is not None and _is_asked_from_outside():
+            return convert(self.example.read(self), *args, **kwargs)
+        raise no_value(self)
+
+    return method
+
+
 class Symbolic:
     """A Python number that depends on symbolic sizes. It passes `isinstance` for the `int` or `float` that it is."""
 
@@ -95,17 +129,9 @@ class Symbolic:
         """The number for these values of the named sizes."""
         raise NotImplementedError
 
-    def _note_use(self) -> None:
-        """Called by a method whose answer hides that the number is unknown, or whose error may be caught."""
-        if self.example and not str(sys._getframe(2).f_globals.get("__name__")).startswith("arrayx."):
-            self.example.was_read = True
-
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        self._note_use()
-        raise no_value(self)
-
-    __index__ = __int__ = __float__ = __complex__ = __array__ = _refuse
-    __round__ = __trunc__ = __floor__ = __ceil__ = _refuse
+    __index__, __int__, __float__, __complex__ = map(_conversion, (operator.index, int, float, complex))
+    __round__, __trunc__, __floor__, __ceil__ = map(_conversion, (round, math.trunc, math.floor, math.ceil))
+    __array__ = _conversion(np.array)
 
     __add__, __radd__ = _arithmetic(operator.add)
     __sub__, __rsub__ = _arithmetic(operator.sub)
@@ -145,21 +171,15 @@ class Symbolic:
         return self != 0
 
     def __hash__(self) -> int:
-        # By identity, so that no cache answers for a size with what it found under other constraints.
-        self._note_use()
-        return id(self)
+        if self.example is not None and _is_asked_from_outside():  # a miss in a dict compares nothing
+            return hash(self.example.read(self))
+        return id(self)  # so that no cache answers for a size with what it found under other constraints
 
     def __repr__(self) -> str:
-        return self._shown()
+        return self._written() if self.example is None else repr(self.example.read(self))
 
     def __format__(self, spec: str) -> str:
-        return self._shown()
-
-    def _shown(self) -> str:
-        if self.example is not None:
-            self.example.was_read = True
-            raise no_value(self)
-        return self._written()
+        return self._written() if self.example is None else format(self.example.read(self), spec)
 
     def _written(self) -> str:
         raise NotImplementedError
@@ -191,7 +211,7 @@ class Size(Symbolic):
         return self.text
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return size, (self._shown(), self.constraints, self.algebra)
+        return size, (repr(self), self.constraints, self.algebra)
 
 
 class Formula(Symbolic):

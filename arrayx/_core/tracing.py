@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from arrayx._base.devices import CPU, META, Device
 from arrayx._base.dtypes import DType, NDArray
 from arrayx._base.primitive import Params, Wants
-from arrayx._base.shapes import Spec
+from arrayx._base.shapes import Shape, Spec
 from arrayx._base.sizes import Symbolic
 from arrayx._core.array import Alias, Array, Storage, alias_of, wrap
 from arrayx._core.dispatch import Primitive, live, transfer
@@ -218,11 +218,13 @@ class Trace(Level):
         with setting("trace", self.parent):
             return live(x)
 
-    def by_value(self, x: Array, row: bool = False, origin: Origin | None = None) -> Array:
-        """A twin for an array that is another one at each call, or for one `row` of it."""
+    def by_value(
+        self, x: Array, row: bool = False, origin: Origin | None = None, shape: Shape | None = None
+    ) -> Array:
+        """A twin for an array that is another one at each call, or for one `row` of it, or of a symbolic `shape`."""
         outer, external = self._outside(x), External(x, origin, by_value=True)
         self.externals.append(external)
-        external.number = self.builder.input(Spec(x.shape[row:], x.dtype))
+        external.number = self.builder.input(Spec(shape or x.shape[row:], x.dtype))
         symbol = self._symbol(external.number, x.device)
         symbol.weak = is_weak(outer)
         return self._joined(external, wrap(symbol, x._committed), outer)

@@ -6,8 +6,9 @@ Joined, they are the array's cotangent. Added one by one, they would also make a
 from __future__ import annotations
 
 from arrayx._base.caches import memo
-from arrayx._base.keys import Key
+from arrayx._base.keys import Key, whole
 from arrayx._base.shapes import Shape, with_size
+from arrayx._base.spans import is_symbolic
 from arrayx._core.array import Array
 from arrayx._prims.structure.layout import concat, reshape
 
@@ -17,8 +18,10 @@ _MOST = 8  # more come from a loop, whose writes can be rolled
 @memo
 def _place(key: Key, shape: Shape) -> tuple[int, int, int] | None:
     """The one axis that a key cuts, and where its part starts and stops."""
-    cut = [(axis, item) for axis, (item, size) in enumerate(zip(key, shape)) if item != range(size)]
-    if len(cut) != 1 or None in key:
+    if None in key:
+        return None
+    cut = [(axis, item) for axis, (item, every) in enumerate(zip(key, whole(shape))) if item != every]
+    if len(cut) != 1 or is_symbolic((cut[0], shape[cut[0][0]])):
         return None
     axis, span = cut[0]
     span = span if isinstance(span, range) else range(span, span + 1)  # type: ignore[arg-type,operator]

@@ -6,6 +6,7 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from arrayx._base.spans import is_symbolic
 from arrayx._core.array import Array
 from arrayx._transforms.compiled import places
 from arrayx._transforms.compiled.state import VALUES, State
@@ -28,7 +29,9 @@ class Effects:
         self._before = [place.read() for place in scene.places]
         self._lengths = list(map(len, scene.logs))
 
-    def take_back(self, results: list[Any], is_inside: Callable[[Array], bool]) -> list[Array]:
+    def take_back(
+        self, results: list[Any], is_inside: Callable[[Array], bool], is_rehearsal: bool = False
+    ) -> list[Array]:
         """Undo the effects, and note them. Returns the arrays of the recording that they need."""
         scene = self._scene
         known = {id(value): k for k, value in enumerate(scene.objects)}
@@ -48,12 +51,13 @@ class Effects:
         # What is appended without an array is taken for a log of the recordings.
         self._tails = {}
         for k, (log, length) in enumerate(zip(scene.logs, self._lengths)):
-            if arrays_in(walk(log[length:])):
+            if is_rehearsal or arrays_in(walk(log[length:])):
                 self._tails[k] = log[length:]
                 del log[length:]
         self._results = results
         found = walk([*self._writes.values(), *self._tails.values(), *results])
         self._arrays = arrays_in(found)
+        self.may_hold_sizes = is_rehearsal and (bool(found.opaque) or is_symbolic(tuple(found.tokens)))
         self._known = {id(value): known[id(value)] for value in found.objects if id(value) in known}
         outside = [x for x in found.objects if isinstance(x, Array)]
         self._fixed = {id(value): value for value in (*found.opaque, *outside)}

@@ -18,10 +18,12 @@ from arrayx._base import trees
 from arrayx._base.caches import Cache
 from arrayx._base.errors import user_frame, user_line
 from arrayx._base.settings import LOG_RECORDINGS
+from arrayx._base.spans import is_symbolic
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 from arrayx._core.modes import current_device, modes, setting
 from arrayx._core.tracing import kind_of
+from arrayx._transforms.compiled.families import Family
 from arrayx._transforms.compiled.state import VALUES, Key, State, token
 from arrayx._transforms.compiled.variants import Variant
 
@@ -94,6 +96,7 @@ class _Recordings:
         self._fun = fun
         self._variants: Cache[_Signature, list[Variant]] = Cache(MAX_SIGNATURES)
         self._states: Cache[Hashable, State] = Cache(4)
+        self._families: Cache[_Signature, Family] = Cache(MAX_VARIANTS)
         self._last: _Signature | None = None
         self._count = 0
 
@@ -143,10 +146,7 @@ class _Recordings:
             if not isinstance(found, str):
                 break
         else:
-            if self._last is not None:
-                self._report(found or _why(self._last, signature, leaves, state))
-            variant = Variant(self._fun, leaves, structure, state)
-            found = variant.gather(arrays, state, guarded=False)
+            variant, found = self._new_variant(signature, leaves, state, found)
             if state.bits_hold():  # else it has drawn from a generator, or written to an ndarray
                 self._variants.put(signature, [variant, *variants[: MAX_VARIANTS - 1]])
         self._last = signature
@@ -158,6 +158,31 @@ class _Recordings:
             for owner, attribute, _ in variant.guards:
                 compile_guard(owner, attribute)
         return variant.run(found, state, (args, kwargs))
+
+    def _new_variant(
+        self, signature: _Signature, leaves: list[Any], state: State, reason: object
+    ) -> tuple[Variant, list[Any] | str]:
+        """One for other sizes made to fit, or else a new recording; and what it gathers."""
+        arrays = [x for x in leaves if isinstance(x, Array)]
+        shapes = [x.shape for x in arrays]
+        is_concrete = not is_symbolic(tuple(shapes))
+        family = self._family(signature, leaves) if is_concrete else Family()
+        for variant in family.variants(shapes):
+            if not isinstance(found := variant.gather(arrays, state), str):
+                return variant, found
+        if self._last is not None and is_concrete:
+            self._report(reason or _why(self._last, signature, leaves, state))
+        record = functools.partial(Variant, self._fun, leaves, signature.structure, state)
+        variant = record()
+        if is_concrete and modes.trace is None and state.bits_hold() and state.is_current():
+            family.learn(shapes, variant, record)
+        return variant, variant.gather(arrays, state, guarded=False)
+
+    def _family(self, signature: _Signature, leaves: list[Any]) -> Family:
+        kinds: Any = signature.arguments
+        ranks = [(x.ndim, *kind[1:]) if isinstance(x, Array) else kind for x, kind in zip(leaves, kinds)]
+        outline = signature._replace(arguments=tuple(ranks))
+        return self._families.get(outline) or self._families.put(outline, Family())
 
     def _unrecorded(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         with setting("unrecorded", True):
@@ -184,7 +209,8 @@ def compile(fun: F) -> F:
 
     It is recorded again when the shapes, dtypes or devices of the arrays change, or the other arguments, grad mode,
     autocast, the default dtype, or the Python state that `fun` can reach. Its writes and assignments are repeated.
-    Values cannot be read inside. Of a module, it returns a module with the same members.
+    Where only sizes keep changing, one recording serves for them all if it can. Values cannot be read inside.
+    Of a module, it returns a module with the same members.
     """
     if not callable(fun):
         raise TypeError(f"compile: expected a function, not {type(fun).__name__}")

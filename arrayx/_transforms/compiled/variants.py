@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from arrayx._alias import writes
 from arrayx._base import trees
 from arrayx._base.devices import CPU, META
 from arrayx._base.settings import COMPILE
+from arrayx._base.shapes import Shape
 from arrayx._core.array import Array, alias_of
 from arrayx._core.dispatch import live
 from arrayx._core.modes import setting
@@ -36,10 +38,20 @@ class Variant:
     """The arguments are the leaves of `(args, kwargs, the rows of a vmap)`."""
 
     def __init__(
-        self, fun: Callable[..., Any], leaves: list[Any], structure: trees.Structure, state: State
+        self,
+        fun: Callable[..., Any],
+        leaves: list[Any],
+        structure: trees.Structure,
+        state: State,
+        shapes: Sequence[Shape] = (),
     ) -> None:
+        """With symbolic `shapes` for the arrays it is a rehearsal, which is never run."""
+
         def run(trace: Trace) -> list[Array]:
-            twins = [trace.by_value(x) if isinstance(x, Array) else x for x in leaves]
+            given = iter(shapes)
+            twins = [
+                trace.by_value(x, shape=next(given, None)) if isinstance(x, Array) else x for x in leaves
+            ]
             args, kwargs, row = trees.unflatten(structure, twins)
             self._effects = Effects(Scene(state, trees.containers((args, kwargs))))
             results: list[Any] = []
@@ -48,7 +60,7 @@ class Variant:
                     results, self._structure = trees.flatten(fun(*args, **kwargs))
             finally:
                 self._others = [y for y in results if not isinstance(y, Array)]
-                held = self._effects.take_back(self._others, trace.is_inside)
+                held = self._effects.take_back(self._others, trace.is_inside, bool(shapes))
             self._is_array = [isinstance(y, Array) for y in results]
             return [y for y in results if isinstance(y, Array)] + held
 
@@ -109,6 +121,24 @@ class Variant:
         ]
         self._changed = {k for effect, k, _, _ in self._changes if effect is not Effect.SENT}
         return outputs
+
+    @property
+    def has_program(self) -> bool:
+        return self._routine is not None
+
+    def is_instance_of(self, rehearsal: Variant, values: Mapping[str, int]) -> bool:
+        """Whether it is what the rehearsal becomes for these values, and only its program depends on them."""
+        if self._routine is None or rehearsal._routine is None or rehearsal._effects.may_hold_sizes:
+            return False
+        ours, theirs = ((v._structure, v._results, v._changes) for v in (self, rehearsal))
+        return ours == theirs and self._routine.is_instance_of(rehearsal._routine, values)
+
+    def resized(self, rehearsal: Variant, values: Mapping[str, int]) -> Variant:
+        """A copy for other values of the sizes, if it `is_instance_of` the rehearsal."""
+        assert self._routine is not None and rehearsal._routine is not None
+        variant = copy.copy(self)
+        variant._routine = self._routine.resized(rehearsal._routine, values)
+        return variant
 
     def gather(self, arguments: list[Array], state: State, guarded: bool = True) -> list[Any] | str:
         """The array for each external; or, if the recording does not hold, what has changed."""
