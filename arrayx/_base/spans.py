@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from arrayx._base.sizes import Symbolic, at_most, least, most, no_value
+from arrayx._base.sizes import Symbolic, Undecided, at_most, least, most, no_value
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Span:
     """`length` positions, `step` apart. Make one with `span`."""
 
@@ -21,6 +21,17 @@ class Span:
     @property
     def stop(self) -> Any:
         return self.start + self.length * self.step
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not Span:
+            return NotImplemented
+        try:
+            return (self.start, self.length, self.step) == (other.start, other.length, other.step)
+        except Undecided:  # a remainder
+            return False
+
+    def __hash__(self) -> int:
+        return hash((self.start, self.length, self.step))
 
     def __len__(self) -> int:
         return operator.index(self.length)

@@ -7,10 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from arrayx._base import dtypes, keys
-from arrayx._base.dtypes import NDArray
 from arrayx._base.primitive import Params
 from arrayx._ir.function import Builder, Function, once_per_function
-from arrayx._ir.ops import LITERAL, PICK, Op
+from arrayx._ir.ops import LITERAL, PICK, SIZE, Op
 
 
 def rewritten(function: Function, replace: Callable[[Builder, int, Op, list[int]], Any]) -> Function:
@@ -99,17 +98,18 @@ def executable(function: Function) -> Function:
     return rewritten(flat, narrowed)
 
 
-def opened(function: Function) -> tuple[Function, list[NDArray]]:
+def opened(function: Function, sizes: bool = False) -> tuple[Function, list[Any]]:
     """The function with its numbers as further inputs, and those. One program then serves all their values.
 
-    Booleans stay: most are masks of used elements, which the compiler can then fold away.
+    Booleans stay: most are masks of used elements, which the compiler can then fold away. With `sizes`, each symbolic
+    number becomes an input too, and is given as its operation.
     """
-    values = []
+    values: list[Any] = []
 
     def lifted(builder: Builder, position: int, op: Op, operands: list[int]) -> Any:
-        if op.prim is not LITERAL or op.spec.dtype is dtypes.bool:
+        if not (op.prim is LITERAL or (sizes and op.prim is SIZE)) or op.spec.dtype is dtypes.bool:
             return None
-        values.append(LITERAL.numpy(**op.params))
+        values.append(op if op.prim is SIZE else LITERAL.numpy(**op.params))
         return builder.input(op.spec)
 
     return rewritten(function, lifted), values

@@ -52,7 +52,7 @@ def _lower_bits(j: Any, *counters: Any, count: int) -> Any:
         return *mixed, first + _KEY_STEPS[0], second + _KEY_STEPS[1]
 
     start = blocks, zeros + draw, zeros + row[0] if row else zeros, zeros, seed, j.np.zeros_like(seed)
-    words = j.np.stack(j.lax.fori_loop(0, 10, one_round, start)[:4], axis=-1)
+    words = j.np.stack(j.fori_loop(0, 10, one_round, start)[:4], axis=-1)
     return words.reshape(*seed.shape[:-1], 4 * blocks.shape[-1])[..., :count]
 
 

@@ -64,11 +64,11 @@ def _sweep(
         return after, after[0]
 
     # Recording a body costs more than the one step of a decoder, and `summary`, on meta, would count it only once.
-    if len(given) == 1 or x.device == "meta":
+    if given.shape[0] == 1 or (x.device == "meta" and type(given.shape[0]) is int):
         outputs = {}
-        for k in range(len(given))[:: -1 if reverse else 1]:
+        for k in range(given.shape[0])[:: -1 if reverse else 1]:
             state, outputs[k] = turn(state, [rows[k] for rows in (given, *live)])
-        out = ax.stack([outputs[k] for k in range(len(given))])
+        out = ax.stack([outputs[k] for k in range(given.shape[0])])
     else:
         state, out = ax.scan(turn, state, [given, *live], reverse=reverse)
     return state, out if present is None else sequences.packed_rows(out, present)
@@ -239,7 +239,7 @@ class _Layers(_Recurrent):
         )
         swapped = self.batch_first and x.ndim == 3
         x = x.transpose(0, 1) if swapped else x
-        if not len(x):
+        if not x.shape[0]:
             raise ValueError(f"{type(self).__name__}: an input of shape {input.shape} has no steps")
         first = self._first_state(hx, x, *x.shape[1:-1])
         if x.ndim == 3:

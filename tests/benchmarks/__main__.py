@@ -21,6 +21,7 @@ SECTIONS = {
         networks.networks,
         libraries.libraries,
         growth.shapes,
+        growth.batches,
         growth.growth,
         small.imports,
     )

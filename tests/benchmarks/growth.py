@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 import arrayx as ax
+from arrayx import nn
 from tests.benchmarks.measuring import interleaved, peak_growth, table, timed
 from tests.benchmarks.workloads import layer_norm
 
@@ -73,3 +74,40 @@ def shapes(options):
         numpy, ours = interleaved(calls, options.rounds, 2).values()
         rows.append([f"from {height}", 1e3 * numpy, 1e3 * ours, ours / numpy])
     return table(["Rows", "NumPy", "arrayx", "arrayx ÷ NumPy"], rows)
+
+
+def _perceptron():
+    return nn.Sequential(
+        nn.Linear(784, 512), nn.GELU(), nn.Linear(512, 512), nn.GELU(), nn.Linear(512, 10)
+    ), (784,)
+
+
+def _encoder():
+    layer = nn.TransformerEncoderLayer(128, 4, 512, batch_first=True)
+    return nn.TransformerEncoder(layer, 2), (32, 128)
+
+
+def batches(options):
+    """A compiled model over 200 batch sizes, first calls included, in milliseconds for them all"""
+    rows, count = [], max(6, min(200, int(200 * options.scale)))
+    ax.compile(ax.exp)(ax.ones(1))  # JAX starts once for a process
+    for name, make, first in [
+        ("perceptron", _perceptron, 1),
+        ("perceptron", _perceptron, 1000),
+        ("encoder", _encoder, 1),
+    ]:
+        first = max(1, int(first * options.scale))
+        model, shape = make()
+        data = ax.randn(first + count, *shape, dtype=ax.float32)
+        inputs = [data[:n].clone() for n in np.random.default_rng(0).permutation(count) + first]
+        with ax.no_grad():
+            plain = timed(partial(_each, model.eval(), inputs))
+            inputs = [x.to(options.device) for x in inputs]
+            ours = timed(partial(_each, ax.compile(model.to(options.device)), inputs))
+        rows.append([name, f"{first} to {first + count - 1}", 1e3 * plain, 1e3 * ours, ours / plain])
+    return table(["Model", "Batch sizes", "cpu", "compiled", "compiled ÷ cpu"], rows)
+
+
+def _each(model, inputs):
+    for x in inputs:
+        np.asarray(model(x))

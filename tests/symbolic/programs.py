@@ -18,7 +18,7 @@ from arrayx._transforms.recording import Recording
 
 
 class Program:
-    """`f`, which returns a sequence of arrays, for arguments like some on meta. It is called with ndarrays."""
+    """`f`, which returns a sequence of arrays, for arguments like some on meta."""
 
     def __init__(self, f, *examples):
         arguments = [wrap(abstract(Spec(x.shape, x.dtype), CPU), False) for x in examples]
@@ -41,15 +41,19 @@ class Program:
             return jax.export.export(lowered, platforms=[platform])(*signature.abstract_arguments())
 
     def lowered(self):
+        """A function from some lists of ndarrays to the results for each, which compiles once."""
         exported, count = self.exported(), len(self.function.outputs)
         starts = [start for op, _, _ in self.function.instructions for start in starts_of(op)[1]]
         rest = [*(x.detach().numpy() for x in self.outside.values()), np.array([0, *starts])]
 
-        def call(*arrays):
+        def each(cases, rest):
+            return [exported.call(*arrays, *rest) for arrays in cases]
+
+        def call(*cases):
             with scoped_configuration():
-                results = jax.jit(exported.call, compiler_options=HOST_OPTIONS)(*arrays, *rest)
-            assert not any(np.asarray(report)[:, 0].any() for report in results[count:])
-            return list(map(np.asarray, results[:count]))
+                found = jax.jit(each, compiler_options=HOST_OPTIONS)(list(map(list, cases)), rest)
+            assert not any(np.asarray(report)[:, 0].any() for results in found for report in results[count:])
+            return [list(map(np.asarray, results[:count])) for results in found]
 
         return call
 

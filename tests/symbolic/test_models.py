@@ -22,9 +22,8 @@ def brief(monkeypatch):
 
 def check(f, examples, cases):
     program = Program(f, *examples)
-    call = program.lowered()
-    for arrays in cases:
-        for actual, expected in zip(call(*arrays), f(*map(ax.asarray, arrays)), strict=True):
+    for arrays, results in zip(cases, program.lowered()(*cases)):
+        for actual, expected in zip(results, f(*map(ax.asarray, arrays)), strict=True):
             np.testing.assert_allclose(actual, expected.detach().numpy(), rtol=1e-9, atol=1e-11, strict=True)
     assert program.exported("cuda").platforms == ("cuda",)
 

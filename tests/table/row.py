@@ -1,7 +1,7 @@
 """One row of the table of operations."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,6 +13,8 @@ FLOATING = REAL_FLOATING + COMPLEX
 REAL = INTEGER + REAL_FLOATING
 NUMERIC = INTEGER + FLOATING
 ANY = BOOL + NUMERIC
+
+DOUBLING = "the gradient of a running product takes a step for each doubling of the length"
 
 
 def draw(rng, shape, dtype, domain):
@@ -47,6 +49,9 @@ class Op:
     no_derivative: str = ""  # why there is none
     view: bool = False  # whether the result may share memory with an operand
     reads_values: bool = False  # whether its shape depends on the data, which rules out meta and vmap
+    # n -> the operands' shapes for a symbolic size. By default, it replaces each one like the leading size.
+    symbolic: Callable | None = None
+    no_symbolic: str = ""  # why there can be none
     ulps: float = 16  # the error allowed, in units of the largest result's precision
     variant: str = ""
 
@@ -58,6 +63,19 @@ class Op:
         parts = self.function.__module__.split(".")
         area = next((f"{part}." for part in parts if part in ("linalg", "fft", "special", "stats")), "")
         return f"{area}{self.function.__name__}{'-' if self.variant else ''}{self.variant}"
+
+    @property
+    def leading_size(self):
+        return 2 if self.symbolic else next(shape[0] for shape in self.shapes[0] if shape)
+
+    def resized(self, n):
+        """The row with one case, in which the symbolic size is `n`."""
+        if self.symbolic:
+            return replace(self, shapes=[self.symbolic(n)])
+        first = [
+            tuple(n if size == self.leading_size else size for size in shape) for shape in self.shapes[0]
+        ]
+        return replace(self, shapes=[first])
 
     def operands(self, dtype, case=0, seed=0):
         rng = np.random.default_rng([seed, case])

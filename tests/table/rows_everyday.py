@@ -3,7 +3,7 @@
 import numpy as np
 
 import arrayx as ax
-from tests.table.row import ANY, NUMERIC, REAL, REAL_FLOATING, Op
+from tests.table.row import ANY, DOUBLING, NUMERIC, REAL, REAL_FLOATING, Op
 
 INDEX = np.array([[2, 0, 2, 2], [1, 1, 0, 3]])
 
@@ -35,8 +35,8 @@ ROWS = [
     Op(ax.clone, np.copy, ANY),
     Op(ax.as_tensor, np.asarray, ANY, view=True),
     *(
-        Op(f, dtypes=NUMERIC, shapes=[[(2, 3)]], call=lambda f, x: (f(x), f(x, 1)))
-        for f in (ax.cumsum, ax.cumprod)
+        Op(f, dtypes=NUMERIC, shapes=[[(2, 3)]], call=lambda f, x: (f(x), f(x, 1)), no_symbolic=reason)
+        for f, reason in ((ax.cumsum, ""), (ax.cumprod, DOUBLING))
     ),
     Op(ax.dot, dtypes=NUMERIC, shapes=[[(3,), (3,)], [(0,), (0,)]]),
     Op(ax.bmm, np.matmul, shapes=[[(2, 3, 4), (2, 4, 2)]]),

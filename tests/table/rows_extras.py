@@ -34,7 +34,14 @@ ROWS = [
         reads_values=True,
         no_derivative="the result is an integer",
     ),
-    Op(ax.bincount, dtypes=REAL, shapes=[[(4,)]], call=weighted_bins, variant="weights"),
+    Op(
+        ax.bincount,
+        dtypes=REAL,
+        shapes=[[(4,)]],
+        call=weighted_bins,
+        no_symbolic="the row has a fixed number of bins to weigh",
+        variant="weights",
+    ),
     Op(
         ax.unravel_index,
         dtypes=INTEGER,

@@ -16,7 +16,8 @@ def over_axes(f, x):
 
 def row(function, call, shapes, dtypes=FLOATING):
     reference = getattr(np.fft, function.__name__)
-    return Op(function, reference, dtypes, [[shape] for shape in shapes], call)
+    reason = "JAX cannot lower a transform of symbolic length" if call is over_axes else ""
+    return Op(function, reference, dtypes, [[shape] for shape in shapes], call, no_symbolic=reason)
 
 
 ROWS = [

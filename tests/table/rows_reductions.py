@@ -3,7 +3,7 @@
 import numpy as np
 
 import arrayx as ax
-from tests.table.row import ANY, FLOATING, NUMERIC, REAL, Op
+from tests.table.row import ANY, DOUBLING, FLOATING, NUMERIC, REAL, Op
 
 DISCRETE = "the result is boolean or integer"
 
@@ -63,8 +63,9 @@ ROWS = [
             ANY,
             [(2, 5), (2, 0), (3, 300)],
             call=lambda f, x: (f(x[:, :5], axis=1, include_initial=True), f(x, axis=0)),
+            no_symbolic=reason,
         )
-        for f in (ax.cumulative_sum, ax.cumulative_prod)
+        for f, reason in ((ax.cumulative_sum, ""), (ax.cumulative_prod, DOUBLING))
     ),
     Op(
         ax.diff,
@@ -86,6 +87,7 @@ ROWS = [
         shapes=[[(6,), (2, 3)], [(0,), (2,)]],
         prepare=lambda a, v: [np.sort(a), v],
         call=lambda f, a, v: (f(a, v), f(a, v, side="right")),
+        symbolic=lambda n: [(6,), (n, 3)],
         no_derivative=DISCRETE,
     ),
     Op(ax.nonzero, dtypes=ANY, shapes=[[(2, 3)], [(0, 2)]], reads_values=True, no_derivative=DISCRETE),

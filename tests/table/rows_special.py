@@ -29,7 +29,14 @@ ROWS = [
         row(name, COMPLEX, no_derivative="psi's raises", variant="complex", ulps=256)
         for name in ("gamma", "psi")
     ),
-    row("zeta", COMPLEX, domain=(1.5, 3), no_derivative="it raises", variant="on_the_host"),
+    row(
+        "zeta",
+        COMPLEX,
+        domain=(1.5, 3),
+        no_derivative="it raises",
+        no_symbolic="it runs on the host",
+        variant="on_the_host",
+    ),
     row("erfcx", domain=(-2, 30), ulps=256),
     row("sinc", FLOATING, domain=(-2, 2)),
     *(row(name) for name in ("expit", "i0", "i0e", "i1", "i1e")),
@@ -42,7 +49,14 @@ ROWS = [
     *(row(name, FLOATING, shapes=PAIRS, domain=POSITIVE) for name in ("xlogy", "xlog1py")),
     *(row(name, shapes=PAIRS, domain=POSITIVE) for name in ("rel_entr", "boxcox", "betaln")),
     *(row(name, domain=POSITIVE, call=lambda f, x: f(1.75, x)) for name in ("gammainc", "gammaincc", "zeta")),
-    row("zeta", domain=(-3, 0.5), no_derivative="it raises", variant="riemann", ulps=256),
+    row(
+        "zeta",
+        domain=(-3, 0.5),
+        no_derivative="it raises",
+        no_symbolic="it runs on the host",
+        variant="riemann",
+        ulps=256,
+    ),
     row("betainc", domain=UNIT, call=lambda f, x: f(1.5, 2.25, x)),
     *(row(name, domain=POSITIVE, call=lambda f, x: f(3.0, x)) for name in ("chdtr", "chdtrc")),
     *(row(name, domain=POSITIVE, call=lambda f, x: f(3.0, 5.0, x)) for name in ("fdtr", "fdtrc")),

@@ -52,6 +52,16 @@ ROWS = [
     row("geom", lambda p: (3, p), [[(2, 3)]]),
     row("nbinom", lambda n, p: (3, 4 * n, p), [[(2, 3), (3,)]]),
     row("multivariate_normal", lambda x, mean, root: (x, mean, covariance(root)), [[(4, 3), (3,), (3, 3)]]),
-    row("dirichlet", lambda x, alpha: (shares(x)[:2], 3 * alpha), [[(3, 2), (3,)], [(3,), (3,)]]),
-    row("multinomial", lambda p: (np.array([2, 0, 1], np.int8), 3, shares(p)), [[(3,)]]),
+    row(
+        "dirichlet",
+        lambda x, alpha: (shares(x)[:2], 3 * alpha),
+        [[(3, 2), (3,)], [(3,), (3,)]],
+        symbolic=lambda n: [(3, n), (3,)],
+    ),
+    row(
+        "multinomial",
+        lambda p: (np.array([2, 0, 1], np.int8), 3, shares(p)),
+        [[(3,)]],
+        no_symbolic="the row has three counts",
+    ),
 ]

@@ -62,7 +62,9 @@ ROWS = [
     moving(ax.squeeze, lambda f, x: f(x, 1), shapes=[[(2, 1, 3)]], view=True),
     moving(ax.flip, lambda f, x: (f(x), f(x, axis=1)), view=True),
     moving(ax.unstack, lambda f, x: f(x, axis=2), view=True),
-    moving(ax.broadcast_to, lambda f, x: f(x, (2, 3, 4)), shapes=[[(3, 1)], [()]], view=True),
+    moving(
+        ax.broadcast_to, lambda f, x: f(x, (2, *(x.shape[:1] or (3,)), 4)), shapes=[[(3, 1)], [()]], view=True
+    ),
     moving(ax.broadcast_arrays, lambda f, *x: f(*x), shapes=[[(3, 1), (2,)]], view=True),
     moving(
         ax.concat, lambda f, *x: (f(x, axis=1), f(x, axis=None)), shapes=[[(2, 3), (2, 1)], [(2, 0), (2, 1)]]
@@ -109,10 +111,11 @@ ROWS = [
         reference=operator.setitem,
         shapes=[[(2, 3, 4), (2,)]],
         variant="views",
+        no_symbolic="the row names the shapes of its views",
     ),
     Op(ax.astype, lambda x, dtype: x.astype(dtype), ANY, call=lambda f, x: f(x, "complex128")),
     Op(ax.asarray, dtypes=SOME, call=lambda f, x: f([x, x * x])),
-    Op(ax.full, shapes=[[()]], call=lambda f, x: f((2, 3), x)),
+    Op(ax.full, shapes=[[()]], call=lambda f, x: f((2, 3), x), no_symbolic="its operand has no axes"),
     Op(ax.full_like, shapes=[[(2, 3), ()]]),
     *(Op(f, dtypes=SOME, no_derivative=CONSTANT) for f in (ax.zeros_like, ax.ones_like)),
     Op(
@@ -120,8 +123,16 @@ ROWS = [
         dtypes=FLOATING,
         shapes=[[(), ()]],
         call=lambda f, a, b: (f(a, b, 5), f(a, b, 3, endpoint=False)),
+        symbolic=lambda n: [(n,), ()],
     ),
-    Op(ax.logspace, dtypes=REAL_FLOATING, shapes=[[(), ()]], call=lambda f, a, b: f(a, b, 4), domain=(-1, 1)),
+    Op(
+        ax.logspace,
+        dtypes=REAL_FLOATING,
+        shapes=[[(), ()]],
+        call=lambda f, a, b: f(a, b, 4),
+        domain=(-1, 1),
+        symbolic=lambda n: [(n,), ()],
+    ),
 ]
 
 WITHOUT_ROW = {

@@ -124,6 +124,7 @@ ROWS = [
         REAL_FLOATING,
         [[(3, 4)]],
         lambda f, x: f(x, np.array([3, -100, 0])),
+        symbolic=lambda n: [(3, n + 2)],
     ),
     Op(ax.fused.silu, lambda x: x * special.expit(x), REAL_FLOATING),
     Op(ax.fused.gelu, lambda x: x * special.ndtr(x), REAL_FLOATING),
@@ -173,6 +174,7 @@ ROWS = [
         REAL_FLOATING,
         [[(2, 4, 6, 5), (6, 2, 3, 2), (6,)], [(0, 2, 4, 4), (2, 1, 1, 1), (2,)]],
         lambda f, x, w, b: f(x, w, b, (2, 1), (1, 0), (1, 2), 2),
+        symbolic=lambda n: [(n, 4, 6, 5), (6, 2, 3, 2), (6,)],
         domain=(-1, 1),
     ),
     Op(
@@ -181,6 +183,7 @@ ROWS = [
         REAL_FLOATING,
         [[(2, 3, 9), (2, 3, 2), (2,)]],
         lambda f, *a: f(*a, (3,), (3,), (1,), 1),
+        symbolic=lambda n: [(n, 3, 9), (2, 3, 2), (2,)],
     ),
     Op(
         ax.conv3d,
@@ -188,6 +191,7 @@ ROWS = [
         REAL_FLOATING,
         [[(1, 2, 3, 4, 2), (2, 2, 2, 2, 1), (2,)]],
         lambda f, *a: f(*a, (1, 2, 1), (0, 1, 0), (1, 1, 1), 1),
+        symbolic=lambda n: [(n, 2, 3, 4, 2), (2, 2, 2, 2, 1), (2,)],
         domain=(-1, 1),
     ),
     Op(
@@ -196,6 +200,7 @@ ROWS = [
         REAL_FLOATING,
         [[(2, 3, 4), (3, 2, 2)]],
         lambda f, x, w: f(x, w, None, (1,), (1,), (2,), 1, (3,)),
+        symbolic=lambda n: [(n, 3, 4), (3, 2, 2)],
     ),
     Op(
         ax.conv_transpose2d,
@@ -203,6 +208,7 @@ ROWS = [
         REAL_FLOATING,
         [[(2, 4, 3, 2), (4, 3, 3, 2), (6,)], [(0, 2, 2, 2), (2, 1, 2, 1), (2,)]],
         lambda f, *a: f(*a, (2, 1), (1, 0), (1, 0), 2, (1, 2)),
+        symbolic=lambda n: [(n, 4, 3, 2), (4, 3, 3, 2), (6,)],
         domain=(-1, 1),
     ),
     Op(
@@ -211,6 +217,7 @@ ROWS = [
         REAL_FLOATING,
         [[(1, 2, 2, 2, 2), (2, 1, 2, 1, 2), (1,)]],
         lambda f, *a: f(*a, (2, 2, 1), (0, 0, 1), (0, 1, 0), 1, (1, 1, 1)),
+        symbolic=lambda n: [(n, 2, 2, 2, 2), (2, 1, 2, 1, 2), (1,)],
     ),
     Op(ax.fused.max_pool, pool(np.max, -np.inf), ("bool", *REAL), [[(2, 5, 4)], [(0, 3, 3)]], pools),
     Op(ax.fused.sum_pool, pool(np.sum, 0), REAL_FLOATING, [[(2, 5, 4)], [(0, 3, 3)]], pools),

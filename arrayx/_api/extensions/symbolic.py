@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from arrayx._backends.xla.dimensions import parsed
 from arrayx._base.shapes import Shape, check_rank
+from arrayx._base.sizes import at_most
 
 
 def symbolic_shape(shape: str, /, constraints: Sequence[str] = ()) -> Shape:
@@ -24,5 +25,7 @@ def symbolic_shape(shape: str, /, constraints: Sequence[str] = ()) -> Shape:
     except (ValueError, NotImplementedError, ZeroDivisionError) as error:
         assumed = f" with the constraints {given}" if given else ""
         raise ValueError(f"symbolic_shape: cannot read {shape!r}{assumed}: {error}") from None
+    if any(at_most(size, -1) for size in sizes):
+        raise ValueError(f"symbolic_shape: shape {sizes} has a negative size")
     check_rank(len(sizes), "symbolic_shape")
     return sizes

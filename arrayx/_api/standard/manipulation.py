@@ -210,14 +210,15 @@ def roll(
         size = x.shape[k]
         start = -places % size if size else 0
         is_near = at_most(abs(places), 2)
-        if start and (x.device is CPU or is_near):
+        if at_most(1, start) and (x.device is CPU or is_near):
             out = layout.concat(
                 *[slicing.slice_along(out, k, s) for s in (slice(start, None), slice(start))], axis=k
             )
-        elif size and not is_near:
+        elif size and not (is_near and at_most(start, 0)):
             # A window on the doubled axis, so that a shift that varies is not part of the program's structure.
-            window = slicing.slice_along(layout.concat(out, out, axis=k), k, slice(start, start + size))
-            out = layout.copy(window)
+            whole = keys.whole(x.shape)
+            key = (*whole[:k], spans.span(start, size), *whole[k + 1 :])
+            out = layout.copy(slicing.select(layout.concat(out, out, axis=k), key=key))
     return layout.copy(x) if out is x else out
 
 

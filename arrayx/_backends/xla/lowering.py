@@ -95,6 +95,16 @@ class Lowering:
         first = self.np.real(signal).ravel()[:1]
         return self.np.where(((first != first) & (self._zero != 0)).any(), self.np.zeros_like(value), value)
 
+    def fori_loop(self, lower: Any, upper: Any, step: Callable[[Any, Any], Any], start: Any) -> Any:
+        """`lax.fori_loop`. A rule runs with `jit` disabled, where JAX's own would be unrolled."""
+        with self.jax.disable_jit(False):
+            return self.lax.fori_loop(lower, upper, self.jax.disable_jit()(step), start)
+
+    def while_loop(self, going: Callable[[Any], Any], step: Callable[[Any], Any], start: Any) -> Any:
+        """Likewise `lax.while_loop`."""
+        with self.jax.disable_jit(False):
+            return self.lax.while_loop(self.jax.disable_jit()(going), self.jax.disable_jit()(step), start)
+
     def split(self, value: Any, names: tuple[str | tuple[str, ...] | None, ...]) -> Any:
         """`value` with each axis split over the named axes of the mesh, if there is one."""
         if self.mesh is None:
@@ -185,7 +195,10 @@ class Lowering:
         given = [self.layouts.turned(x, len(op.spec.shape)) for x in operands] if turns else operands
         if turns:
             self.operands = list(map(Expression, given))
-        result = op.prim.xla(self, *given, **self._params(op), **extra)
+        # `jax.numpy` has its functions under `jit`, which keeps a trace of each for every shape, without a limit.
+        # A primitive with several results may hold loops or the user's JAX code, which need `jit` as it is.
+        with self.jax.disable_jit(not op.prim.multiple or "axes" in op.params):
+            result = op.prim.xla(self, *given, **self._params(op), **extra)
         if result is NotImplemented:
             return self._call_back(op, operands)
         if isinstance(op.spec, Spec):

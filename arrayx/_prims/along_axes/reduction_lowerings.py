@@ -106,7 +106,7 @@ def _along(j: Any, name: str, x: Expression, axis: int) -> Any:
     dtype = x.value.dtype
     if name == "sum" and dtype in SINGLE and length // rows > SHORT_SUM:
         return _along(j, name, _converted(x, double_of(dtype)), axis).astype(dtype)
-    block = j.lax.fori_loop(
+    block = j.fori_loop(
         1,
         length // rows,
         lambda k, total: combine(total, x.part(axis, k * rows, rows).value),

@@ -98,13 +98,16 @@ def _searchsorted(table: NDArray, values: NDArray, side: Any) -> Any:
 
 def _lower_searchsorted(j: Any, table: Any, values: Any, side: str) -> Any:
     def search(row: Any, wanted: Any) -> Any:
-        # Bisection takes a number of steps that JAX has to know.
-        method = "scan" if at_most(row.shape[0], math.inf) else "sort"
-        return j.np.searchsorted(row, wanted, side, method=method).astype(np.int64)
+        return j.np.searchsorted(row, wanted, side).astype(np.int64)
 
+    if not at_most(table.shape[-1], math.inf):
+        raise NotImplementedError(
+            f"searchsorted: JAX cannot search a table of symbolic length, {table.shape[-1]}"
+        )
     for _ in table.shape[:-1]:
         search = j.jax.vmap(search)
-    return search(table, values)
+    with j.jax.disable_jit(False):  # or its loop would be unrolled
+        return search(table, values)
 
 
 def _batch_searchsorted(args: Sequence[Array], batched: Sequence[bool], side: str) -> Array:

@@ -337,7 +337,7 @@ y1: Pointwise = _oscillating("y1", bessel.second_kind, lambda x, out: y0(x) - ou
 
 def _of_fixed_order(name: str, derivative: Routine) -> Pointwise:
     def xla(j: Any, x: Any) -> Any:
-        return bessel.decaying(j.np, j.lax.while_loop, j.np.full_like(x, int(name[1])), x, 0, name[-1] == "e")
+        return bessel.decaying(j.np, j.while_loop, j.np.full_like(x, int(name[1])), x, 0, name[-1] == "e")
 
     # XLA's loops run every element for as long as the slowest, so on the host SciPy is faster.
     return _special(name, "x", derivative, xla=_in_double(xla), prefers_numpy=True)
@@ -371,7 +371,7 @@ def _of_any_order(scaled: bool, by_order: int) -> Pointwise:
         lambda v, x: _of_any_order(scaled, by_order + 1)(v, x),
         (lambda v, x, out: out + slope(v, x)) if scaled else slope,
         numpy=as_ufunc(kernel),
-        xla=_in_double(lambda j, v, x: bessel.decaying(j.np, j.lax.while_loop, v, x, by_order, scaled)),
+        xla=_in_double(lambda j, v, x: bessel.decaying(j.np, j.while_loop, v, x, by_order, scaled)),
         prefers_numpy=True,
         cost=60.0,
     )

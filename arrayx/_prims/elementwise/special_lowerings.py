@@ -295,7 +295,7 @@ def _beta_fraction(j: Any, a: Any, b: Any, x: Any) -> Any:
 
     d = 1 / nonzero(1 - (a + b) * x / (a + 1))
     start = (np.float64(1), j.np.ones(x.shape, bool), d, j.np.ones_like(x), d)
-    _, going, value, _, _ = j.lax.while_loop(lambda s: j.np.any(s[1]) & (s[0] < 1e6), two_steps, start)
+    _, going, value, _, _ = j.while_loop(lambda s: j.np.any(s[1]) & (s[0] < 1e6), two_steps, start)
     return j.np.where(going, nan, value)
 
 

@@ -171,7 +171,7 @@ def _lower_power(j: Any, x: Any, y: Any) -> Any:
         result, base, rest = state
         return j.np.where((rest & 1) == 1, result * base, result), base * base, rest >> 1
 
-    return j.lax.fori_loop(0, 8 * x.dtype.itemsize, step, (j.np.ones_like(x), x, y))[0]
+    return j.fori_loop(0, 8 * x.dtype.itemsize, step, (j.np.ones_like(x), x, y))[0]
 
 
 def _power_by_base(x: Array, y: Array) -> Array:

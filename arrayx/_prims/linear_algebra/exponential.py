@@ -80,7 +80,7 @@ def _scaled_and_squared(xp: Any, loop: Loop, x: Any) -> Any:
 
 
 def _lower_expm(j: Any, x: Any) -> Any:
-    return _scaled_and_squared(j.np, j.lax.while_loop, x)
+    return _scaled_and_squared(j.np, j.while_loop, x)
 
 
 def _expm(x: NDArray) -> Any:

@@ -50,7 +50,9 @@ def matrix_primitive(name: str, *, spec: Routine, numpy: Routine, xla: Routine, 
                 results = xla(j, *wide, **params)
             if results is NotImplemented:
                 return results
-        specs = spec(*[Spec(x.shape, dtypes.BY_NUMPY[x.dtype]) for x in operands], **params)
+        specs = spec(
+            *[Spec((1,) * x.ndim, dtypes.BY_NUMPY[x.dtype]) for x in operands], **params
+        )  # for the dtypes
         if isinstance(specs, Spec):
             return j.np.asarray(results, specs.dtype._numpy)
         return [j.np.asarray(result, part.dtype._numpy) for result, part in zip(results, specs)]

@@ -47,7 +47,7 @@ def _lower_convolve(j: Any, x: Any, y: Any, full: bool) -> Any:
 
     if j.host or x.dtype.kind in "biu" or not rows:
         # The host's convolution unrolls every window in memory, and accelerators have none for integers.
-        out = j.lax.fori_loop(0, m, add_tap, j.np.zeros((rows, length), x.dtype))
+        out = j.fori_loop(0, m, add_tap, j.np.zeros((rows, length), x.dtype))
     else:
         out = j.lax.conv_general_dilated(
             x[None], y[:, None], (1,), "VALID", feature_group_count=rows, precision="highest"

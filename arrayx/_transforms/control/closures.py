@@ -20,6 +20,7 @@ from arrayx._core.payloads import from_host
 from arrayx._core.tracers import set_committed
 from arrayx._core.tracing import External, Trace, grad_of, history_of
 from arrayx._ir.function import Builder, Function
+from arrayx._ir.ops import Op
 from arrayx._ir.passes import opened
 from arrayx._prims.structure.layout import fill
 from arrayx._transforms.recording import Effect, Output, Recording, device_for, write_back
@@ -129,7 +130,7 @@ class Closure:
             written = {key: c.output.number for key, c in changed.items() if c.output is not None}
             numbers = [*written.values(), *(output.number for output in recording.outputs)]
             inputs = trace.builder.needs(numbers)
-            function, literals = opened(trace.builder.finish(numbers, inputs))
+            function, literals = opened(trace.builder.finish(numbers, inputs), sizes=True)
             arrays = trace.constants_on(self._device)
             keys: dict[int, Hashable] = {n: id(x) for n, x in arrays.items()}
             for k, external in enumerate(trace.externals):
@@ -140,7 +141,12 @@ class Closure:
                     )
                     arrays.update({} if k < count or is_state else {external.number: external.array})
             fixed.update({keys[n]: arrays[n] for n in inputs if n in arrays})
-            values = [wrap(from_host(value, self._device), False) for value in literals]
+            values = [
+                scalar(value.params["number"], value.spec.dtype, self._device)
+                if type(value) is Op
+                else wrap(from_host(value, self._device), False)
+                for value in literals
+            ]
             fixed.update({id(x): x for x in values})
             parts.append((function, [*map(keys.__getitem__, inputs), *map(id, values)], changed, written))
         self.constants = list(fixed.values()) or [

@@ -13,6 +13,7 @@ from arrayx._base import trees
 from arrayx._base.dtypes import NDArray
 from arrayx._base.primitive import Nested, Wants
 from arrayx._base.shapes import Spec
+from arrayx._base.sizes import nominal
 from arrayx._core.array import Array
 from arrayx._core.cotangents import Cotangent, Masked
 from arrayx._core.dispatch import Primitive, bind, live
@@ -98,7 +99,7 @@ def _lower(
         outputs, failure = j.inside(body, [*fixed, *state[0], *row], state[1], checks)
         return (outputs[:carries], failure), outputs[carries:]
 
-    (carry, failure), ys = j.lax.scan(step, (start, j.no_failure()), xs, length, reverse)
+    (carry, failure), ys = j.lax.scan(step, (start, j.no_failure()), xs, None if xs else length, reverse)
     j.pass_on(failure, checks)
     return *carry, *ys
 
@@ -265,7 +266,7 @@ scan_primitive: Primitive = Primitive(
         reach=lambda given, body, constants, carries, **params: reach_in_loop(
             given, body, constants, carries
         ),
-        work=lambda body, length, **params: body.cost * length,
+        work=lambda body, length, **params: body.cost * nominal(length),
         narrow=_narrow,
     ),
     vjp=(_vjp,),
