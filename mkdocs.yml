@@ -2,7 +2,7 @@ site_name: arrayx
 nav:
   - index.md
   - tutorial.md
-  - Concepts: [devices.md, views.md, gradients.md, derivatives.md, transforms.md]
+  - Concepts: [devices.md, views.md, gradients.md, derivatives.md, transforms.md, symbolic.md]
   - Uses: [numpy.md, scikit-learn.md, estimators.md, scipy.md, science.md, training.md, scaling.md]
   - Coming from: [from-numpy-and-jax.md, from-pytorch.md]
   - Evidence: [performance.md, conformance.md, guarantees.md]
