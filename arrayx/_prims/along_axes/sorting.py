@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from arrayx._base import dtypes
 from arrayx._base.cuts import Cut, beside_axes
 from arrayx._base.dtypes import NDArray
 from arrayx._base.shapes import Spec
+from arrayx._base.sizes import at_most
 from arrayx._core.array import Array
 from arrayx._core.cotangents import AddInto
 from arrayx._core.dispatch import Primitive
@@ -98,9 +100,14 @@ def _lower_searchsorted(j: Any, table: Any, values: Any, side: str) -> Any:
     def search(row: Any, wanted: Any) -> Any:
         return j.np.searchsorted(row, wanted, side).astype(np.int64)
 
+    if not at_most(table.shape[-1], math.inf):
+        raise NotImplementedError(
+            f"searchsorted: JAX cannot search a table of symbolic length, {table.shape[-1]}"
+        )
     for _ in table.shape[:-1]:
         search = j.jax.vmap(search)
-    return search(table, values)
+    with j.jax.disable_jit(False):  # or its loop would be unrolled
+        return search(table, values)
 
 
 def _batch_searchsorted(args: Sequence[Array], batched: Sequence[bool], side: str) -> Array:
