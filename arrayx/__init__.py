@@ -379,10 +379,18 @@ if _typing.TYPE_CHECKING:
         tensorboard as tensorboard,
         vision as vision,
     )
+    from arrayx._exporting.programs import Exported as Exported, load_exported as load_exported
+    from arrayx._exporting.recording import export as export
     from arrayx._saving import load as load, save as save
 else:
     _MODULES = "cuda", "data", "nn", "numpy", "optim", "sharding", "stats", "tensorboard", "vision"
-    _FUNCTIONS = "load", "save"
+    _FUNCTIONS = {
+        "load": "_saving",
+        "save": "_saving",
+        "export": "_exporting.recording",
+        "load_exported": "_exporting.programs",
+        "Exported": "_exporting.programs",
+    }
     # What xarray looks for in an array's namespace, beyond the standard. These are `arrayx.numpy`'s.
     _OF_NUMPY = frozenset(
         """lib cross gradient quantile nanargmax nanargmin nancumprod nancumsum nanmedian nanprod
@@ -396,7 +404,7 @@ else:
         if name in _MODULES:
             return _import_module(f"arrayx.{name}")
         if name in _FUNCTIONS:
-            return getattr(_import_module("arrayx._saving"), name)
+            return getattr(_import_module(f"arrayx.{_FUNCTIONS[name]}"), name)
         if name in _OF_NUMPY:
             return getattr(_import_module("arrayx.numpy"), name)
         raise AttributeError(f"module 'arrayx' has no attribute {name!r}")

@@ -40,6 +40,8 @@ def _archive(stream: IO[bytes]) -> str:
             names = archive.namelist()
         if any(name.endswith("data.pkl") for name in names):
             return f"a zip archive from torch.save, and nothing is ever unpickled; {_FROM_TORCH}"
+        if "manifest.json" in names and any(name.startswith("programs/") for name in names):
+            return "an exported program; read it with load_exported"
         if all(name.endswith(".npy") for name in names):
             return "a NumPy .npz archive; read it with numpy.load"
     return "a zip archive, as torch.save and numpy.savez write"

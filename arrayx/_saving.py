@@ -7,7 +7,8 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
@@ -25,14 +26,14 @@ VERSION = 1
 File = str | os.PathLike[str] | IO[bytes]
 
 
-class _Encoder:
+class Encoder:
     """Splits an object into a JSON tree and the ndarrays that it names."""
 
     def __init__(self) -> None:
         self.tensors: dict[str, NDArray] = {}
         self._open: set[int] = set()
 
-    def _array(self, x: Array, path: tuple[str, ...]) -> dict[str, Any]:
+    def array(self, x: Array, path: tuple[str, ...]) -> dict[str, Any]:
         name = ".".join(path) or "array"
         while name in self.tensors or name == "__metadata__":
             name += "_"
@@ -49,11 +50,11 @@ class _Encoder:
         if isinstance(value, float):
             return {"float": repr(value)}  # JSON has no NaN
         if isinstance(value, Array | np.ndarray):
-            return self._array(as_array(value, "save"), path)
+            return self.array(as_array(value, "save"), path)
         if isinstance(value, SparseArray):
             parts = (
-                self._array(value.indices(), (*path, "indices")),
-                self._array(value.values(), (*path, "values")),
+                self.array(value.indices(), (*path, "indices")),
+                self.array(value.values(), (*path, "values")),
             )
             return {"sparse_coo": parts, "shape": value.shape}
         where = f" at {'.'.join(path)!r}" if path else ""
@@ -82,51 +83,67 @@ def save(obj: Any, file: File, /) -> None:
     A path is replaced atomically: it holds the old file or the new one, never a part.
     """
     library = optional("safetensors.numpy", "save", "safetensors")
-    encoder = _Encoder()
+    encoder = Encoder()
     metadata = {"arrayx.version": str(VERSION), "arrayx.tree": json.dumps(encoder.encode(obj))}
     data = library.save(encoder.tensors, metadata)
+    with replacing(file) as stream:
+        stream.write(data)
+
+
+@contextlib.contextmanager
+def replacing(file: File) -> Iterator[IO[bytes]]:
+    """A stream as it is; for a path, one whose bytes take its place when all have been written."""
     if not isinstance(file, str | os.PathLike):
-        file.write(data)
+        yield file
         return
     path = os.path.realpath(file)
-    partial = os.path.join(os.path.dirname(path), f".arrayx-{os.urandom(8).hex()}.partial")
+    unfinished = os.path.join(os.path.dirname(path), f".arrayx-{os.urandom(8).hex()}.partial")
     try:
-        with open(partial, "xb") as stream:
-            stream.write(data)
+        with open(unfinished, "xb") as stream:
+            yield stream
             stream.flush()
             os.fsync(stream.fileno())
         with contextlib.suppress(FileNotFoundError):
-            shutil.copymode(path, partial)
-        os.replace(partial, path)
+            shutil.copymode(path, unfinished)
+        os.replace(unfinished, path)
     except OSError as error:
         raise OSError(error.errno, f"save: {error.strerror or error}", os.fspath(file)) from None
     finally:
         with contextlib.suppress(OSError):
-            os.remove(partial)
+            os.remove(unfinished)
 
 
-def _decode(node: Any, tensors: Mapping[str, NDArray], device: Device | None) -> Any:
+def _loaded(tensors: Mapping[str, NDArray], device: Device | None, node: dict[str, Any]) -> Array:
+    host = tensors[node["array"]]
+    if node.get("complex"):
+        host = host.view(np.result_type(host.dtype, np.complex64)).reshape(host.shape[:-1])
+    try:
+        place = device or as_device(node["device"], "load")
+    except (RuntimeError, ValueError) as error:
+        raise RuntimeError(f"{error}. To load it elsewhere, pass map_location='cpu'") from None
+    x = from_data(host, None, place, None if host.flags.writeable else True, "load")
+    return x.requires_grad_(node.get("requires_grad", False))
+
+
+def decoded(node: Any, array: Callable[[dict[str, Any]], Any]) -> Any:
+    """What an `Encoder` was given, with what `array` makes of each array's node."""
     if not isinstance(node, dict):
         return node
     if "float" in node:
         return float(node["float"])
     if "array" in node:
-        host = tensors[node["array"]]
-        if node.get("complex"):
-            host = host.view(np.result_type(host.dtype, np.complex64)).reshape(host.shape[:-1])
-        try:
-            place = device or as_device(node["device"], "load")
-        except (RuntimeError, ValueError) as error:
-            raise RuntimeError(f"{error}. To load it elsewhere, pass map_location='cpu'") from None
-        x = from_data(host, None, place, None if host.flags.writeable else True, "load")
-        return x.requires_grad_(node.get("requires_grad", False))
+        return array(node)
     if "sparse_coo" in node:
-        indices, values = (_decode(part, tensors, device) for part in node["sparse_coo"])
+        indices, values = (decoded(part, array) for part in node["sparse_coo"])
         return sparse_coo_tensor(indices, values, node["shape"], requires_grad=values.requires_grad)
     if "dict" in node:
-        return {_decode(key, tensors, device): _decode(value, tensors, device) for key, value in node["dict"]}
-    items = [_decode(item, tensors, device) for item in node["list" if "list" in node else "tuple"]]
+        return {decoded(key, array): decoded(value, array) for key, value in node["dict"]}
+    items = [decoded(item, array) for item in node["list" if "list" in node else "tuple"]]
     return items if "list" in node else tuple(items)
+
+
+def name_of(file: File) -> str:
+    return os.fspath(file) if isinstance(file, str | os.PathLike) else getattr(file, "name", "the stream")
 
 
 @contextlib.contextmanager
@@ -148,7 +165,7 @@ def load(file: File, /, map_location: DeviceLike | None = None, *, weights_only:
     """
     library = optional("safetensors", "load", "safetensors")
     device = None if map_location is None else as_device(map_location, "load")
-    name = os.fspath(file) if isinstance(file, str | os.PathLike) else getattr(file, "name", "the stream")
+    name = name_of(file)
     with _on_disk(file) as path, open(path, "rb") as stream:
         try:
             with library.safe_open(path, framework="numpy") as opened:
@@ -159,12 +176,12 @@ def load(file: File, /, map_location: DeviceLike | None = None, *, weights_only:
         except (library.SafetensorError, TypeError, AttributeError, ValueError) as error:
             raise ValueError(f"load: cannot read {name!r}: {why_unreadable(stream, error)}") from None
     if version is None:
-        return {key: _decode({"array": key, "device": "cpu"}, tensors, device) for key in tensors}
+        return {key: _loaded(tensors, device, {"array": key, "device": "cpu"}) for key in tensors}
     if version != str(VERSION):
         raise ValueError(
             f"load: {name!r} has format version {version}, and this arrayx reads {VERSION}; upgrade it"
         )
     try:
-        return _decode(json.loads(metadata["arrayx.tree"]), tensors, device)
+        return decoded(json.loads(metadata["arrayx.tree"]), partial(_loaded, tensors, device))
     except (KeyError, TypeError, ValueError, IndexError, AttributeError, RecursionError) as error:
         raise ValueError(f"load: cannot read {name!r}: its description is damaged ({error!r})") from None

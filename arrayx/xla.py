@@ -1,4 +1,4 @@
-"""Looking into the lazy device."""
+"""Looking into the lazy device, and functions across the border with JAX."""
 
 from arrayx._base.counters import counters as _counters
 from arrayx._core.array import Array as _Array
@@ -7,8 +7,9 @@ from arrayx._core.payloads import node_of as _node_of
 from arrayx._lazy import evaluation as _evaluation, placement as _placement
 from arrayx._lazy.explaining import explained as _explained
 from arrayx._memory.pool import empty_pool as _empty_pool
+from arrayx._transforms.bridge import from_jax, to_jax
 
-__all__ = ["clear_cache", "explain", "stats"]
+__all__ = ["clear_cache", "explain", "from_jax", "stats", "to_jax"]
 
 
 def stats() -> dict[str, int]:

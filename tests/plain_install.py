@@ -86,6 +86,8 @@ def tensorboard(module):
 
 def xla(module):
     assert "exp" in str(module.explain(ax.exp(ax.ones(10**6, device="xla"))))
+    near(module.from_jax(module.to_jax(ax.exp))(ax.zeros(1, dtype=ax.float32)), [1])
+    asks_for("export", lambda: ax.export(ax.exp)(ax.zeros(1)))
 
 
 CALLS = {

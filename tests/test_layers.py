@@ -32,6 +32,7 @@ LAYERS = [
         "cuda",
         "xla",
         "_saving",
+        "_exporting",
         "_shorthands",
         "_ndarray_methods",
     },

@@ -171,11 +171,13 @@ class Record:
     vjp_rules: tuple[Rule | None, ...] = field(init=False)
     mask_rules: tuple[Rule | None, ...] = field(init=False)
     starts: Wants = field(init=False)  # the least that has to be wanted for it to start a mask
+    takes_wants: bool = field(init=False)
 
     def __post_init__(self) -> None:
         self.vjp_rules = tuple(rule and Rule(rule, self.operands) for rule in self.vjp)
         self.mask_rules = tuple(rule and Rule(rule, self.operands) for rule in self.mask)
         self.starts = Wants.CHOSEN if self.forward is Forward.LINEAR else Wants.ALL
+        self.takes_wants = any(rule and "wants" in rule.sources for rule in self.vjp_rules)
 
     def vjp_rule(self, i: int) -> Rule | None:
         rules = self.vjp_rules

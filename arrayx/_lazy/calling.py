@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray
+from numpy import asarray, ndarray
 
 from arrayx._backends.numpy import interpreter
 from arrayx._backends.xla.discovery import host_device
@@ -19,6 +20,7 @@ from arrayx._ir.ops import starts_of
 from arrayx._ir.passes import executable, is_unrolled, opened
 from arrayx._lazy import buffers, evaluation, placement, running
 from arrayx._lazy.graph import holding, leaf
+from arrayx._memory.host import Writable
 
 
 class _Prepared:
@@ -58,6 +60,15 @@ def call(*payloads: Any, body: Function) -> list[Any]:
             holding(value, device) for value in _interpreted(body, list(map(buffers.host_value, payloads)))
         ]
     return _compiled(body, list(payloads), device)
+
+
+def compiled_on_host(function: Function, values: Sequence[ndarray[Any, Any]]) -> list[Any]:
+    """The results of a function that computes each anew, in the memory that XLA has left them in."""
+    device = host_device()
+    results = _compiled(function, [holding(data, device) for data in values], device)
+    for node in results:
+        node.buffer.exported = True
+    return [asarray(Writable(y)).view(y.dtype) for y in map(buffers.host_value, results)]
 
 
 def _is_replayed(body: Function, mode: str) -> bool:

@@ -190,7 +190,7 @@ class Pass:
         if node._restore is not None:
             node._restore(node, next(iter(slots.values())).value())
         operands, out, params = self._saved(node)
-        if prim.nested is not None:
+        if prim.takes_wants:
             wants = {i: node._edges[i][0]._wants_mask for i in active}  # type: ignore[index]
             params = {**params, "wants": list(map(wants.get, range(len(shapes))))}
         used = (

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import arrayx as ax
-from tests.benchmarks import growth, jobs, kernels, libraries, peers, report, small
+from tests.benchmarks import borders, growth, jobs, kernels, libraries, peers, report, small
 
 SECTIONS = {
     section.__name__: section
@@ -19,6 +19,7 @@ SECTIONS = {
         small.tape,
         small.training,
         libraries.libraries,
+        borders.borders,
         growth.shapes,
         growth.growth,
         small.imports,

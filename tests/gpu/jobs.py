@@ -217,12 +217,30 @@ def loops_and_branches():
     ax.sync(ax.compile(ax.grad(sweeps))(x.detach()))
 
 
+def across_the_border():
+    x = on_xla(np.linspace(1, 3, 16, dtype="f4").reshape(4, 4))
+    there_and_back = ax.xla.from_jax(ax.xla.to_jax(lambda y: (y / y.sum(0)).softmax(1)))
+    ax.sync(
+        *with_gradients(
+            lambda y: [ax.vmap(ax.xla.from_jax(lambda row: row.cumsum()))(there_and_back(y))], [x]
+        )
+    )
+
+
+def exported():
+    x = on_xla(np.linspace(1, 3, 16, dtype="f4").reshape(4, 4))
+    program = ax.export(lambda y: ax.linalg.solve(y @ y.T + ax.eye(4, dtype=y.dtype), y)[y[0].long()])(x)
+    ax.sync(*with_gradients(lambda y: [program(y)], [x]))
+
+
 JOBS = {
     **{job.__name__: job for job in (one_element_indices, empty_operands, views_and_writes, random_numbers)},
     **{
         job.__name__: job
         for job in (half_precision, large_arrays, large_sort, rare_derivatives, scatter_adds)
     },
+    "across_the_border": across_the_border,
+    "exported": exported,
     "loops_and_branches": loops_and_branches,
     "deterministic scatter_adds": deterministic()(scatter_adds),
     "deterministic one_element_indices": deterministic()(one_element_indices),

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from arrayx._backends.xla.runtime import load_jax
-from arrayx._backends.xla.signature import Blueprint
+from arrayx._backends.xla.signature import Signature
 from arrayx._base.devices import Device
 
 MAX_BYTES = 1 << 28
@@ -53,21 +53,23 @@ def _machine() -> str:
     )
 
 
-def entry_for(blueprint: Blueprint, lowered: Any, options: dict[str, Any], device: Device) -> Path | None:
+def entry_for(signature: Signature, lowered: Any, options: dict[str, Any], device: Device) -> Path | None:
     folder = directory()
     if folder is None or device._mesh is not None:
         return None
-    target = device._target
+    target, text = device._target, lowered.as_text()
+    if signature.has_guests and "jax.const" in text:
+        return None  # JAX has moved a user's constants out of the text, and would store them with the program
     setting = (
         _machine(),
-        blueprint,  # the text leaves out the arguments that are not used, and so does not say which are
+        signature.blueprint,  # the text leaves out the arguments that are not used, and so does not say which are
         options,
         target.platform,
         target.device_kind,
         target.id,
         target.client.platform_version,
     )
-    return folder / f"{hashlib.sha256(f'{setting}{lowered.as_text()}'.encode()).hexdigest()}.xla"
+    return folder / f"{hashlib.sha256(f'{setting}{text}'.encode()).hexdigest()}.xla"
 
 
 def load(entry: Path, lowered: Any, device: Device) -> Any:

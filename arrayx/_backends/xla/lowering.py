@@ -29,6 +29,17 @@ from arrayx._ir.passes import costly_to_repeat, executable
 _RECOMPUTED_COST, _RECOMPUTED_OPERATIONS = 4.0, 24
 
 
+def hidden_zero(platform: str) -> Any:
+    """The -0.0 of `Lowering.hidden`, for a program that has no argument to bring it."""
+    lax = load_jax().lax
+    zero = lax.optimization_barrier(np.int32(0))
+    if (
+        platform == "cpu"
+    ):  # there, a barrier may be gone before the last rewrites; what a loop leaves stays unknown
+        zero = lax.while_loop(lambda bits: bits != 0, lambda bits: bits >> 1, zero)
+    return -zero.astype(np.float32)
+
+
 class Lowering:
     """What a primitive's `xla` rule is given as `j`: JAX's namespaces, and services of the program."""
 
@@ -45,6 +56,7 @@ class Lowering:
         self.layouts = Layouts()
         self.position = 0
         self.operands: Sequence[Expression] = ()  # of the operation being lowered
+        self.has_guests = False
         self._callbacks = 0
         self._zero = zero
 
@@ -174,7 +186,7 @@ class Lowering:
 
     def _apply(self, op: Op, operands: Sequence[Any], starts: Sequence[Any]) -> Any:
         if op.prim.xla is None:
-            return self._call_back(op, operands)
+            return self.call_back(op, operands)
         extra = {} if op.prim.runtime is None else {"starts": starts}
         turns = op.prim.ufunc and any(
             self.layouts.is_turned(x) and x.shape == op.spec.shape for x in operands
@@ -184,24 +196,24 @@ class Lowering:
             self.operands = list(map(Expression, given))
         result = op.prim.xla(self, *given, **op.params, **extra)
         if result is NotImplemented:
-            return self._call_back(op, operands)
+            return self.call_back(op, operands)
         if isinstance(op.spec, Spec):
             return _conforming(self.layouts.restored(result) if turns else result, op.spec, op)
         return tuple(_conforming(part, spec, op) for part, spec in zip(result, op.spec, strict=True))
 
-    def _call_back(self, op: Op, operands: Sequence[Any]) -> Any:
+    def call_back(self, op: Op, operands: Sequence[Any]) -> Any:
         self._callbacks += 1
         # XLA may call from a thread of its own, where JAX would narrow 64-bit values. So bytes travel.
         specs = (op.spec,) if isinstance(op.spec, Spec) else op.spec
         types = [self.jax.ShapeDtypeStruct((spec.nbytes,), np.uint8) for spec in specs]
-        raw = self.jax.pure_callback(partial(_on_host, op), types, *map(self._to_bytes, operands))
-        results = tuple(map(self._from_bytes, raw, specs))
+        raw = self.jax.pure_callback(partial(_on_host, op), types, *map(self.to_bytes, operands))
+        results = tuple(map(self.from_bytes, raw, specs))
         return results[0] if isinstance(op.spec, Spec) else results
 
-    def _to_bytes(self, x: Any) -> Any:
+    def to_bytes(self, x: Any) -> Any:
         return (self.np.stack([x.real, x.imag], axis=-1) if x.dtype.kind == "c" else x).ravel().view(np.uint8)
 
-    def _from_bytes(self, raw: Any, spec: Spec) -> Any:
+    def from_bytes(self, raw: Any, spec: Spec) -> Any:
         parts = raw.view(real_of(spec.dtype)._numpy)
         return (self.lax.complex(parts[::2], parts[1::2]) if spec.dtype.is_complex else parts).reshape(
             spec.shape

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from arrayx._backends.xla.runtime import load_jax
 from arrayx._base.devices import Device
+from arrayx._base.dtypes import DType
 from arrayx._base.settings import Options
 
 # Every option that differs from XLA's default. docs/performance.md has what each is worth.
@@ -48,3 +49,37 @@ def scoped_configuration() -> Iterator[None]:
         jax.debug_infs(False),
     ):
         yield
+
+
+class Configuration(NamedTuple):
+    """What a user's JAX function has to see when it is traced, though that happens inside a lowering."""
+
+    x64: bool = True
+    rank_promotion: str = "allow"
+    dtype_promotion: str = "standard"
+    matmul_precision: str | None = None
+
+    @staticmethod
+    def current() -> Configuration:
+        config = load_jax().config
+        return Configuration(
+            config.jax_enable_x64,
+            config.jax_numpy_rank_promotion,
+            config.jax_numpy_dtype_promotion,
+            config.jax_default_matmul_precision,
+        )
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        jax = load_jax()
+        with (
+            jax.enable_x64(self.x64),
+            jax.numpy_rank_promotion(self.rank_promotion),
+            jax.numpy_dtype_promotion(self.dtype_promotion),
+            jax.default_matmul_precision(self.matmul_precision),
+        ):
+            yield
+
+    def has(self, dtype: DType) -> bool:
+        """Whether JAX leaves values of this dtype as they are."""
+        return self.x64 or dtype.itemsize < (16 if dtype.is_complex else 8)

@@ -56,7 +56,7 @@ class Program:
         chosen = options.options_for(device)
         with options.scoped_configuration():
             lowered = self.signature.lowered(device, self.donated, self.scratch)
-            entry = disk.entry_for(blueprint, lowered, chosen, device)
+            entry = disk.entry_for(self.signature, lowered, chosen, device)
             self.executable: Any = entry and disk.load(entry, lowered, device)
             if self.executable is None:
                 try:

@@ -34,6 +34,17 @@ def load_jax() -> Any:
     return _jax
 
 
+def load_jax_extensions() -> Any:
+    """The `jax` module, with what it takes to define a primitive."""
+    load_jax()
+    import jax.extend.core
+    import jax.interpreters.ad
+    import jax.interpreters.batching
+    import jax.interpreters.mlir
+
+    return jax
+
+
 def forked_after_start() -> bool:
     """Whether this is a forked child of a process that was running XLA."""
     return _forked

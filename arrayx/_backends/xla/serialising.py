@@ -1,0 +1,183 @@
+"""Functions as `jax.export` stores them, and stored ones as guests."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import compress
+from typing import Any, NoReturn
+
+import numpy as np
+
+from arrayx._backends.xla.guests import Guest, merged, spec_from
+from arrayx._backends.xla.hosting import Derivable, evaluated
+from arrayx._backends.xla.lowering import Lowering, hidden_zero
+from arrayx._backends.xla.options import Configuration, scoped_configuration
+from arrayx._backends.xla.runtime import load_jax
+from arrayx._backends.xla.signature import abstract_value
+from arrayx._backends.xla.verdicts import Check
+from arrayx._base.shapes import Spec
+from arrayx._ir.ops import Op
+
+# The platforms as `jax.export` names them, and as lowerings do.
+PLATFORMS = {"cpu": "cpu", "cuda": "gpu"}
+
+
+def jax_version() -> str:
+    return str(load_jax().__version__)
+
+
+class _WithoutHost(Lowering):
+    def call_back(self, op: Op, operands: Sequence[Any]) -> NoReturn:
+        kinds = " and ".join(dict.fromkeys([spec.dtype.name for spec in op.operand_specs]))
+        raise NotImplementedError(
+            f"export: {op.prim.name} of {kinds} runs in Python on the host, which an exported program cannot do"
+        )
+
+
+def _evaluated(staged: Derivable, platform: str, values: Sequence[Any]) -> tuple[list[Any], Any, list[Check]]:
+    return evaluated(_WithoutHost(platform, None, hidden_zero(platform)), staged, values)
+
+
+def _differentiable(staged: Derivable, platform: str, run: Callable[..., Any]) -> Any:
+    """`run`, which gives the results of `staged` and a failure, with arrayx's reverse rule to every order."""
+    jax = load_jax()
+    wanted = tuple([x.dtype._inexact for x in staged.inputs])
+    given = tuple([y.dtype._inexact for y in staged.results])
+
+    def backward(values: Sequence[Any], cotangents: Any) -> tuple[Any, ...]:
+        rule = staged.pulled(wanted, given)
+
+        def gradients(*operands: Any) -> tuple[list[Any], None]:
+            found, failure, checks = _evaluated(rule, platform, operands)
+            # JAX's gradients have no room for a report.
+            return [jax.numpy.where(failure[0] != 0, np.nan, g) for g in found] if checks else found, None
+
+        found, _ = _differentiable(rule, platform, gradients)(*values, *compress(cotangents[0], given))
+        return tuple(merged([None] * len(wanted), wanted, found))
+
+    function = jax.custom_vjp(run)
+    function.defvjp(lambda *values: (function(*values), values), backward)
+    return function
+
+
+_locations_lock = threading.Lock()
+
+
+@contextmanager
+def _without_locations() -> Iterator[None]:
+    """Keep this machine's paths out of the program. JAX has no public way to set that for one thread."""
+    config = load_jax().config
+    with _locations_lock:
+        before = config.jax_traceback_in_locations_limit
+        config.update("jax_traceback_in_locations_limit", 0)
+        try:
+            yield
+        finally:
+            config.update("jax_traceback_in_locations_limit", before)
+
+
+def serialised(staged: Derivable, weights: int, platform: str, order: int, checks: list[Check]) -> bytes:
+    """The program from `(weights, arguments)` to `(results, failure)`. Its checks join `checks`."""
+    jax, kind = load_jax(), PLATFORMS[platform]
+
+    def run(*values: Any) -> tuple[list[Any], Any]:
+        results, failure, found = _evaluated(staged, kind, values)
+        found = [check._replace(position=0) for check in found]
+        checks.extend([check for check in dict.fromkeys(found) if check not in checks])
+        places = jax.numpy.array([0, *[checks.index(check) + 1 for check in found]], np.int64)
+        return results, jax.numpy.stack([places[failure[0]], failure[1]]) if found else failure
+
+    def program(weights: list[Any], arguments: list[Any]) -> Any:
+        return _differentiable(staged, kind, run)(*weights, *arguments)
+
+    inputs = list(map(abstract_value, staged.inputs))
+    with scoped_configuration(), Configuration().applied(), _without_locations():
+        try:
+            exported = jax.export.export(jax.jit(program), platforms=[platform])(
+                inputs[:weights], inputs[weights:]
+            )
+        except (ValueError, NotImplementedError) as error:
+            raise _worded(error, platform) from None
+        try:
+            return bytes(exported.serialize(order))
+        except (RuntimeError, TypeError, ValueError) as error:
+            cause = str(_worded(error, platform)).removeprefix("export: ")
+            raise RuntimeError(
+                f"export: the derivatives cannot be exported; pass vjp_order={order - 1} to do without. {cause}"
+            ) from error
+
+
+def _worded(error: Exception, platform: str) -> Exception:
+    """JAX's refusal of a program in terms of what the user can do about it."""
+    if "host_callbacks" in str(error):
+        return NotImplementedError(
+            "export: a function of from_jax calls Python, which an exported program cannot do"
+        )
+    if "no compatibility guarantees" not in str(error):
+        return error
+    names = ", ".join(sorted(set(re.findall(r"custom_call @\"?([\w.$]+)", str(error)))))
+    advice = '; pass platforms=["cpu"] for a program that runs only on the host' if platform != "cpu" else ""
+    return NotImplementedError(
+        f"export: on {platform} the program needs {names}, which JAX does not export{advice}"
+    )
+
+
+class _Stored(Guest):
+    """JAX can only pull back through a stored program, and only so many times."""
+
+    order: int  # that was stored
+    spent = 0
+
+    def _jvp(self, function: Callable[..., Any], primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> Any:
+        jax = load_jax()
+        moving, pull_back, results = jax.vjp(function, *primals, has_aux=True)
+        return jax.vjp(pull_back, list(map(jax.numpy.zeros_like, moving)))[1](tangents)[0], results
+
+    def _vmap(self, function: Callable[..., Any], rows: list[Any]) -> Any:
+        return load_jax().lax.map(function, rows)
+
+    def _derive(self, transform: str, function: Callable[..., Any], checks: Sequence[Check]) -> Guest:
+        derived = _Stored(f"{transform}({self.name})", function, self.configuration, checks)
+        derived.order, derived.spent = self.order, self.spent + {"vmap": 0, "vjp": 1, "jvp": 2}[transform]
+        if derived.spent > self.order:
+            raise RuntimeError(
+                f"Exported: this derivative needs a program that was exported with vjp_order={derived.spent}, and "
+                f"this one has {self.order}"
+            )
+        return derived
+
+
+class Deserialised:
+    """The programs of one function, by platform. `guest` takes the weights, and then the arguments."""
+
+    def __init__(self, programs: Mapping[str, bytes], checks: Sequence[Check], order: int) -> None:
+        with scoped_configuration():
+            self._programs = {
+                name: load_jax().export.deserialize(bytearray(data)) for name, data in programs.items()
+            }
+        self._first = first = next(iter(self._programs.values()))
+        weights, arguments = first.in_tree.unflatten([spec_from(x, "Exported") for x in first.in_avals])[0]
+        self.weights: list[Spec] = weights
+        self.arguments: list[Spec] = arguments
+        self.result_count = len(first.out_avals) - 1
+        self.guest = _Stored("Exported", self._call, Configuration(), checks)
+        self.guest.order = order
+
+    def _call(self, platform: str | None, *values: Any) -> list[Any]:
+        name = next((name for name, kind in PLATFORMS.items() if kind == platform), platform)
+        program, count = self._first if name is None else self._for(name), len(self.weights)
+        results, failure = program.call(list(values[:count]), list(values[count:][: len(self.arguments)]))
+        return [*results, failure] if self.guest.checks else list(results)
+
+    def _for(self, platform: str) -> Any:
+        if platform not in self._programs:
+            raise ValueError(
+                f"Exported: the program is for {' and '.join(self._programs)}, and not for {platform}"
+            )
+        return self._programs[platform]
+
+    def text(self, platform: str | None) -> str:
+        return str((self._first if platform is None else self._for(platform)).mlir_module())

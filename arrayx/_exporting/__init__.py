@@ -1,0 +1,1 @@
+"""Programs that run without their Python source, and their files."""

@@ -1,0 +1,99 @@
+"""`export`: recording a function or a module as a program that needs neither."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from arrayx._backends.xla.guests import merged
+from arrayx._backends.xla.serialising import PLATFORMS, jax_version, serialised
+from arrayx._backends.xla.verdicts import Check
+from arrayx._base import trees
+from arrayx._base.devices import META
+from arrayx._base.shapes import Spec, as_int
+from arrayx._core.array import Array
+from arrayx._core.dispatch import common_device
+from arrayx._core.payloads import read
+from arrayx._exporting.archive import Contents
+from arrayx._exporting.programs import Exported
+from arrayx._memory.host import aligned_copy
+from arrayx._optional import optional
+from arrayx._saving import Encoder
+from arrayx._transforms.staging import Staged, recorded
+
+
+class _Outline(Encoder):
+    """Numbers the arrays of a tree in order, and notes their types."""
+
+    def __init__(self, tree: Any, name: str) -> None:
+        super().__init__()
+        self.arrays: list[Array] = []
+        for leaf in trees.flatten(tree)[0]:
+            if not isinstance(leaf, Array | np.ndarray | np.generic | int | float | str):
+                raise TypeError(
+                    f"export: the {name} may hold arrays, real numbers and strings in tuples, lists and dicts, but "
+                    f"not a {type(leaf).__name__}"
+                )
+        self.node = self.encode(tree)
+
+    def array(self, x: Array, path: tuple[str, ...]) -> dict[str, Any]:
+        self.arrays.append(x)
+        shape = [size if type(size) is int else str(size) for size in x.shape]
+        return {"array": len(self.arrays) - 1, "dtype": x.dtype.name, "shape": shape}
+
+
+def _names(fun: Any) -> dict[int, str]:
+    """What a module calls its arrays."""
+    if not hasattr(fun, "named_buffers"):
+        return {}
+    return {id(x): name for name, x in (*fun.named_parameters(), *fun.named_buffers())}
+
+
+def export(
+    fun: Callable[..., Any], /, *, platforms: Sequence[str] = ("cpu", "cuda"), vjp_order: int = 1
+) -> Callable[..., Exported]:
+    """A function that takes examples of `fun`'s arguments, and gives a program that runs without `fun`.
+
+    Only the shapes and dtypes of the examples matter, so they may be on `meta`, with symbolic sizes. Other
+    arguments are fixed. The arrays that `fun` closes over, such as a module's parameters, are copied as weights.
+    The program can be differentiated `vjp_order` times in reverse mode; forward mode counts as two.
+    """
+    if not callable(fun):
+        raise TypeError(f"export: expected a function or a module, not {type(fun).__name__}")
+    chosen = list(dict.fromkeys([platforms] if isinstance(platforms, str) else platforms))
+    if not chosen or not set(chosen) <= set(PLATFORMS):
+        raise ValueError(f'export: platforms must be "cpu", "cuda" or both, not {platforms!r}')
+    if (order := as_int(vjp_order, "export", "vjp_order")) < 0:
+        raise ValueError(f"export: vjp_order must be at least 0, not {order}")
+
+    def with_examples(*args: Any, **kwargs: Any) -> Exported:
+        optional("flatbuffers", "export", "export")
+        arguments, returned = _Outline((args, kwargs), "arguments"), list[_Outline]()
+        leaves, structure = trees.flatten((args, kwargs))
+        is_array = tuple([isinstance(leaf, Array | np.ndarray) for leaf in leaves])
+
+        def body(twins: list[Array]) -> list[Array]:
+            args, kwargs = trees.unflatten(structure, merged(leaves, is_array, twins))
+            returned[:] = [_Outline(fun(*args, **kwargs), "results")]
+            return returned[0].arrays
+
+        placed = [x for x in arguments.arrays if x.device is not META]
+        specs = [Spec(x.shape, x.dtype) for x in arguments.arrays]
+        function, outside = recorded(
+            "export", body, specs, common_device("export", placed) if placed else None
+        )
+        if not function.outputs:
+            raise ValueError("export: the function returns no array")
+        weights, names = [aligned_copy(read(x, "export")) for x in outside], _names(fun)
+        staged, checks = Staged.of("export", function), list[Check]()
+        programs = {
+            platform: serialised(staged, len(weights), platform, order, checks) for platform in chosen
+        }
+        named = [names.get(id(x)) for x in outside]
+        return Exported(
+            Contents(arguments.node, returned[0].node, weights, named, checks, programs, order, jax_version())
+        )
+
+    return with_examples

@@ -1,0 +1,60 @@
+"""The primitive that runs a function of JAX's. Its rules are itself, around what JAX derives."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import compress
+from typing import Any
+
+from arrayx._backends.xla.guests import Guest, merged
+from arrayx._base.caches import memo
+from arrayx._base.dtypes import NDArray
+from arrayx._base.primitive import Wants
+from arrayx._base.shapes import Spec
+from arrayx._core.array import Array
+from arrayx._core.dispatch import Primitive
+from arrayx._core.payloads import spec_of
+from arrayx._ir.function import Builder, Function
+from arrayx._lazy import calling
+
+
+@memo
+def alone(guest: Guest, specs: tuple[Spec, ...]) -> Function:
+    """The function that only runs a guest."""
+    builder = Builder()
+    return builder.finish(builder.apply(jax_call, list(map(builder.input, specs)), {"guest": guest}))
+
+
+def _kernel(*values: NDArray, guest: Guest) -> list[NDArray]:
+    return calling.compiled_on_host(alone(guest, tuple(map(spec_of, values))), values)
+
+
+def _vjp(
+    g: Any, operands: Sequence[Array], wants: Sequence[Wants | None], guest: Guest
+) -> list[Array | None]:
+    wanted, given = tuple([want is not None for want in wants]), tuple([part is not None for part in g])
+    found = jax_call.results_of(*operands, *compress(g, given), guest=guest.pulled(wanted, given))
+    return merged([None] * len(wanted), wanted, found)
+
+
+def _forward(operands: Sequence[Array], tangents: Sequence[Any], guest: Guest) -> Any:
+    moving = tuple([t is not None for t in tangents])
+    specs = guest.results(tuple([Spec(x.shape, x.dtype) for x in operands]))
+    inexact = tuple([y.dtype._inexact for y in specs])
+    found = jax_call.results_of(*operands, *compress(tangents, moving), guest=guest.pushed(moving, inexact))
+    return found[sum(inexact) :], merged([None] * len(specs), inexact, found)
+
+
+jax_call: Primitive = Primitive(
+    "jax_call",
+    operands=("*operands",),
+    multiple=True,
+    spec=lambda *specs, guest: guest.results(specs),
+    numpy=_kernel,
+    xla=lambda j, *values, guest: guest.lower(j, values),
+    vjp=(_vjp,),
+    joint=True,
+    forward=_forward,
+    batch=lambda args, batched, guest: jax_call.results_of(*args, guest=guest.mapped(tuple(batched))),
+    cost=0.0,  # its kernel is compiled too, so its neighbours decide whether one program for all pays
+)
