@@ -3,7 +3,7 @@ nav:
   - index.md
   - tutorial.md
   - Concepts: [devices.md, views.md, gradients.md, derivatives.md, transforms.md]
-  - Uses: [numpy.md, scikit-learn.md, estimators.md, scipy.md, science.md, training.md, scaling.md]
+  - Uses: [numpy.md, scikit-learn.md, estimators.md, scipy.md, science.md, training.md, scaling.md, export.md, jax.md]
   - Coming from: [from-numpy-and-jax.md, from-pytorch.md]
   - Evidence: [performance.md, conformance.md, guarantees.md]
   - reference.md

@@ -33,6 +33,7 @@ class Contents(NamedTuple):
 
     arguments: Any  # `(args, kwargs)`, and the results, in the encoding of `save`
     results: Any
+    constraints: list[str]  # on the symbolic sizes
     weights: list[NDArray]
     names: list[str | None]  # of the weights, in their module
     checks: list[Check]
@@ -63,6 +64,7 @@ def write(contents: Contents, file: File) -> None:
         "vjp_order": contents.vjp_order,
         "arguments": contents.arguments,
         "results": contents.results,
+        "constraints": contents.constraints,
         "weights": weights,
         "checks": [
             {"error": _error_name(check.error), "message": check.message} for check in contents.checks
@@ -89,6 +91,7 @@ def _contents(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> Contents:
     return Contents(
         manifest["arguments"],
         manifest["results"],
+        list(map(str, manifest["constraints"])),
         [_weight(archive, entry) for entry in manifest["weights"]],
         [entry["name"] for entry in manifest["weights"]],
         [Check(0, _ERRORS[entry["error"]], str(entry["message"])) for entry in manifest["checks"]],

@@ -65,7 +65,9 @@ class Exported:
 
     def __init__(self, contents: archive.Contents, /) -> None:
         self._contents = contents
-        self._stored = stored = Deserialised(contents.programs, contents.checks, contents.vjp_order)
+        self._stored = stored = Deserialised(
+            contents.programs, contents.checks, contents.vjp_order, contents.constraints
+        )
         self._arguments = _tree(contents.arguments, len(stored.arguments))
         self._results = _tree(contents.results, stored.result_count)
         if [Spec(x.shape, dtypes.BY_NUMPY[x.dtype]) for x in contents.weights] != stored.weights:
@@ -127,8 +129,9 @@ class Exported:
             listed = "; ".join(
                 f"{path} must be {_shown(wanted)}, and is {_shown(x)}" for path, x, wanted in pairs
             )
+            assumed = "".join(f", and {constraint}" for constraint in self._contents.constraints)
             raise ValueError(
-                f"Exported: the sizes do not fit: {listed}. Each name stands for one size, of at least 1"
+                f"Exported: the sizes do not fit: {listed}. Each name stands for one size, of at least 1{assumed}"
             ) from error
 
     def _weights_on(self, device: Device) -> list[Array]:

@@ -13,6 +13,7 @@ from arrayx._backends.xla.verdicts import Check
 from arrayx._base import trees
 from arrayx._base.devices import META
 from arrayx._base.shapes import Spec, as_int
+from arrayx._base.sizes import constraints_of
 from arrayx._core.array import Array
 from arrayx._core.dispatch import common_device
 from arrayx._core.payloads import read
@@ -91,9 +92,17 @@ def export(
         programs = {
             platform: serialised(staged, len(weights), platform, order, checks) for platform in chosen
         }
-        named = [names.get(id(x)) for x in outside]
-        return Exported(
-            Contents(arguments.node, returned[0].node, weights, named, checks, programs, order, jax_version())
+        contents = Contents(
+            arguments=arguments.node,
+            results=returned[0].node,
+            constraints=list(constraints_of([size for x in specs for size in x.shape])),
+            weights=weights,
+            names=[names.get(id(x)) for x in outside],
+            checks=checks,
+            programs=programs,
+            vjp_order=order,
+            jax=jax_version(),
         )
+        return Exported(contents)
 
     return with_examples

@@ -73,3 +73,8 @@ def for_jax(value: Any, scope: Any) -> Any:
         return number.operation(*[xp.asarray(converted(x)).astype(xp.float64) for x in number.operands])
 
     return substituted(value, converted)
+
+
+def from_jax(dimension: Any, constraints: Constraints = ()) -> Any:
+    """The size for an integer or for one of JAX's dimensions."""
+    return sizes.size(_written(dimension), constraints, algebra)

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import compress
 from typing import Any, TypeAlias
 
+from arrayx._backends.xla.dimensions import from_jax, scope_for
 from arrayx._backends.xla.lowering import Lowering
 from arrayx._backends.xla.options import Configuration
 from arrayx._backends.xla.runtime import load_jax
@@ -15,6 +16,8 @@ from arrayx._backends.xla.verdicts import Check
 from arrayx._base.caches import Cache
 from arrayx._base.dtypes import BY_NUMPY
 from arrayx._base.shapes import Spec
+from arrayx._base.sizes import Constraints, constraints_of, no_value
+from arrayx._base.spans import numbers_in
 
 Flags: TypeAlias = tuple[bool, ...]
 
@@ -25,12 +28,12 @@ def merged(values: Iterable[Any], flags: Flags, others: Iterable[Any]) -> list[A
     return [next(remaining) if flag else value for value, flag in zip(values, flags)]
 
 
-def spec_from(value: Any, op: str) -> Spec:
+def spec_from(value: Any, op: str, constraints: Constraints = ()) -> Spec:
     """The spec of one of JAX's arrays, tracers or abstract values."""
     if value.dtype not in BY_NUMPY:
         advice = "; pass jax.random.key_data() of a key" if str(value.dtype).startswith("key") else ""
         raise TypeError(f"{op}: arrayx has no dtype {value.dtype}{advice}")
-    return Spec(tuple(value.shape), BY_NUMPY[value.dtype])
+    return Spec(tuple([from_jax(n, constraints) for n in value.shape]), BY_NUMPY[value.dtype])
 
 
 def _conjugated(values: Iterable[Any]) -> list[Any]:
@@ -58,12 +61,17 @@ class Guest:
         return self.name  # the same in every process, since it is a part of the disk cache's key
 
     def results(self, specs: tuple[Spec, ...]) -> tuple[Spec, ...]:
-        found = self._results.get(specs)
-        if found is None:
-            with self.configuration.applied():
-                shapes = load_jax().eval_shape(partial(self.function, None), *map(abstract_value, specs))
-            found = tuple([spec_from(y, self.name) for y in (shapes[:-1] if self.checks else shapes)])
-        return self._results.put(specs, found)
+        if (found := self._results.get(specs)) is not None:
+            return found
+        symbolic, scope = numbers_in(specs), scope_for(specs)
+        for size in symbolic:
+            if size.example is not None:  # what JAX decides about it would not be noted as a condition
+                raise no_value(size)
+        with self.configuration.applied():
+            values = [abstract_value(spec, scope=scope) for spec in specs]
+            shapes = load_jax().eval_shape(partial(self.function, None), *values)
+        shapes, constraints = shapes[:-1] if self.checks else shapes, constraints_of(symbolic)
+        return self._results.put(specs, tuple([spec_from(y, self.name, constraints) for y in shapes]))
 
     def lower(self, j: Lowering, values: Sequence[Any]) -> list[Any]:
         j.has_guests = True

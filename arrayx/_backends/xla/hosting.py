@@ -13,6 +13,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from arrayx._backends.xla.dimensions import for_jax, from_jax, scope_of
 from arrayx._backends.xla.guests import Flags, merged
 from arrayx._backends.xla.lowering import Lowering, hidden_zero
 from arrayx._backends.xla.options import scoped_configuration
@@ -69,6 +70,11 @@ def _lowering_rule(platform: str, context: Any, *values: Any, staged: Derivable)
         return lower_fun(partial(_lower, platform, staged), multiple_results=True)(context, *values)
 
 
+def _types(*operands: Any, staged: Derivable) -> list[Any]:
+    shaped, scope = load_jax().core.ShapedArray, scope_of(operands)
+    return [shaped(for_jax(y.shape, scope), y.dtype._numpy) for y in staged.results]
+
+
 def _zero_tangent(value: Any) -> Any:
     jax = load_jax()
     return jax.interpreters.ad.Zero(jax.typeof(value).to_tangent_aval())
@@ -100,7 +106,7 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, staged: Derivable) -> 
         point = list(operands[: len(moving)])
     else:
         rule = staged.pulled(linear, given)
-        zeros = [jax.numpy.zeros(x.shape, x.dtype._numpy) for x in compress(staged.inputs, linear)]
+        zeros = [jax.numpy.zeros(x.aval.shape, x.aval.dtype) for x in compress(operands, linear)]
         point = merged(operands, linear, zeros)
     return merged([None] * len(operands), linear, hosted(rule, [*point, *compress(cotangents, given)]))
 
@@ -110,7 +116,7 @@ def _batch(
 ) -> tuple[list[Any], list[int]]:
     batched = tuple([axis is not None for axis in axes])
     rows = [load_jax().numpy.moveaxis(x, axis, 0) for x, axis in compress(zip(values, axes), batched)]
-    results = hosted(staged.mapped(batched, rows[0].shape[0]), merged(values, batched, rows))
+    results = hosted(staged.mapped(batched, from_jax(rows[0].shape[0])), merged(values, batched, rows))
     return results, [0] * len(results)
 
 
@@ -130,9 +136,7 @@ def _primitive() -> Any:
     rules, primitive = jax.interpreters, jax.extend.core.Primitive("arrayx")
     primitive.multiple_results = True
     primitive.def_impl(_run)
-    primitive.def_abstract_eval(
-        lambda *_, staged: [jax.core.ShapedArray(y.shape, y.dtype._numpy) for y in staged.results]
-    )
+    primitive.def_abstract_eval(_types)
     rules.mlir.register_lowering(primitive, partial(_lowering_rule, "gpu"))
     for platform in ("cpu", "tpu"):
         rules.mlir.register_lowering(primitive, partial(_lowering_rule, platform), platform)

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from arrayx._backends.xla.dimensions import parsed, scope_for
 from arrayx._backends.xla.guests import Guest, merged, spec_from
 from arrayx._backends.xla.hosting import Derivable, evaluated
 from arrayx._backends.xla.lowering import Lowering, hidden_zero
@@ -93,7 +94,8 @@ def serialised(staged: Derivable, weights: int, platform: str, order: int, check
     def program(weights: list[Any], arguments: list[Any]) -> Any:
         return _differentiable(staged, kind, run)(*weights, *arguments)
 
-    inputs = list(map(abstract_value, staged.inputs))
+    scope = scope_for(staged.inputs)
+    inputs = [abstract_value(spec, scope=scope) for spec in staged.inputs]
     with scoped_configuration(), Configuration().applied(), _without_locations():
         try:
             exported = jax.export.export(jax.jit(program), platforms=[platform])(
@@ -150,10 +152,21 @@ class _Stored(Guest):
         return derived
 
 
+def _gate(arguments: Sequence[Spec], constraints: Sequence[str]) -> Any:
+    """A program that only refuses sizes. A stored one has lost its constraints, but for assertions in XLA."""
+    jax, shapes = load_jax(), [parsed(",".join(map(str, x.shape)), tuple(constraints)) for x in arguments]
+    specs = [Spec(shape, x.dtype) for shape, x in zip(shapes, arguments)]
+    with scoped_configuration():
+        values = [abstract_value(spec, scope=scope_for(specs)) for spec in specs]
+        return jax.export.export(jax.jit(lambda *values: ()))(*values)
+
+
 class Deserialised:
     """The programs of one function, by platform. `guest` takes the weights, and then the arguments."""
 
-    def __init__(self, programs: Mapping[str, bytes], checks: Sequence[Check], order: int) -> None:
+    def __init__(
+        self, programs: Mapping[str, bytes], checks: Sequence[Check], order: int, constraints: Sequence[str]
+    ) -> None:
         with scoped_configuration():
             self._programs = {
                 name: load_jax().export.deserialize(bytearray(data)) for name, data in programs.items()
@@ -165,11 +178,15 @@ class Deserialised:
         self.result_count = len(first.out_avals) - 1
         self.guest = _Stored("Exported", self._call, Configuration(), checks)
         self.guest.order = order
+        self._gate = _gate(arguments, constraints) if constraints else None
 
     def _call(self, platform: str | None, *values: Any) -> list[Any]:
         name = next((name for name, kind in PLATFORMS.items() if kind == platform), platform)
         program, count = self._first if name is None else self._for(name), len(self.weights)
-        results, failure = program.call(list(values[:count]), list(values[count:][: len(self.arguments)]))
+        weights, arguments = list(values[:count]), list(values[count:][: len(self.arguments)])
+        if self._gate is not None:
+            load_jax().eval_shape(self._gate.call, *arguments)
+        results, failure = program.call(weights, arguments)
         return [*results, failure] if self.guest.checks else list(results)
 
     def _for(self, platform: str) -> Any:
