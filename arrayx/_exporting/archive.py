@@ -39,6 +39,7 @@ class Contents(NamedTuple):
     checks: list[Check]
     programs: dict[str, bytes]  # by platform
     vjp_order: int
+    has_foreign_code: bool
     jax: str  # the version that made the programs
 
 
@@ -62,6 +63,7 @@ def write(contents: Contents, file: File) -> None:
         "jax": contents.jax,
         "programs": {platform: f"programs/{platform}" for platform in contents.programs},
         "vjp_order": contents.vjp_order,
+        "from_jax": contents.has_foreign_code,
         "arguments": contents.arguments,
         "results": contents.results,
         "constraints": contents.constraints,
@@ -97,6 +99,7 @@ def _contents(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> Contents:
         [Check(0, _ERRORS[entry["error"]], str(entry["message"])) for entry in manifest["checks"]],
         {platform: archive.read(member) for platform, member in manifest["programs"].items()},
         int(manifest["vjp_order"]),
+        bool(manifest["from_jax"]),
         str(manifest["jax"]),
     )
 

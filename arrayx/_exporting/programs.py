@@ -66,7 +66,11 @@ class Exported:
     def __init__(self, contents: archive.Contents, /) -> None:
         self._contents = contents
         self._stored = stored = Deserialised(
-            contents.programs, contents.checks, contents.vjp_order, contents.constraints
+            contents.programs,
+            contents.checks,
+            contents.vjp_order,
+            contents.constraints,
+            contents.has_foreign_code,
         )
         self._arguments = _tree(contents.arguments, len(stored.arguments))
         self._results = _tree(contents.results, stored.result_count)
@@ -147,6 +151,9 @@ class Exported:
     def stablehlo(self, platform: str | None = None) -> str:
         """The program for "cpu" or "cuda" as text; by default, for the first platform that it was exported for."""
         return self._stored.text(platform)
+
+    def __deepcopy__(self, memo: object) -> Exported:
+        return self  # it never changes
 
     def __repr__(self) -> str:
         arguments = ", ".join(map(_shown, self._stored.arguments))

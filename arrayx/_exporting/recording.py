@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from arrayx._backends.xla.guests import merged
-from arrayx._backends.xla.serialising import PLATFORMS, jax_version, serialised
-from arrayx._backends.xla.verdicts import Check
+from arrayx._backends.xla.serialising import PLATFORMS, Findings, jax_version, serialised
 from arrayx._base import trees
 from arrayx._base.devices import META
 from arrayx._base.shapes import Spec, as_int
@@ -88,9 +87,9 @@ def export(
         if not function.outputs:
             raise ValueError("export: the function returns no array")
         weights, names = [aligned_copy(read(x, "export")) for x in outside], _names(fun)
-        staged, checks = Staged.of("export", function), list[Check]()
+        staged, findings = Staged.of("export", function), Findings()
         programs = {
-            platform: serialised(staged, len(weights), platform, order, checks) for platform in chosen
+            platform: serialised(staged, len(weights), platform, order, findings) for platform in chosen
         }
         contents = Contents(
             arguments=arguments.node,
@@ -98,9 +97,10 @@ def export(
             constraints=list(constraints_of([size for x in specs for size in x.shape])),
             weights=weights,
             names=[names.get(id(x)) for x in outside],
-            checks=checks,
+            checks=findings.checks,
             programs=programs,
             vjp_order=order,
+            has_foreign_code=findings.has_foreign_code,
             jax=jax_version(),
         )
         return Exported(contents)

@@ -78,8 +78,10 @@ def explained(target: Node, optimized: bool) -> str:
             if any(op.prim.xla is None for op, _, _ in graph.instructions):
                 continue
             with scoped_configuration():
-                lowered = Signature(blueprint).lowered(device)
+                signature = Signature(blueprint)
+                lowered = signature.lowered(device)
                 lines += ["", "StableHLO:", lowered.as_text()]
                 if optimized:
-                    lines += ["As XLA compiles it:", lowered.compile(options_for(device)).as_text()]
+                    chosen = options_for(device, signature.has_foreign_code)
+                    lines += ["As XLA compiles it:", lowered.compile(chosen).as_text()]
     return "\n".join(lines)

@@ -63,6 +63,7 @@ def _cases(options):
             return lambda: compiled(*there).block_until_ready()
 
         yield f"{name}, `to_jax`", _waiting(ax.compile(ours), *here), jitted(ax.xla.to_jax(ours))
+        yield f"{name}, `to_jax`, beside the same in `jax.numpy`", jitted(theirs), jitted(ax.xla.to_jax(ours))
         yield f"{name}, `from_jax`", jitted(theirs), _waiting(ax.compile(ax.xla.from_jax(theirs)), *here)
 
 

@@ -104,6 +104,12 @@ def test_the_function_sees_the_caller_s_configuration(kernel_device):
         from_jax(noisy)(x=x.double())
 
 
+def test_long_sums_are_as_accurate_as_under_jit(kernel_device):
+    x, total = ax.full((10**7,), 0.1, dtype=ax.float32, device=kernel_device), from_jax(jnp.sum)
+    close(total(x), 1e6, 1e-6)
+    close(ax.export(total, vjp_order=0)(x)(x), 1e6, 1e-6)
+
+
 def test_compile_records_it_once():
     runs, sine = [], from_jax(jnp.sin)
 
@@ -115,6 +121,12 @@ def test_compile_records_it_once():
     for _ in range(3):
         close(f(ax.ones(2, dtype=ax.float32)), np.sin([1, 1]), 1e-6)
     assert len(runs) == 1
+
+
+def test_it_sees_each_size_under_compile():
+    signed = from_jax(lambda x: x if x.shape[0] % 2 else -x)
+    f = ax.compile(lambda x: signed(x).sum())
+    assert [f(ax.ones(n, dtype=ax.float32)).item() for n in range(2, 8)] == [-2, 3, -4, 5, -6, 7]
 
 
 @pytest.mark.not_for_meshes("their programs are not kept on disk")

@@ -45,6 +45,18 @@ def test_inside_a_loop_of_jax_s(x64):
     assert_allclose(steps(to_jax(lambda x: x.sin() * x.sum())), steps(lambda x: jnp.sin(x) * x.sum()), 1e-12)
 
 
+def test_under_shard_map():
+    mesh = jax.sharding.Mesh(jax.devices("cpu"), ["rows"])
+    f, x = to_jax(lambda w, x: (w * x[x.argmax()] * x).cumsum(0).sum()), jnp.arange(1.0 * mesh.size)
+    total = jax.shard_map(
+        lambda w, x: jax.lax.psum(f(w, x), "rows"),
+        mesh=mesh,
+        in_specs=(jax.P(), jax.P("rows")),
+        out_specs=jax.P(),
+    )
+    assert mesh.size > 1 and jax.jit(jax.grad(total))(2.0, x) == x @ x
+
+
 def test_derivatives_are_arrayx_s_own(x64):
     def f(x):
         with ax.no_grad():

@@ -87,7 +87,7 @@ def listings(function):
         dump = {"xla_dump_to": folder, "xla_dump_emitter_re": ".*"}
         real = options.options_for
         with (
-            mock.patch.object(options, "options_for", lambda device: real(device) | dump),
+            mock.patch.object(options, "options_for", lambda *args: real(*args) | dump),
             intercepting(lambda *key: hlo.append(for_h100(*key).executable.as_text())),
         ):
             function()

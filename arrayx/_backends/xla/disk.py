@@ -58,7 +58,7 @@ def entry_for(signature: Signature, lowered: Any, options: dict[str, Any], devic
     if folder is None or device._mesh is not None:
         return None
     target, text = device._target, lowered.as_text()
-    if signature.has_guests and "jax.const" in text:
+    if signature.has_foreign_code and "jax.const" in text:
         return None  # JAX has moved a user's constants out of the text, and would store them with the program
     setting = (
         _machine(),

@@ -46,6 +46,8 @@ class Guest:
     If it has `checks`, its last result says which has failed, as `Lowering.inside` does.
     """
 
+    is_foreign = True  # whether any of it was written with JAX
+
     def __init__(
         self,
         name: str,
@@ -74,7 +76,7 @@ class Guest:
         return self._results.put(specs, tuple([spec_from(y, self.name, constraints) for y in shapes]))
 
     def lower(self, j: Lowering, values: Sequence[Any]) -> list[Any]:
-        j.has_guests = True
+        j.has_foreign_code |= self.is_foreign
         with self.configuration.applied():
             results = list(self.function(j.platform, *values))
         if self.checks and (failures := results.pop().reshape(-1, 2)).size != 0:  # a row for each of a vmap's

@@ -71,7 +71,11 @@ def _lowering_rule(platform: str, context: Any, *values: Any, staged: Derivable)
 
 
 def _types(*operands: Any, staged: Derivable) -> list[Any]:
-    shaped, scope = load_jax().core.ShapedArray, scope_of(operands)
+    jax, scope = load_jax(), scope_of(operands)
+    shaped = jax.core.ShapedArray
+    if operands and (axes := operands[0].manual_axis_type).varying:
+        whole = jax.NamedSharding(operands[0].sharding.mesh, jax.P())
+        shaped = partial(shaped, sharding=whole, manual_axis_type=axes)
     return [shaped(for_jax(y.shape, scope), y.dtype._numpy) for y in staged.results]
 
 
@@ -146,6 +150,14 @@ def _primitive() -> Any:
     return primitive
 
 
+def _varying_alike(values: Sequence[Any]) -> list[Any]:
+    """Under `shard_map`, operands that differ along the same axes. The transpose of this sums their gradients."""
+    jax = load_jax()
+    axes = [jax.typeof(x).manual_axis_type.varying for x in values]
+    missing = [tuple(frozenset().union(*axes) - own) for own in axes] if any(axes) else [()] * len(axes)
+    return [jax.lax.pcast(x, names, to="varying") if names else x for x, names in zip(values, missing)]
+
+
 def hosted(staged: Derivable, values: Sequence[Any]) -> list[Any]:
     """The results for JAX's arrays or tracers. A constant of a dtype that JAX lacks comes as its bytes."""
-    return list(_primitive().bind(*values, staged=staged))
+    return list(_primitive().bind(*_varying_alike(values), staged=staged))

@@ -58,7 +58,7 @@ class Lowering:
         self.layouts = Layouts()
         self.position = 0
         self.operands: Sequence[Expression] = ()  # of the operation being lowered
-        self.has_guests = False
+        self.has_foreign_code = False  # whether a part was written with JAX, and not lowered by arrayx
         self._callbacks = 0
         self._zero = zero
         self._scope: Any = None  # of the symbolic sizes, if the program's inputs have any

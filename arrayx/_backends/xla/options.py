@@ -30,9 +30,11 @@ HOST_OPTIONS = {
 DETERMINISTIC_OPTIONS = {**COMPILER_OPTIONS, "xla_gpu_deterministic_ops": True}
 
 
-def options_for(device: Device) -> dict[str, Any]:
+def options_for(device: Device, has_foreign_code: bool = False) -> dict[str, Any]:
     if device._platform == "gpu" and Options.deterministic:
         return DETERMINISTIC_OPTIONS
+    if has_foreign_code:  # JAX's own sums are accurate only if XLA splits them
+        return COMPILER_OPTIONS
     return HOST_OPTIONS if device._mesh is None and device._platform == "cpu" else COMPILER_OPTIONS
 
 

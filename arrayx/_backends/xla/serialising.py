@@ -38,11 +38,23 @@ class _WithoutHost(Lowering):
         )
 
 
-def _evaluated(staged: Derivable, platform: str, values: Sequence[Any]) -> tuple[list[Any], Any, list[Check]]:
-    return evaluated(_WithoutHost(platform, None, hidden_zero(platform)), staged, values)
+class Findings:
+    """What the lowerings of one function, for all platforms, have met."""
+
+    def __init__(self) -> None:
+        self.checks: list[Check] = []
+        self.has_foreign_code = False
+
+    def evaluated(
+        self, staged: Derivable, platform: str, values: Sequence[Any]
+    ) -> tuple[list[Any], Any, list[Check]]:
+        j = _WithoutHost(platform, None, hidden_zero(platform))
+        found = evaluated(j, staged, values)
+        self.has_foreign_code |= j.has_foreign_code
+        return found
 
 
-def _differentiable(staged: Derivable, platform: str, run: Callable[..., Any]) -> Any:
+def _differentiable(staged: Derivable, platform: str, run: Callable[..., Any], findings: Findings) -> Any:
     """`run`, which gives the results of `staged` and a failure, with arrayx's reverse rule to every order."""
     jax = load_jax()
     wanted = tuple([x.dtype._inexact for x in staged.inputs])
@@ -52,11 +64,13 @@ def _differentiable(staged: Derivable, platform: str, run: Callable[..., Any]) -
         rule = staged.pulled(wanted, given)
 
         def gradients(*operands: Any) -> tuple[list[Any], None]:
-            found, failure, checks = _evaluated(rule, platform, operands)
+            found, failure, checks = findings.evaluated(rule, platform, operands)
             # JAX's gradients have no room for a report.
             return [jax.numpy.where(failure[0] != 0, np.nan, g) for g in found] if checks else found, None
 
-        found, _ = _differentiable(rule, platform, gradients)(*values, *compress(cotangents[0], given))
+        found, _ = _differentiable(rule, platform, gradients, findings)(
+            *values, *compress(cotangents[0], given)
+        )
         return tuple(merged([None] * len(wanted), wanted, found))
 
     function = jax.custom_vjp(run)
@@ -80,19 +94,19 @@ def _without_locations() -> Iterator[None]:
             config.update("jax_traceback_in_locations_limit", before)
 
 
-def serialised(staged: Derivable, weights: int, platform: str, order: int, checks: list[Check]) -> bytes:
-    """The program from `(weights, arguments)` to `(results, failure)`. Its checks join `checks`."""
-    jax, kind = load_jax(), PLATFORMS[platform]
+def serialised(staged: Derivable, weights: int, platform: str, order: int, findings: Findings) -> bytes:
+    """The program from `(weights, arguments)` to `(results, failure)`."""
+    jax, kind, checks = load_jax(), PLATFORMS[platform], findings.checks
 
     def run(*values: Any) -> tuple[list[Any], Any]:
-        results, failure, found = _evaluated(staged, kind, values)
+        results, failure, found = findings.evaluated(staged, kind, values)
         found = [check._replace(position=0) for check in found]
         checks.extend([check for check in dict.fromkeys(found) if check not in checks])
         places = jax.numpy.array([0, *[checks.index(check) + 1 for check in found]], np.int64)
         return results, jax.numpy.stack([places[failure[0]], failure[1]]) if found else failure
 
     def program(weights: list[Any], arguments: list[Any]) -> Any:
-        return _differentiable(staged, kind, run)(*weights, *arguments)
+        return _differentiable(staged, kind, run, findings)(*weights, *arguments)
 
     scope = scope_for(staged.inputs)
     inputs = [abstract_value(spec, scope=scope) for spec in staged.inputs]
@@ -144,6 +158,7 @@ class _Stored(Guest):
     def _derive(self, transform: str, function: Callable[..., Any], checks: Sequence[Check]) -> Guest:
         derived = _Stored(f"{transform}({self.name})", function, self.configuration, checks)
         derived.order, derived.spent = self.order, self.spent + {"vmap": 0, "vjp": 1, "jvp": 2}[transform]
+        derived.is_foreign = self.is_foreign
         if derived.spent > self.order:
             raise RuntimeError(
                 f"Exported: this derivative needs a program that was exported with vjp_order={derived.spent}, and "
@@ -165,7 +180,12 @@ class Deserialised:
     """The programs of one function, by platform. `guest` takes the weights, and then the arguments."""
 
     def __init__(
-        self, programs: Mapping[str, bytes], checks: Sequence[Check], order: int, constraints: Sequence[str]
+        self,
+        programs: Mapping[str, bytes],
+        checks: Sequence[Check],
+        order: int,
+        constraints: Sequence[str],
+        is_foreign: bool,
     ) -> None:
         with scoped_configuration():
             self._programs = {
@@ -177,7 +197,7 @@ class Deserialised:
         self.arguments: list[Spec] = arguments
         self.result_count = len(first.out_avals) - 1
         self.guest = _Stored("Exported", self._call, Configuration(), checks)
-        self.guest.order = order
+        self.guest.order, self.guest.is_foreign = order, is_foreign
         self._gate = _gate(arguments, constraints) if constraints else None
 
     def _call(self, platform: str | None, *values: Any) -> list[Any]:

@@ -63,7 +63,7 @@ class Signature:
         for k in blueprint.scalars:
             self.packs.setdefault(inputs[k].dtype._numpy, []).append(k)
         self.checks: list[Check] = []
-        self.has_guests = False
+        self.has_foreign_code = False
 
     def abstract_arguments(self, sharding: Any = None) -> list[Any]:
         make = partial(load_jax().ShapeDtypeStruct, sharding=sharding)
@@ -105,5 +105,5 @@ class Signature:
         j = Lowering(platform, mesh, -integers[0].astype(np.float32))
         starts = (integers[k] for k in range(1, len(integers)))
         outputs = j.evaluate(self.blueprint.function, [inputs[k] for k in range(len(inputs))], starts)
-        self.checks, self.has_guests = j.checks, j.has_guests
+        self.checks, self.has_foreign_code = j.checks, j.has_foreign_code
         return [*outputs, j.split(j.np.stack(j.reports), ())] if j.checks else outputs
