@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import arrayx as ax
-from tests.benchmarks import growth, jobs, kernels, libraries, networks, peers, report, small
+from tests.benchmarks import borders, growth, jobs, kernels, libraries, networks, peers, report, small
 
 SECTIONS = {
     section.__name__: section
@@ -20,6 +20,7 @@ SECTIONS = {
         small.training,
         networks.networks,
         libraries.libraries,
+        borders.borders,
         growth.shapes,
         growth.batches,
         growth.growth,

@@ -31,6 +31,17 @@ from arrayx._ir.passes import costly_to_repeat, executable
 _RECOMPUTED_COST, _RECOMPUTED_OPERATIONS = 4.0, 24
 
 
+def hidden_zero(platform: str) -> Any:
+    """The -0.0 of `Lowering.hidden`, for a program that has no argument to bring it."""
+    lax = load_jax().lax
+    zero = lax.optimization_barrier(np.int32(0))
+    if (
+        platform == "cpu"
+    ):  # there, a barrier may be gone before the last rewrites; what a loop leaves stays unknown
+        zero = lax.while_loop(lambda bits: bits != 0, lambda bits: bits >> 1, zero)
+    return -zero.astype(np.float32)
+
+
 class Lowering:
     """What a primitive's `xla` rule is given as `j`: JAX's namespaces, and services of the program."""
 
@@ -47,6 +58,7 @@ class Lowering:
         self.layouts = Layouts()
         self.position = 0
         self.operands: Sequence[Expression] = ()  # of the operation being lowered
+        self.has_foreign_code = False  # whether a part was written with JAX, and not lowered by arrayx
         self._callbacks = 0
         self._zero = zero
         self._scope: Any = None  # of the symbolic sizes, if the program's inputs have any
@@ -188,7 +200,7 @@ class Lowering:
 
     def _apply(self, op: Op, operands: Sequence[Any], starts: Sequence[Any]) -> Any:
         if op.prim.xla is None:
-            return self._call_back(op, operands)
+            return self.call_back(op, operands)
         extra = {} if op.prim.runtime is None else {"starts": starts}
         due = op.spec if self._scope is None else for_jax(op.spec, self._scope)
         turns = op.prim.ufunc and any(self.layouts.is_turned(x) and x.shape == due.shape for x in operands)
@@ -200,7 +212,7 @@ class Lowering:
         with self.jax.disable_jit(not op.prim.multiple or "axes" in op.params):
             result = op.prim.xla(self, *given, **self._params(op), **extra)
         if result is NotImplemented:
-            return self._call_back(op, operands)
+            return self.call_back(op, operands)
         if isinstance(op.spec, Spec):
             return _conforming(self.layouts.restored(result) if turns else result, due, op)
         return tuple(_conforming(part, spec, op) for part, spec in zip(result, due, strict=True))
@@ -210,21 +222,21 @@ class Lowering:
             return op.params
         return {name: for_jax(value, self._scope) for name, value in op.params.items()}
 
-    def _call_back(self, op: Op, operands: Sequence[Any]) -> Any:
+    def call_back(self, op: Op, operands: Sequence[Any]) -> Any:
         if op.is_symbolic:
             raise NotImplementedError(f"{op.prim.name}: this runs on the host, and so needs concrete shapes")
         self._callbacks += 1
         # XLA may call from a thread of its own, where JAX would narrow 64-bit values. So bytes travel.
         specs = (op.spec,) if isinstance(op.spec, Spec) else op.spec
         types = [self.jax.ShapeDtypeStruct((spec.nbytes,), np.uint8) for spec in specs]
-        raw = self.jax.pure_callback(partial(_on_host, op), types, *map(self._to_bytes, operands))
-        results = tuple(map(self._from_bytes, raw, specs))
+        raw = self.jax.pure_callback(partial(_on_host, op), types, *map(self.to_bytes, operands))
+        results = tuple(map(self.from_bytes, raw, specs))
         return results[0] if isinstance(op.spec, Spec) else results
 
-    def _to_bytes(self, x: Any) -> Any:
+    def to_bytes(self, x: Any) -> Any:
         return (self.np.stack([x.real, x.imag], axis=-1) if x.dtype.kind == "c" else x).ravel().view(np.uint8)
 
-    def _from_bytes(self, raw: Any, spec: Spec) -> Any:
+    def from_bytes(self, raw: Any, spec: Spec) -> Any:
         parts = raw.view(real_of(spec.dtype)._numpy)
         return (self.lax.complex(parts[::2], parts[1::2]) if spec.dtype.is_complex else parts).reshape(
             spec.shape
