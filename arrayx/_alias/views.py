@@ -14,7 +14,7 @@ from arrayx._base.caches import OnDemand
 from arrayx._base.dtypes import NDArray
 from arrayx._base.primitive import Params
 from arrayx._base.shapes import Shape, Spec
-from arrayx._base.sizes import as_a_rule
+from arrayx._base.sizes import as_a_rule, handled
 from arrayx._base.spans import is_symbolic, numbers_in, substituted
 from arrayx._core.array import Alias, Array, Step, Steps, alias_of
 from arrayx._core.dispatch import Primitive, bind, live, without_derivatives
@@ -162,7 +162,8 @@ def layout_is(x: Array, test: Callable[..., bool], *shapes: Shape) -> bool:
     """`test(memory_layout(x), *shapes)`. With symbolic sizes, the answer for those that are not special."""
     try:
         return test(memory_layout(x), *shapes)
-    except TypeError:
+    except TypeError as error:
+        handled(error)
         source, steps = stored_value(x), alias_of(x).steps
         spec = Spec(source.shape, source.dtype)
         numbers = numbers_in((spec, shapes, *[tuple(params.values()) for _, params in steps]))

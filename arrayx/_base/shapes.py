@@ -12,7 +12,7 @@ from numpy.exceptions import AxisError
 
 from arrayx._base.caches import memo
 from arrayx._base.dtypes import DType
-from arrayx._base.sizes import Size
+from arrayx._base.sizes import Size, handled
 
 Shape: TypeAlias = tuple[int, ...]
 Axes: TypeAlias = int | Sequence[int] | None
@@ -40,8 +40,9 @@ def as_int(value: Any, op: str, what: str) -> int:
     """Read an integer argument."""
     try:
         return operator.index(value)
-    except TypeError:
+    except TypeError as error:
         if type(value) is Size:
+            handled(error)
             return value  # type: ignore[return-value]
         if hasattr(value, "__array_namespace__") and hasattr(value, "grad_fn"):
             raise  # an Array's own refusal says more

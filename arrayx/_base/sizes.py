@@ -10,7 +10,6 @@ import itertools
 import math
 import operator
 import re
-import sys
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol
@@ -33,7 +32,13 @@ class Undecided(ValueError):
 
 
 class Abandoned(BaseException):
-    """Ends a rehearsal that needs the value of a size. The user's `except Exception` must not hide that."""
+    """Ends a rehearsal that writes a size out. The `except Exception` of a logger must not hide that."""
+
+
+class NoValue(TypeError):
+    """A symbolic size was asked for its value. That counts as a reading of it, unless the error is `handled`."""
+
+    example: Example | None
 
 
 class Algebra(Protocol):
@@ -47,7 +52,7 @@ class Example:
     def __init__(self, values: Mapping[str, int]) -> None:
         self.values = values
         self.conditions: dict[object, tuple[Question, bool]] = {}
-        self.was_read = False  # whether the user's code has used a size in a way that no condition describes
+        self.readings = 0  # uses of a size that no condition describes
         self.is_over = False  # from then on, a size that the user's code has kept converts to its value
 
     def __enter__(self) -> None:
@@ -57,7 +62,7 @@ class Example:
         self.is_over = True
 
     def read(self, number: Symbolic) -> Any:
-        self.was_read = True
+        self.readings += 1
         if not self.is_over:
             raise Abandoned
         return number.at(self.values)
@@ -99,17 +104,9 @@ def _comparison(compare: Operation, sign: str) -> Operation:
     return method
 
 
-def _is_asked_from_outside() -> bool:
-    """Whether the method that calls this was called by code that may not allow for symbolic sizes.
-
-    arrayx's does, and `weakref` holds its tables of operations and functions.
-    """
-    return not str(sys._getframe(2).f_globals.get("__name__")).startswith(("arrayx.", "weakref"))
-
-
 def _conversion(convert: Operation) -> Operation:
     def method(self: Symbolic, *args: Any, **kwargs: Any) -> Any:
-        if self.example is not None and _is_asked_from_outside():
+        if self.example is not None and self.example.is_over:
             return convert(self.example.read(self), *args, **kwargs)
         raise no_value(self)
 
@@ -171,8 +168,6 @@ class Symbolic:
         return self != 0
 
     def __hash__(self) -> int:
-        if self.example is not None and _is_asked_from_outside():  # a miss in a dict compares nothing
-            return hash(self.example.read(self))
         return id(self)  # so that no cache answers for a size with what it found under other constraints
 
     def __repr__(self) -> str:
@@ -358,12 +353,22 @@ def undecided(claim: str, *numbers: Any, constraint: str | None) -> Undecided:
     )
 
 
-def no_value(number: Symbolic) -> TypeError:
-    return TypeError(
+def no_value(number: Symbolic) -> NoValue:
+    error = NoValue(
         f"the symbolic size {number._written()} has no value, and one is needed here. Such a size can be in the "
         "shapes of meta arrays, and in arithmetic with them: write x.shape[0] for len(x), and n ** 0.5 for "
         "math.sqrt(n)"
     )
+    error.example = number.example
+    if number.example is not None:
+        number.example.readings += 1
+    return error
+
+
+def handled(error: Exception) -> None:
+    """Say that the code which caught `error` goes on to do, for a symbolic size, what it does for an integer."""
+    if isinstance(error, NoValue) and error.example is not None:
+        error.example.readings -= 1
 
 
 def value_of(number: Any, values: Mapping[str, int]) -> Any:

@@ -30,7 +30,7 @@ class _Template:
             if (values.setdefault(due, max(given, 1)) if isinstance(due, str) else due) != given:
                 return None
         try:
-            if not self._example.was_read and self._example.holds_for(values):
+            if not self._example.readings and self._example.holds_for(values):
                 return self._model.resized(self._rehearsal, values)
         except (ArithmeticError, ValueError, TypeError, IndexError):  # a recording raises it in its place
             pass
@@ -70,7 +70,7 @@ class Family:
         try:
             with example:
                 rehearsal = rehearse(symbolic)
-            is_same = not example.was_read and model.is_instance_of(rehearsal, example.values)
+            is_same = not example.readings and model.is_instance_of(rehearsal, example.values)
         except (Exception, Abandoned):
             is_same = False
         if is_same:

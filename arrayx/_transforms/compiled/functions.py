@@ -176,7 +176,8 @@ class _Recordings:
         record = functools.partial(Variant, self._fun, leaves, signature.structure, state)
         variant = record()
         if is_concrete and modes.trace is None and state.bits_hold() and state.is_current():
-            family.learn(shapes, variant, record)
+            if not state.may_look_up_numbers():  # a miss compares nothing, so it would leave no condition
+                family.learn(shapes, variant, record)
         return variant, variant.gather(arrays, state, guarded=False)
 
     def _family(self, signature: _Signature, leaves: list[Any]) -> Family:

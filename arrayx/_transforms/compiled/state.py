@@ -25,7 +25,7 @@ from arrayx._base.dtypes import DType
 from arrayx._core.array import Array
 from arrayx._transforms.compiled import places
 from arrayx._transforms.compiled.places import MISSING, Place, Watch
-from arrayx._transforms.compiled.uses import COUNTED, Chain, uses
+from arrayx._transforms.compiled.uses import COUNTED, Chain, makes_tables, uses
 
 VALUES = (
     str,
@@ -130,6 +130,17 @@ class State:
 
     def bits_hold(self) -> bool:
         return all(_bits(value) == bits for value, bits in self._bits)
+
+    def may_look_up_numbers(self) -> bool:
+        """Whether the function can reach or make a set or a dict with numbers in its keys."""
+        return any(
+            any(isinstance(key, int | float | np.number | tuple) for key in value)
+            if isinstance(value, dict | set | frozenset)
+            else isinstance(value, FunctionType)
+            and self._has_users_code(value)
+            and makes_tables(value.__code__)
+            for value in self.objects
+        )
 
     def _note(self, found: object, path: str) -> None:
         self.tokens.append(found)

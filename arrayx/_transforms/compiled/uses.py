@@ -17,6 +17,7 @@ COUNTED: Chain = ("+=",)  # a constant is added to it, or to an item of it
 
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR", "DELETE_ATTR")
 _CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT")
+_TABLES = ("dict", "set", "frozenset", "defaultdict", "OrderedDict", "Counter")
 _SHUFFLES = ("COPY", "SWAP", "BINARY_SUBSCR", "BINARY_OP", *_CONSTANTS)
 
 
@@ -74,3 +75,19 @@ def uses(code: CodeType) -> tuple[dict[str, list[Chain]], dict[str, list[Chain]]
             for name, chains in inner_names.items():
                 names[name].update(chains)
     return {k: sorted(v) for k, v in variables.items()}, {k: sorted(v) for k, v in names.items()}
+
+
+@memo
+def makes_tables(code: CodeType) -> bool:
+    """Whether it, or a function inside, makes a set or a dict whose keys may be other than strings."""
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for before, step in itertools.pairwise(steps):
+        if step.opname == "BUILD_CONST_KEY_MAP" or isinstance(step.argval, frozenset):
+            keys = step.argval if isinstance(step.argval, frozenset) else before.argval
+            if not all(isinstance(key, str) for key in keys):
+                return True
+        elif step.opname in ("BUILD_SET", "BUILD_MAP") or (
+            step.opcode in dis.hasname and step.argval in _TABLES
+        ):
+            return True
+    return any(makes_tables(inner) for inner in code.co_consts if isinstance(inner, CodeType))
