@@ -48,12 +48,12 @@ def main(arguments=None):
     parser.add_argument("--dtype", default="float32", choices=["float32", "float64"])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--write", type=Path, metavar="PAGE", help="put the tables into this Markdown page")
-    parser.add_argument("--chart", type=Path, metavar="PICTURE", help="draw the warm times")
+    parser.add_argument("--chart", type=Path, metavar="PICTURE", help="draw the jobs, first and warm")
     options = parser.parse_args(arguments)
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"unknown sections: {', '.join(sorted(unknown))}")
-    if options.chart and options.sections and "warm" not in options.sections:
-        parser.error("--chart needs the section warm")
+    if options.chart and options.sections and "jobs" not in options.sections:
+        parser.error("--chart needs the section jobs")
     available = peers.installed(options.device)
     options.peers = [name for name in available if name in {"NumPy", "arrayx", *(options.peers or available)}]
     ax.enable_dispatch()
@@ -62,16 +62,16 @@ def main(arguments=None):
 
         jax.config.update("jax_enable_x64", True)
 
-    parts = [_setting(options)]
-    print(parts[0])
+    series = ".".join(version("jax").split(".")[:2])
+
+    def show(name, text):
+        print(text, end="\n\n", flush=True)
+        if options.write:
+            report.replace_block(options.write, f"{name}, {options.device} on JAX {series}", text)
+
+    show("setting", _setting(options))
     for name in options.sections or SECTIONS:
-        parts.append(f"### {SECTIONS[name].__doc__}\n\n{SECTIONS[name](options)}")
-        print(f"\n{parts[-1]}", flush=True)
-    if options.write:
-        series = ".".join(version("jax").split(".")[:2])
-        report.replace_block(options.write, f"{options.device} on JAX {series}", "\n\n".join(parts))
-    if options.chart:
-        report.chart(options.chart, options.speedups)
+        show(name, f"{SECTIONS[name].__doc__}:\n\n{SECTIONS[name](options)}")
 
 
 if __name__ == "__main__":

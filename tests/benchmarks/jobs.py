@@ -9,6 +9,7 @@ from statistics import geometric_mean
 import numpy as np
 
 import arrayx as ax
+from tests.benchmarks import report
 from tests.benchmarks.measuring import in_new_process, peak_growth, table, timed
 
 
@@ -43,13 +44,14 @@ def calls_of(name, peer, device, calls):
 def jobs(options):
     """Whole scikit-learn and SciPy jobs in a new process: NumPy's figures, and the others' as ratios to them"""
     others = [peer for peer in ("PyTorch", "arrayx") if peer in options.peers]
-    calls, rows = 2 * options.rounds, []
+    calls, rows, speeds = 2 * options.rounds, [], {}
     for name in _jobs():
         if options.only and name not in options.only:
             continue
         times, peak, expected = in_new_process(calls_of, name, "NumPy", options.device, calls)
         warm = statistics.median(times[calls // 2 :])
         row = [name, 1e3 * times[0], 1e3 * warm, peak / 1e6]
+        speeds[name] = dict.fromkeys(reversed(others), "fails")
         for peer in others:
             found = in_new_process(calls_of, name, peer, options.device, calls)
             if found is None:
@@ -57,8 +59,11 @@ def jobs(options):
                 continue
             theirs, rise, sample = found
             np.testing.assert_allclose(sample, expected, rtol=1e-4, atol=1e-6)
-            row += [times[0] / theirs[0], warm / statistics.median(theirs[calls // 2 :])]
+            speeds[name][peer] = times[0] / theirs[0], warm / statistics.median(theirs[calls // 2 :])
+            row += speeds[name][peer]
         rows.append([*row, max(times) / max(theirs), rise / 1e6])
+    if options.chart:
+        report.chart(options.chart, speeds)
     header = ["Job", "NumPy first, ms", "warm, ms", "peak, MB"]
     header += [column for peer in others for column in (f"{peer} first, ×", "warm, ×")] + [
         "slowest, ×",

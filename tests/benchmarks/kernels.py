@@ -45,7 +45,6 @@ def warm(options):
         rows.append(
             [name, *(1e3 * t for t in times.values()), times["NumPy"] / ours, best / ours, f"{share:.0%}"]
         )
-    options.speedups = {name: by_peer for name, (by_peer, _) in ratios.items()}
     header = ["Workload", *options.peers, "NumPy ÷ arrayx", "Best peer ÷ arrayx", "Share of copy bandwidth"]
     lines = [f"- One thread copies {bandwidth / 1e9:.0f} GB/s, counting bytes read and written."]
     if fusible := [by_peer["arrayx"] for name, (by_peer, _) in ratios.items() if name in FUSIBLE]:

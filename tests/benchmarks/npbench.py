@@ -199,7 +199,7 @@ def main(arguments=None):
     if options.write:
         report.replace_block(options.write, "NPBench", f"{summary}\n\n{table(header, rows)}")
     if options.chart:
-        report.dot_chart(options.chart, speeds)
+        report.chart(options.chart, speeds)
     return any(row.get(version) in ("wrong", "fails") for row in speeds.values() for version in OURS)
 
 

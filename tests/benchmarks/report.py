@@ -14,36 +14,18 @@ def replace_block(page, label, text):
     page.write_text(pattern.sub(lambda _: block, old) if pattern.search(old) else f"{old}\n{block}\n")
 
 
-def chart(path, speedups):
-    """Bars of each peer's speed over NumPy's."""
+def chart(path, speeds):
+    """For each program, a dot for each version's warm speed over NumPy's, and one for its first call's."""
     from matplotlib.figure import Figure
-
-    names = [name for name in next(iter(speedups.values())) if name not in ("NumPy", "JAX", "arrayx cpu")]
-    figure = Figure(figsize=(9, 3.6), layout="constrained")
-    axes = figure.subplots()
-    for k, name in enumerate(names):
-        heights = np.array([by_peer[name] for by_peer in speedups.values()])
-        places = np.arange(len(speedups)) + 0.8 * ((k + 0.5) / len(names) - 0.5)
-        colour = "#1f5fbf" if name == "arrayx" else str(0.8 - 0.25 * k)
-        axes.bar(places, heights - 1, 0.8 / len(names), bottom=1, label=name, color=colour)
-    axes.axhline(1, color="black", linewidth=0.8)
-    axes.set_yscale("log")
-    axes.yaxis.set_major_formatter("{x:g}×")
-    axes.set_xticks(range(len(speedups)), speedups, rotation=30, ha="right")
-    axes.set_ylabel("Speed over NumPy")
-    axes.legend(ncols=len(names), frameon=False)
-    figure.savefig(path, dpi=110)
-
-
-def dot_chart(path, speeds):
-    """For each kernel, a dot for each version's warm speed over NumPy's, and one for its first call's."""
-    from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 
     styles = {
         "xla": "o #1f5fbf",
+        "arrayx": "o #1f5fbf",
         "compile": "D #12a37f",
         "cpu": "s #7fb2ff",
         "JAX": "^ 0.35",
+        "PyTorch": "+ #c0392b",
         "Numba": "x #d9822b",
     }
     names = sorted(
@@ -58,7 +40,10 @@ def dot_chart(path, speeds):
             axes.plot(places, range(len(names)), marker, color=colour, markersize=4, label=version)
         axes.axvline(1, color="black", linewidth=0.8)
         axes.set(xscale="log", xlabel=f"{title}: speed over NumPy", ylim=(-1, len(names)))
+        if axes.get_xlim()[1] < 1000 * axes.get_xlim()[0]:
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.xaxis.set_major_formatter("{x:g}×")
+        axes.xaxis.set_minor_formatter("")
         axes.set_yticks(range(len(names)), names, fontsize=8)
         axes.grid(color="0.92")
     figure.legend(

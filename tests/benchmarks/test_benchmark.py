@@ -20,7 +20,7 @@ def test_every_section_runs_at_a_tiny_size(tmp_path):
             str(picture),
         ]
     )
-    assert page.read_text().count("### ") == len(SECTIONS)
+    assert all(f"<!-- {name}, xla on JAX" in page.read_text() for name in SECTIONS)
     assert picture.read_bytes().startswith(b"\x89PNG")
 
 
