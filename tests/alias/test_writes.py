@@ -78,8 +78,8 @@ def test_each_in_place_method_stores_what_its_plain_form_returns(device):
         base = ax.asarray([0.25, 0.5, 1.75], device=device)
         count = sum(p.default is p.empty for p in inspect.signature(method).parameters.values())
         x, operands = base[:], [base[::-1]] * (count - 1)  # they overlap it
-        if "scatter" in name:
-            operands = [0, ax.asarray([1, 2, 0]), base[::-1]]
+        if "scatter" in name or "index" in name:
+            operands = [0, ax.asarray([1, 2, 0]), base[::-1], *["prod"] * ("reduce" in name)]
         elif "masked" in name:
             operands = [x > 1, base[0]]
         pairs.append((name, getattr(x, name[:-1])(*operands), base))
