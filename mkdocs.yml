@@ -1,7 +1,7 @@
 site_name: arrayx
 nav:
   - index.md
-  - tutorial.md
+  - Start: [tutorial.md, start-scikit-learn.md, start-numpy.md, start-pytorch.md, choosing.md]
   - Concepts: [devices.md, views.md, gradients.md, derivatives.md, transforms.md, symbolic.md]
   - Uses: [numpy.md, scikit-learn.md, estimators.md, scipy.md, science.md, training.md, scaling.md, export.md, jax.md]
   - Coming from: [from-numpy-and-jax.md, from-pytorch.md]
@@ -11,6 +11,8 @@ nav:
 theme:
   name: readthedocs
   highlightjs: false
+validation:
+  anchors: warn
 markdown_extensions: [tables]
 hooks: [docs/hooks.py]
 exclude_docs: hooks.py
