@@ -1,5 +1,6 @@
 """The README's and the manual's snippets, and the examples that no other test runs."""
 
+import doctest
 import functools
 import os
 import re
@@ -14,27 +15,66 @@ import arrayx as ax
 
 ROOT = Path(__file__).parents[1]
 
+# A `python` block, and the `text` block that follows it at once, if there is one.
+EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE)
+PAGES = [
+    page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if EXAMPLE.search(page.read_text())
+]
 
-def snippets(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+# A reader sees warnings among the output. JAX's log lines about the machine are no part of an example.
+PRELUDE = "import logging, sys; logging.disable(); sys.stderr = sys.stdout\n"
+END_OF_BLOCK = "\f"
 
 
-PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if snippets(page)]
-
-
-def output_of(*arguments, cwd):
+def output_of(*arguments, cwd, **settings):
     """A script's output as a user would get it: in a new process, without the tests' switch for SciPy."""
     env = {name: value for name, value in os.environ.items() if name != "SCIPY_ARRAY_API"}
-    env["PYTHONPATH"] = str(Path(ax.__file__).parents[1])
+    env.update(settings, PYTHONPATH=str(Path(ax.__file__).parents[1]))
     done = subprocess.run([sys.executable, *arguments], cwd=cwd, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
+def printed_by(blocks, folder):
+    """What each block prints, when they run in order as one script, on four devices of the host."""
+    script = "".join(f"{code}print(end={END_OF_BLOCK!r})\n" for code in blocks)
+    (folder / "snippets.py").write_text(PRELUDE + script)
+    output = output_of("snippets.py", cwd=folder, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="4")
+    return output.split(END_OF_BLOCK)[:-1]
+
+
+def wrong_outputs(markdown, folder):
+    """The examples that print something other than is shown. As in a doctest, `...` stands for any text."""
+    examples = EXAMPLE.findall(markdown)
+    outputs = printed_by([code for code, _ in examples], folder)
+    return [
+        f"{code}\nis shown to print\n\n{shown}\nbut prints\n\n{printed}"
+        for (code, shown), printed in zip(examples, outputs, strict=True)
+        if shown and not doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS)
+    ]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=[page.name for page in PAGES])
-def test_snippets_run(page, tmp_path):
-    (tmp_path / "snippets.py").write_text("\n".join(snippets(page)))
-    output_of("snippets.py", cwd=tmp_path)
+def test_examples_print_what_is_shown(page, tmp_path):
+    markdown = page.read_text()
+    assert "```text" not in EXAMPLE.sub("", markdown), "an output must follow its example at once"
+    wrong = wrong_outputs(markdown, tmp_path)
+    assert not wrong, "\n".join(wrong)
+
+
+def test_a_wrong_output_is_noticed(tmp_path):
+    example = "```python\nprint(12, 34)\n```\n\n```text\n{}\n```\n"
+    (wrong,) = wrong_outputs("".join(map(example.format, ["12 34", "12 ...", "12 35"])), tmp_path)
+    assert "12 35" in wrong
+
+
+def test_the_ported_model_agrees_with_pytorch(tmp_path):
+    pytest.importorskip("torch")
+    markdown = (ROOT / "docs/start-pytorch.md").read_text()
+    (comparison,) = re.findall(r"^```py\n(.*?)^```", markdown, re.DOTALL | re.MULTILINE)
+    model = EXAMPLE.search(markdown)[1]
+    original = model.replace("import arrayx as ax", "import torch as ax").replace("from arrayx", "from torch")
+    printed_by([original, "torch_model = model\n", model, comparison], tmp_path)
 
 
 def test_the_main_job(tmp_path):
