@@ -25,8 +25,9 @@ def _devices() -> str:
 
 def _main() -> None:
     packages = "numpy", "jax", "jaxlib", "ml_dtypes", "array-api-compat", "scipy", "scikit-learn"
-    settings = ["ARRAYX_DEVICE", "ARRAYX_COMPILE", "ARRAYX_CACHE_DIR", "ARRAYX_FAST_PATHS", "SCIPY_ARRAY_API"]
-    settings += sorted(name for name in os.environ if name.startswith(("XLA_", "JAX_")))
+    prefixes = "ARRAYX_", "XLA_", "JAX_"
+    settings = ["ARRAYX_DEVICE", "ARRAYX_COMPILE", "SCIPY_ARRAY_API"]
+    settings += sorted(name for name in os.environ if name.startswith(prefixes))
     report = {
         "arrayx": f"{ax.__version__} (Array API {ax.__array_api_version__})",
         "Python": f"{platform.python_version()} on {platform.platform()}, {os.cpu_count()} cores",
@@ -36,7 +37,7 @@ def _main() -> None:
         **{name: repr(os.environ[name]) if name in os.environ else "not set" for name in settings},
     }
     for name, value in report.items():
-        print(f"{name:<20}{value}")
+        print(f"{name:<19} {value}")
 
 
 if __name__ == "__main__":

@@ -279,10 +279,10 @@ class MultiheadAttention(Module):
         average_attn_weights: bool = True,
         is_causal: bool = False,
     ) -> tuple[Array, Array | None]:
-        """The result, and if they are needed the weights as ([batch,] [heads,] queries, keys).
+        """The result, and if they are needed the weights as `([batch,] [heads,] queries, keys)`.
 
-        `key_padding_mask` has shape ([batch,] keys), and `attn_mask` ([batch * heads,] queries, keys). True hides a
-        key, and a number is added to its score. `is_causal` hides later keys, unless there is an `attn_mask`.
+        `key_padding_mask` has shape `([batch,] keys)`, and `attn_mask` `([batch * heads,] queries, keys)`. True hides
+        a key, and a number is added to its score. `is_causal` hides later keys, unless there is an `attn_mask`.
         """
         along = int(self.batch_first)
         _check_inputs(query, key, value, self.embed_dim, self.num_heads, along)

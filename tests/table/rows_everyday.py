@@ -77,6 +77,7 @@ ROWS = [
         REAL_FLOATING,
         [[(2, 3, 2)]],
         lambda f, x: (f(x, 3, 1, True), f(x, "fro", (0, 1), False), f(x, "nuc", (2, 0), True)),
+        variant="as in PyTorch",
     ),
     Op(
         ax.cdist,
