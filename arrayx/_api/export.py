@@ -15,13 +15,15 @@ from arrayx._base import dtypes
 from arrayx._base.devices import META, Device
 from arrayx._base.dtypes import NDArray
 from arrayx._base.lost_gradients import warn_of_lost_gradient
-from arrayx._core.array import Array, alias_of
+from arrayx._base.shapes import Spec
+from arrayx._core.array import Array, alias_of, wrap
 from arrayx._core.dispatch import live
 from arrayx._core.modes import in_transform, modes
 from arrayx._core.payloads import memory_of, read
 from arrayx._core.shortcuts import plain
 from arrayx._core.storages import as_instance, bare
 from arrayx._core.tracers import carries_derivative, is_traced
+from arrayx._lazy.graph import abstract
 from arrayx._prims.structure import layout
 
 
@@ -147,7 +149,7 @@ def rebuild_bfloat16(cls: type[Array], bits: NDArray, *rest: Any) -> Array:
 
 
 def rebuild_meta(cls: type[Array], shape: tuple[int, ...], dtype: dtypes.DType, requires_grad: bool) -> Array:
-    return rebuild(cls, np.broadcast_to(np.zeros((), dtype._numpy), shape), META, True, requires_grad)
+    return as_instance(wrap(abstract(Spec(shape, dtype), META), True), cls).requires_grad_(requires_grad)
 
 
 def data_ptr(x: Array, /) -> int:

@@ -247,7 +247,7 @@ _living: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
 
 
 def size(text: str | int, constraints: Constraints, algebra: Algebra, example: Example | None = None) -> Any:
-    """The one `Size` with a normal form, or the integer that it is."""
+    """The one `Size` with a normal form, or the integer that it is. Stored pickles name this and its `algebra`."""
     if not isinstance(text, str):
         return text
     names, constraints = _bearing_on(text, constraints)

@@ -4,6 +4,7 @@ import copy
 import itertools
 import math
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,6 +21,14 @@ def test_a_name_is_one_size_wherever_it_appears():
     assert (meta("b, 1") + meta("b, 8", constraints="b >= 2")).shape == (b, 8)
     assert pickle.loads(pickle.dumps(t)) is copy.deepcopy(t) is t
     assert repr(meta("2 * b, 8").shape) == "(2*b, 8)"
+
+
+def test_an_array_is_copied_and_pickled_with_its_sizes_and_constraints():
+    stored = pickle.loads(Path(__file__).with_name("sizes_1.pickle").read_bytes())
+    (b,) = ax.symbolic_shape("b")
+    for x in (stored, copy.deepcopy(stored), pickle.loads(pickle.dumps(stored))):
+        assert (x.shape, x.dtype, x.device, x.requires_grad) == ((2 * b, 8), ax.float32, "meta", True)
+        assert x.shape[0] >= 6
 
 
 def test_shapes_go_through_the_rules():
