@@ -17,14 +17,14 @@ _quiet.run(np.seterr, all="ignore")
 # so each call takes a copy, which is O(1).
 quiet = _quiet.copy
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 def user_frame(skipped: Container[str] = ()) -> FrameType:
     """The innermost frame on the stack that is outside arrayx and the `skipped` modules."""
     frame: FrameType = sys._getframe(1)
     while frame.f_back is not None and (
-        frame.f_code.co_filename.startswith(_PACKAGE) or frame.f_globals.get("__name__", "") in skipped
+        frame.f_code.co_filename.startswith(PACKAGE) or frame.f_globals.get("__name__", "") in skipped
     ):
         frame = frame.f_back
     return frame

@@ -1,0 +1,84 @@
+"""Where the user's code entered arrayx, and the name that it used there."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import os
+import sys
+from types import CodeType
+from typing import NamedTuple
+
+from arrayx._base.errors import PACKAGE
+
+_MODULES = "numpy numpy.linalg numpy.fft linalg fft special stats random nn nn.functional nn.init"
+_SETUP = "PUSH_NULL", "KW_NAMES", "PRECALL", "EXTENDED_ARG"  # of a call, in one Python or another
+_AUTOGRAD = PACKAGE + "autograd" + os.sep
+# These run the operations of other calls, which their own name would hide.
+_RUNNERS = _AUTOGRAD, PACKAGE + "_transforms" + os.sep
+
+
+class CallSite(NamedTuple):
+    """It is cheap to take, and holds no frame. The name and the line are worked out only for an error."""
+
+    code: CodeType
+    offset: int
+    inside: list[CodeType]  # arrayx's functions that were running, innermost first
+
+    @property
+    def line(self) -> str:
+        lines = (line for start, end, line in self.code.co_lines() if start <= self.offset < end)
+        return f"{self.code.co_filename}:{next(lines, None)}"
+
+    @property
+    def is_in_backward(self) -> bool:
+        return any(code.co_filename.startswith(_AUTOGRAD) for code in self.inside)
+
+    @property
+    def name(self) -> str | None:
+        """The public function, method or class that was called. None for an operator or an index."""
+        names = []
+        for code in self.inside:
+            if code.co_filename.startswith(_RUNNERS):
+                break
+            names.append(code.co_qualname)
+        else:
+            written = _callee(self.code, self.offset)
+            if written is None:
+                return None
+            if written != "forward" and any(name.split(".")[1:] == [written] for name in names):
+                return written  # a method of one of our classes
+            names.append(written)  # one function may have several names, and only the caller shows which
+        return next(filter(_is_public, reversed(names)), None)
+
+
+def call_site() -> CallSite:
+    frame, inside = sys._getframe(1), []
+    while (code := frame.f_code).co_filename.startswith(PACKAGE) and (outer := frame.f_back) is not None:
+        inside.append(code)
+        frame = outer
+    return CallSite(code, frame.f_lasti, inside)
+
+
+def _is_public(name: str) -> bool:
+    top = sys.modules["arrayx"]
+    owners = [top, vars(top).get("Array"), *(sys.modules.get(f"arrayx.{part}") for part in _MODULES.split())]
+    return not name.startswith("_") and any(name in vars(owner) for owner in owners if owner)
+
+
+@functools.lru_cache(256)
+def _callee(code: CodeType, offset: int) -> str | None:
+    """The last name in the expression that an instruction calls: "" if it has none, and None if that is no call."""
+    before = [step for step in dis.get_instructions(code) if step.offset <= offset]
+    if not before or "CALL" not in before[-1].opname:
+        return None
+    call = before[-1].positions
+    for step in reversed(before) if call and call.col_offset is not None else ():
+        # The expression begins where the call does, and ends earlier.
+        if step.positions != call and step.opname not in _SETUP and _start(step) == _start(before[-1]):
+            return step.argval if step.opname.startswith("LOAD") and isinstance(step.argval, str) else ""
+    return ""
+
+
+def _start(step: dis.Instruction) -> object:
+    return step.positions and (step.positions.lineno, step.positions.col_offset)
