@@ -145,6 +145,8 @@ class Record:
     window: Routine | None = None
     stored: bool = False  # whether XLA keeps the result in memory, whatever uses it
     free: bool = False  # whether it costs a program nothing, and so is never worth storing
+    # (*operand specs, **params) -> how each error that depends on values starts, with `{}` for any text.
+    failures: Routine | None = None
     # (primitive, nodes, params) -> a cheaper pending node for the same value, or None. Tried on large operands.
     rewrite: Routine | None = None
 

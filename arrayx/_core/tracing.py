@@ -5,8 +5,10 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import repeat
 from typing import Any, NamedTuple
 
+from arrayx._base.call_sites import CallSite, call_site
 from arrayx._base.devices import CPU, META, Device
 from arrayx._base.dtypes import DType, NDArray
 from arrayx._base.primitive import Params, Wants
@@ -141,6 +143,7 @@ class Trace(Level):
         self.guards: dict[tuple[int, str], tuple[object, str, object]] = {}
         self.carriers: dict[Edge, int] = {}
         self.saw_no_grad = False
+        self.failures: list[tuple[str, CallSite]] = []  # messages, and the calls that may raise them
         self._markers, self._tracked = markers, set(map(id, tracked))
         self._carrying: set[int] = set()
         self._captured: dict[int, External] = {}
@@ -163,7 +166,15 @@ class Trace(Level):
                 raise unreadable(META, "to")
             return self._symbol(numbers[0], params["device"])
         made = self.builder.apply(prim, numbers, params)
+        if prim.failures is not None:
+            messages = prim.failures(*map(self.builder.spec, numbers), **params)
+            self._may_raise(list(zip(messages, repeat(call_site()))))
         return [self._symbol(n, device) for n in made] if prim.multiple else self._symbol(made, device)
+
+    def _may_raise(self, failures: list[tuple[str, CallSite]]) -> None:
+        self.failures += failures
+        if self.parent is not None:  # it runs as a part of that one's program
+            self.parent._may_raise(failures)
 
     def number_of(self, x: Array, taped: bool) -> int:
         """The value for an up-to-date array: with its history if `taped`, else with none."""

@@ -17,6 +17,7 @@ from arrayx._base.settings import BLOCK_BYTES
 from arrayx._base.shapes import Shape, Spec, check_rank
 from arrayx._base.sizes import nominal
 from arrayx._base.spans import is_symbolic, refuse_symbolic, substituted
+from arrayx._base.wording import MISTAKES, named
 from arrayx._memory.host import HEAVY, LARGE
 
 # What an interpreter spends on one operation before its kernel does any work, in nanoseconds.
@@ -56,6 +57,7 @@ class Op:
         "heat",
         "holds",
         "may_fail",
+        "failures",
         "is_symbolic",
         "_cuts",
         "__weakref__",
@@ -63,7 +65,11 @@ class Op:
 
     def __init__(self, prim: Record, params: Params, operand_specs: tuple[Spec, ...]) -> None:
         self.prim, self.params, self.operand_specs = prim, params, operand_specs
-        self.spec: Any = prim.spec(*operand_specs, **params)
+        try:
+            self.spec: Any = prim.spec(*operand_specs, **params)
+        except MISTAKES as error:
+            named(error)
+            raise
         results = self.spec if prim.multiple else [self.spec]
         for result in results:
             check_rank(len(result.shape), prim.name)
@@ -103,6 +109,7 @@ class Op:
         self.may_fail = not self.is_view and any(
             isinstance(x, Spec) and x.dtype._kind == "i" for x in operand_specs
         )
+        self.failures: Sequence[str] = prim.failures(*operand_specs, **params) if prim.failures else ()
         self._cuts: list[Cut] | None = None
         prefers = prim.prefers_numpy
         self.prefers_numpy = prefers if isinstance(prefers, bool) else prefers(*operand_specs, **params)

@@ -14,6 +14,7 @@ from arrayx._base.counters import counters
 from arrayx._base.devices import Device
 from arrayx._base.dtypes import NDArray
 from arrayx._base.shapes import Spec
+from arrayx._base.wording import undeferred
 from arrayx._lazy.graph import Node
 from arrayx._memory import pool
 from arrayx._memory.host import LARGE, aligned_copy, aligned_empty, is_aligned
@@ -75,7 +76,7 @@ def raise_error_of(node: Node) -> None:
         if error is None:
             node.buffer.doubts = ()
     if error is not None:
-        raise faults.fresh(error)
+        raise undeferred(faults.fresh(error))
 
 
 def host_value(node: Node) -> NDArray:

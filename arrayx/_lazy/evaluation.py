@@ -140,7 +140,8 @@ def _run(order: list[Node], wanted: set[int], device: Device, mode: str) -> None
         _interpret(order)
     else:
         packs = running.packed(program, graph.inputs, graph.starts)
-        running.run(program, graph.inputs, packs, [order[position] for position in outputs])
+        sites = [order[check.position].site for check in program.signature.checks]
+        running.run(program, graph.inputs, packs, [order[position] for position in outputs], sites)
         order.clear()
 
 

@@ -10,6 +10,7 @@ from operator import attrgetter, call
 from typing import TYPE_CHECKING, Any
 
 from arrayx._base.caches import OnDemand
+from arrayx._base.call_sites import CallSite
 from arrayx._base.devices import Device
 from arrayx._base.dtypes import BY_NUMPY, DType, NDArray
 from arrayx._base.primitive import Params
@@ -56,6 +57,7 @@ class Node(Abstract):
     value: Any = None
     buffer: Any = None
     error: BaseException | None = None
+    site: CallSite | None = None  # the call that recorded it, if its values may make it fail
     load = 0  # an estimate of what the pending graph below this node holds; see `recording`
     params: Params
     starts: tuple[int, ...]

@@ -10,6 +10,7 @@ import numpy as np
 from arrayx._backends.numpy import blocks, threads
 from arrayx._backends.xla.faults import fresh
 from arrayx._base.shapes import Spec
+from arrayx._base.wording import deferred
 from arrayx._ir.ops import Op
 from arrayx._lazy.buffers import host_value
 from arrayx._lazy.graph import Node
@@ -76,7 +77,7 @@ def run_node(node: Node) -> None:
             if op.stays_pending:
                 return
     except OF_THE_VALUES as error:
-        node.error = fresh(error)
+        node.error = deferred(fresh(error), node.site)
     node.op, node.args, node.load = None, (), 0
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from arrayx._base.call_sites import call_site
 from arrayx._base.devices import Device
 from arrayx._base.errors import quiet
 from arrayx._base.primitive import Params, Record
@@ -50,6 +51,8 @@ def _make_node(op: Op, starts: tuple[int, ...], args: Sequence[Node], params: Pa
     node.op, node.starts, node.params, node.args, node.device = op, starts, params, tuple(args), device
     node.spec = spec = op.spec
     node.serial = next_serial()
+    if op.failures or op.prim.nested is not None:
+        node.site = call_site()
     if type(spec) is Spec:
         node.shape, node.dtype = spec
         return node

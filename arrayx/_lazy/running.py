@@ -10,6 +10,7 @@ import numpy as np
 from arrayx._backends.numpy.threads import uninterrupted
 from arrayx._backends.xla import verdicts
 from arrayx._backends.xla.program import Program
+from arrayx._base.call_sites import CallSite
 from arrayx._lazy import buffers
 from arrayx._lazy.graph import Node, leaf
 from arrayx._lazy.interpreter import LOST
@@ -23,7 +24,13 @@ def packed(program: Program, inputs: Sequence[Node], starts: Sequence[int]) -> l
     return packs
 
 
-def run(program: Program, inputs: Sequence[Node], packs: Sequence[Any], outputs: Sequence[Node]) -> None:
+def run(
+    program: Program,
+    inputs: Sequence[Node],
+    packs: Sequence[Any],
+    outputs: Sequence[Node],
+    sites: Sequence[CallSite | None] = (),
+) -> None:
     """Compute from finished `inputs`, and finish `outputs` with their data or their error.
 
     If the run itself fails, they stay pending.
@@ -41,7 +48,7 @@ def run(program: Program, inputs: Sequence[Node], packs: Sequence[Any], outputs:
 
     def work() -> None:
         try:
-            _finish(program, program.launch(arguments, may_fail), outputs, doubts)
+            _finish(program, program.launch(arguments, may_fail), outputs, doubts, sites)
         finally:
             for k in program.donated:
                 _retire(inputs[k])
@@ -53,12 +60,16 @@ def run(program: Program, inputs: Sequence[Node], packs: Sequence[Any], outputs:
 
 
 def _finish(
-    program: Program, results: list[Any], outputs: Sequence[Node], earlier: dict[verdicts.Doubt, int]
+    program: Program,
+    results: list[Any],
+    outputs: Sequence[Node],
+    earlier: dict[verdicts.Doubt, int],
+    sites: Sequence[CallSite | None],
 ) -> None:
     device, checks = program.device, program.signature.checks
     if len(outputs) < len(program.results):
         outputs = [*outputs, *[leaf(spec, device) for spec in program.results[len(outputs) :]]]
-    verdict = verdicts.Verdict(results[-1], checks) if checks else None
+    verdict = verdicts.Verdict(results[-1], checks, sites) if checks else None
     if verdict is not None and not device._host:
         results[-1].copy_to_host_async()
     made = list(map(buffers.buffer_for, outputs, results))  # while the program runs

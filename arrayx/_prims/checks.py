@@ -29,6 +29,7 @@ require: Primitive = Primitive(
     operands=("x", "holds"),
     spec=lambda x, holds, message: x,
     numpy=_require,
+    failures=lambda x, holds, message: [message],
     xla=_lower_require,
     vjp=(lambda g: g, None),
     mask=(lambda g: g, None),

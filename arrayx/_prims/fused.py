@@ -180,7 +180,10 @@ linear = Primitive(
 
 
 def _bad_label(classes: int) -> str:
-    return f"cross_entropy: index {{}} is out of bounds; it must be at least 0 and less than {classes}"
+    return (
+        f"cross_entropy: index {{}} is out of bounds; it must be at least 0 and less than {classes}, "
+        "the number of classes in the input"
+    )
 
 
 def _labelled(logits: NDArray, labels: NDArray, ignore: int) -> tuple[NDArray, NDArray, NDArray, Any]:
@@ -238,6 +241,7 @@ def _of_labels(name: str, formula: Routine, keeps_shape: bool, vjp: Routine, **f
         xla=lambda j, logits, labels, ignore: formula(
             j.np, partial(lowerings.total, j), *_lower_labelled(j, logits, labels, ignore)
         ),
+        failures=lambda logits, labels, ignore: [_bad_label(logits.shape[-1])],
         vjp=(vjp, None),
         batch=lambda args, batched, ignore: prim(*all_batched(args, batched), ignore=ignore),
         cost=4.0,

@@ -51,6 +51,7 @@ jax_call: Primitive = Primitive(
     multiple=True,
     spec=lambda *specs, guest: guest.results(specs),
     numpy=_kernel,
+    failures=lambda *specs, guest: ["{}"],  # an exported program has checks of any kind
     xla=lambda j, *values, guest: guest.lower(j, values),
     vjp=(_vjp,),
     joint=True,

@@ -13,6 +13,7 @@ from arrayx._base.caches import Cache
 from arrayx._base.devices import CPU, Device
 from arrayx._base.primitive import Nested, Wants
 from arrayx._base.shapes import Spec
+from arrayx._base.wording import deferred, suspects
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import Primitive, bind, live, on_device
@@ -57,7 +58,7 @@ class Routine:
     ) -> None:
         trace, builder = recording.trace, recording.trace.builder
         self._outputs, self._device, self._differentiable = outputs, device, recording.differentiable
-        self._constants = trace.constants_on(device)
+        self._constants, self._failures = trace.constants_on(device), trace.failures
         self._places = {e.number: k for k, e in enumerate(trace.externals) if e.number is not None}
         numbers = [output.number for output in outputs]
 
@@ -115,7 +116,11 @@ class Routine:
                 results = list(map(unshared, replay(body, operands, checkpointed, self._device)))
             else:
                 operands = operands or [scalar(0, dtypes.bool, self._device)]  # to say which device
-                results = list(bind(call, operands, {"body": body if inputs else _padded(body)}))
+                try:
+                    results = list(bind(call, operands, {"body": body if inputs else _padded(body)}))
+                except (ValueError, IndexError) as error:
+                    deferred(error, *suspects(error, self._failures))
+                    raise
             if self._local:
                 body, inputs = self._parts[1]
                 for k, y in zip(self._local, replay(body, self._operands(inputs, arrays, CPU), device=CPU)):
@@ -143,6 +148,7 @@ class _Staged:
             return [y for y in results if isinstance(y, Array)]
 
         recording = Recording("compile", run)
+        recording.trace.failures = []  # the recording of the body itself knows the lines
         device, externals = device_for([recording]), recording.trace.externals
         # A user's `backward` may reach for arrays of its own, and those may change.
         self.closed = device is not None and len(externals) == self._count and not recording.changes

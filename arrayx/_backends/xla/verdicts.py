@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arrayx._backends.xla import faults
+from arrayx._base.call_sites import CallSite
+from arrayx._base.wording import deferred
 from arrayx._ir.function import Function
 
 MAX_DOUBTS = 64  # that a program passes on; beyond that, the device is far enough behind to wait for
@@ -29,10 +31,11 @@ class Check(NamedTuple):
 class Verdict:
     """What the checks of one run found."""
 
-    __slots__ = ("_report", "_checks", "_errors")
+    __slots__ = ("_report", "_checks", "_sites", "_errors")
 
-    def __init__(self, report: Any, checks: Sequence[Check]) -> None:
-        self._report, self._checks = report, checks
+    def __init__(self, report: Any, checks: Sequence[Check], sites: Sequence[CallSite | None]) -> None:
+        """`sites` has the call behind each check, or is empty."""
+        self._report, self._checks, self._sites = report, checks, sites
         self._errors: list[tuple[int, Exception]] | None = None
 
     def has_arrived(self) -> bool:
@@ -49,7 +52,7 @@ class Verdict:
 
     def _read(self, report: Any) -> list[tuple[int, Exception]]:
         self._errors = [
-            (1 << k, check.error(check.message.format(offender)))
+            (1 << k, deferred(check.error(check.message.format(offender)), *self._sites[k : k + 1]))
             for k, (check, (failed, offender)) in enumerate(zip(self._checks, np.asarray(report)))
             if failed
         ]

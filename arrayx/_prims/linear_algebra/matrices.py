@@ -58,6 +58,7 @@ def matrix_primitive(name: str, *, spec: Routine, numpy: Routine, xla: Routine, 
         return [j.np.asarray(result, part.dtype._numpy) for result, part in zip(results, specs)]
 
     fields = {"batch": layout.batch_by_broadcasting(lambda: prim), "cost": 30.0, **fields}
+    fields["failures"] = lambda *specs, op=name, **params: [f"{op}: "]
     mask = _all_used_matrices if fields.get("joint") else _used_matrices
     prim: Primitive = Primitive(
         name, spec=spec, numpy=numpy, xla=lower, mask=(mask,), singular=True, prefers_numpy=True, **fields

@@ -26,6 +26,7 @@ below: Primitive = Primitive(
     "below",
     spec=lambda x, **params: x,
     numpy=_below,
+    failures=lambda x, message, **params: [message],
     xla=_lower_below,
     batch=batch_by_broadcasting(lambda: below),
 )

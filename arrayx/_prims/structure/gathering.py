@@ -63,6 +63,10 @@ def _lower_bounds(j: Any, indices: Sequence[Any], sizes: Sequence[int], axis: in
             j.check((index < -size) | (index >= size), IndexError, out_of_bounds("{}", axis + k, size), index)
 
 
+def _failures(x: Spec, indices: Sequence[Spec], axis: int) -> list[str]:
+    return [out_of_bounds("{}", k, x.shape[k]) for k in range(axis, axis + len(indices))]
+
+
 def _key(indices: Sequence[Any], axis: int) -> tuple[Any, ...]:
     return (*(slice(None),) * axis, *indices)
 
@@ -143,6 +147,7 @@ gather: Primitive = routing(
     spec=lambda x, *indices, axis: Spec(gathered_shape(x.shape, indices, axis), x.dtype),
     numpy=_gather,
     xla=_lower_gather,
+    failures=lambda x, *indices, axis: _failures(x, indices, axis),
     vjp=(lambda g, indices, axis: AddInto(scatter, (g, *indices), {"axis": axis, "add": True}), None),
     selects=True,
     batch=_batch_gather,
@@ -261,6 +266,7 @@ scatter: Primitive = routing(
     numpy=_scatter,
     in_place=_scatter_in_place,
     xla=_lower_scatter,
+    failures=lambda x, values, *indices, axis, add: _failures(x, indices, axis),
     vjp=(
         lambda g, indices, axis, add: (
             g if add else ClearFrom(scatter, tuple(indices), {"axis": axis, "add": False})
