@@ -19,6 +19,7 @@ from arrayx._api.extensions import torch_methods
 from arrayx._api.interop.host_calls import is_tracked, numpy_layer
 from arrayx._api.standard import data_types, linear_algebra, manipulation
 from arrayx._base.dtypes import DTypeLike
+from arrayx._base.wording import MISTAKES, explain
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 
@@ -44,7 +45,11 @@ def or_numpy(function: F, name: str, keywords: str) -> F:
     def either(*args: Any, **kwargs: Any) -> Any:
         if len(args) > most or (kwargs and not theirs.isdisjoint(kwargs)):
             return getattr(numpy_layer(), name)(*args, **kwargs)
-        return function(*args, **kwargs)
+        try:
+            return function(*args, **kwargs)
+        except MISTAKES as error:
+            explain(error, function)
+            raise
 
     listed = ", ".join(f"`{keyword}`" for keyword in keywords.split())
     either.__doc__ = f"{inspect.getdoc(function)}\n\nWith {listed}, it is `arrayx.numpy.{name}`."

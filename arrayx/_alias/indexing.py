@@ -103,7 +103,10 @@ def _as_item(item: Any) -> Any:
             )
         item = wrap(from_host(host if host.dtype.kind == "b" else host.astype(np.int64), CPU), False)
     if item.dtype._inexact:
-        raise IndexError(f"index: an index array must hold integers or booleans, not {item.dtype.name}")
+        raise IndexError(
+            f"index: an index array must hold integers or booleans, not {item.dtype.name}; "
+            "convert it with astype()"
+        )
     return item if item.dtype is dtypes.bool else cast(item, dtypes.int64)
 
 
@@ -144,7 +147,10 @@ def _take_apart(items: list[Any], shape: Shape) -> _Advanced:
         is_mask = array.dtype is dtypes.bool
         covered = tuple(next(sizes) for _ in range(max(array.ndim, 1) if is_mask else 1))
         if is_mask and array.ndim and any(have not in (0, want) for have, want in zip(array.shape, covered)):
-            raise IndexError(f"index: a mask of shape {array.shape} does not match axes of sizes {covered}")
+            raise IndexError(
+                f"index: a mask of shape {array.shape} does not match axes of sizes {covered}; "
+                "make it from this array, or skip axes with ':'"
+            )
     return plan
 
 

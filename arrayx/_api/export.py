@@ -37,7 +37,10 @@ def item(x: Array, /) -> Any:
 
 def _single(x: Array, op: str, error: type[Exception] = TypeError) -> Any:
     if x.size != 1:
-        raise error(f"{op}: only an array with one element is a number, and this has shape {x.shape}")
+        raise error(
+            f"{op}: only an array with one element is a number, and this has shape {x.shape}; "
+            "reduce or index it first, or use tolist()"
+        )
     return values(x, op).item()
 
 
@@ -90,7 +93,8 @@ def to_index(x: Array, /) -> int:
         return int(data)
     if x.shape or x.dtype._kind not in "iu":
         raise TypeError(
-            f"index: only a 0-d integer array is an integer, not {x.dtype.name} of shape {x.shape}"
+            f"index: only a 0-d integer array is an integer, not {x.dtype.name} of shape {x.shape}; "
+            "check the order of the arguments, or take int() of one element"
         )
     return operator.index(_single(x, "index"))
 

@@ -13,6 +13,7 @@ from arrayx._alias import indexing, writes
 from arrayx._api.arguments.operands import OPERAND_TYPES, Operand, beside, bound
 from arrayx._api.interop.conversion import as_stored, from_data, placed
 from arrayx._base import dtypes, shapes
+from arrayx._base.wording import MISTAKES, explain
 from arrayx._core.array import Array
 from arrayx._core.modes import switch
 from arrayx._core.short_indexing import assigned, updater
@@ -79,7 +80,8 @@ def store_result(x: Array, result: Array, op: str) -> Array:
     """Write into `x` a fresh result that was computed from it. The kind of dtype must not grow."""
     if result.shape != x.shape:
         raise ValueError(
-            f"{op}: the result has shape {result.shape}, and cannot be stored in shape {x.shape}"
+            f"{op}: the result has shape {result.shape}, and cannot be stored in shape {x.shape}; "
+            "compute a new array instead"
         )
     have, want = result.dtype, x.dtype
     if dtypes.RANK[have._kind] > dtypes.RANK[want._kind] or (have._kind, want._kind) == ("i", "u"):
@@ -94,7 +96,11 @@ def in_place(function: Callable[Concatenate[Array, P], Array]) -> Callable[Conca
 
     @functools.wraps(function)
     def method(x: Array, /, *args: P.args, **kwargs: P.kwargs) -> Array:
-        return store_result(x, function(x, *args, **kwargs), op)
+        try:
+            return store_result(x, function(x, *args, **kwargs), op)
+        except MISTAKES as error:
+            explain(error, function)
+            raise
 
     method.__name__ = method.__qualname__ = op
     method.__doc__ = f"`{function.__name__}` in place. Returns this array."

@@ -13,6 +13,7 @@ from numpy.exceptions import AxisError
 from arrayx._base.caches import memo
 from arrayx._base.dtypes import DType
 from arrayx._base.sizes import Size
+from arrayx._base.wording import named
 
 Shape: TypeAlias = tuple[int, ...]
 Axes: TypeAlias = int | Sequence[int] | None
@@ -44,8 +45,20 @@ def as_int(value: Any, op: str, what: str) -> int:
         if type(value) is Size:
             return value  # type: ignore[return-value]
         if hasattr(value, "__array_namespace__") and hasattr(value, "grad_fn"):
-            raise  # an Array's own refusal says more
-        raise TypeError(f"{op}: {what} must be an integer, not {value!r}") from None
+            if not value.ndim and value.dtype.kind in "iu":
+                raise  # an Array's own refusal says more
+            way = (
+                "several arrays go in one list"
+                if value.ndim and what == "axis"
+                else "take int() of one element"
+            )
+            raise named(
+                TypeError(
+                    f"{op}: {what} must be an integer, not {value.dtype.name} of shape {value.shape}; {way}"
+                )
+            ) from None
+        way = "; divide with //, or take int() of it" if isinstance(value, float) else ""
+        raise named(TypeError(f"{op}: {what} must be an integer, not {value!r}{way}")) from None
 
 
 def as_ints(values: Any, op: str, what: str) -> tuple[int, ...]:
@@ -61,7 +74,7 @@ def as_ints(values: Any, op: str, what: str) -> tuple[int, ...]:
 
 def check_rank(ndim: int, op: str) -> None:
     if ndim > MAX_DIMS:
-        raise ValueError(f"{op}: {ndim} dimensions are more than the maximum of {MAX_DIMS}")
+        raise named(ValueError(f"{op}: {ndim} dimensions are more than the maximum of {MAX_DIMS}"))
 
 
 def as_shape(shape: Any, op: str) -> Shape:
@@ -71,10 +84,10 @@ def as_shape(shape: Any, op: str) -> Shape:
     count = 1
     for size in sizes:
         if size < 0:
-            raise ValueError(f"{op}: shape {sizes} has a negative size")
+            raise named(ValueError(f"{op}: shape {sizes} has a negative size"))
         count *= size or 1
     if type(count) is int and count > sys.maxsize:
-        raise ValueError(f"{op}: shape {sizes} has more elements than can be indexed")
+        raise named(ValueError(f"{op}: shape {sizes} has more elements than can be indexed"))
     return sizes
 
 
@@ -83,7 +96,7 @@ def as_axis(axis: Any, ndim: int, op: str) -> int:
     if type(axis) is not int:
         axis = as_int(axis, op, "axis")
     if not -ndim <= axis < ndim:
-        raise AxisError(axis, ndim, op)
+        raise named(AxisError(axis, ndim, op))
     return axis + ndim if axis < 0 else axis  # type: ignore[no-any-return]
 
 
@@ -100,7 +113,7 @@ def as_axes(axes: Any, ndim: int, op: str) -> tuple[int, ...]:
 def _distinct_axes(axes: tuple[int, ...], ndim: int, op: str) -> tuple[int, ...]:
     result = tuple([as_axis(axis, ndim, op) for axis in axes])
     if len(set(result)) != len(result):
-        raise ValueError(f"{op}: axes {axes} name one axis twice")
+        raise named(ValueError(f"{op}: axes {axes} name one axis twice"))
     return result
 
 
@@ -108,7 +121,9 @@ def _advice(*shapes: Shape) -> str:
     symbolic = [size.text for shape in shapes for size in shape if isinstance(size, Size)]
     if any("min(" in text or "max(" in text for text in symbolic):
         return "; a slice may reach past the end of an axis, unless a constraint in symbolic_shape rules that out"
-    return "; a symbolic size fits only 1 and itself, so give equal sizes one name" if symbolic else ""
+    if symbolic:
+        return "; a symbolic size fits only 1 and itself, so give equal sizes one name"
+    return "; counted from the last axis, sizes must be equal or 1, so reshape, transpose or add an axis with None"
 
 
 def broadcast(op: str, *shapes: Shape) -> Shape:
@@ -124,8 +139,10 @@ def broadcast(op: str, *shapes: Shape) -> Shape:
             if merged[axis] == 1:
                 merged[axis] = size
             elif size not in (1, merged[axis]):
-                listed = " and ".join(map(str, shapes))
-                raise ValueError(f"{op}: shapes {listed} could not be broadcast together{_advice(*shapes)}")
+                listed = " and ".join(map(str, filter(None, shapes)))
+                raise named(
+                    ValueError(f"{op}: shapes {listed} could not be broadcast together{_advice(*shapes)}")
+                )
         result = tuple(merged)
     return result
 
@@ -134,7 +151,9 @@ def check_broadcasts_to(shape: Shape, target: Shape, op: str) -> None:
     if shape and shape != target:
         pairs = zip(reversed(shape), reversed(target))
         if len(shape) > len(target) or any(size not in (1, wanted) for size, wanted in pairs):
-            raise ValueError(f"{op}: shape {shape} does not broadcast to {target}{_advice(shape, target)}")
+            raise named(
+                ValueError(f"{op}: shape {shape} does not broadcast to {target}{_advice(shape, target)}")
+            )
 
 
 def without(shape: Shape, axes: Sequence[int]) -> Shape:

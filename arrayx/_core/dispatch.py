@@ -13,6 +13,7 @@ from arrayx._backends.numpy import blocks
 from arrayx._base.devices import CPU, META, Device
 from arrayx._base.errors import quiet
 from arrayx._base.primitive import Forward, Params, Record
+from arrayx._base.wording import named
 from arrayx._core.array import Array, Steps, alias_of, wrap
 from arrayx._core.loans import recall
 from arrayx._core.modes import modes, setting, switch
@@ -118,7 +119,9 @@ def common_device(op: str, args: Sequence[Array]) -> Device:
 
 
 def mixed_devices(op: str, first: Device, second: Device) -> ValueError:
-    return ValueError(f"{op}: operands are on different devices, {first} and {second}; move one with .to()")
+    return named(
+        ValueError(f"{op}: operands are on different devices, {first} and {second}; move one with .to()")
+    )
 
 
 def _top_level(args: Sequence[Array], op: str) -> Level | None:
@@ -161,7 +164,8 @@ def _on_cpu(prim: Record, values: list[Any], params: Params) -> Any:
             op_for(prim, list(map(spec_of, values)), params)
         except (ValueError, TypeError, IndexError) as worded:
             raise worded from None
-        raise error
+        named(error)
+        raise
     if prim.multiple:
         return [np.asarray(part, order="C") for part in result]
     return np.asarray(result, None, "C")

@@ -19,7 +19,10 @@ def matrices(x: Any, op: str, square: bool = False) -> Array:
     array = as_array(x, op)
     shape = array.shape
     if len(shape) < 2 or (square and shape[-1] != shape[-2]):
-        raise LinAlgError(f"{op}: expected {'square ' * square}matrices, but the array has shape {shape}")
+        raise LinAlgError(
+            f"{op}: expected {'square ' * square}matrices, but the array has shape {shape}; "
+            "they lie along the last two axes, and lstsq() and pinv() take any rectangle"
+        )
     return array
 
 

@@ -39,7 +39,10 @@ class EigResult(NamedTuple):
 def _matrices(op: str, a: ArrayLike, square: bool = True) -> Array:
     x = as_array(a)
     if x.ndim < 2 or (square and x.shape[-1] != x.shape[-2]):
-        raise np.linalg.LinAlgError(f"{op}: expected {'square ' * square}matrices, not shape {x.shape}")
+        raise np.linalg.LinAlgError(
+            f"{op}: expected {'square ' * square}matrices, not shape {x.shape}; "
+            "they lie along the last two axes, and lstsq() and pinv() take any rectangle"
+        )
     return x
 
 

@@ -16,6 +16,7 @@ from arrayx._base.devices import CPU, META, Device, DeviceLike, as_device
 from arrayx._base.dtypes import DType, DTypeLike, as_dtype
 from arrayx._base.layouts import Layout, needs_dense, sparse_coo, strided
 from arrayx._base.shapes import Shape, as_shape
+from arrayx._base.wording import unexpected_keyword
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.modes import current_device, modes
@@ -47,7 +48,7 @@ class Request:
         like: Array | None = None,
     ) -> None:
         for name in options.keys() - Options.__optional_keys__:
-            raise TypeError(f"{op}() got an unexpected keyword argument {name!r}")
+            raise unexpected_keyword(op, name, Options.__optional_keys__)
         self.op, self.options = op, options
         out = options.get("out")
         if out is not None and not isinstance(out, Array):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from arrayx._base.dtypes import DType, complex_of, float64, scalar_dtype
+from arrayx._base.wording import MISTAKES, explain
 from arrayx._core.array import Array
 from arrayx._core.modes import modes, setting
 from arrayx._core.tracing import is_weak
@@ -35,9 +36,13 @@ def as_written(function: F) -> F:
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        if Default.dtype is float64 and not modes.autocast:
-            return function(*args, **kwargs)
-        with setting("as_written", True), setting("autocast", ()):
-            return function(*args, **kwargs)
+        try:
+            if Default.dtype is float64 and not modes.autocast:
+                return function(*args, **kwargs)
+            with setting("as_written", True), setting("autocast", ()):
+                return function(*args, **kwargs)
+        except MISTAKES as error:
+            explain(error, function)
+            raise
 
     return call  # type: ignore[return-value]

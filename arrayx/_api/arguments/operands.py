@@ -15,6 +15,7 @@ from arrayx._base import dtypes
 from arrayx._base.devices import CPU, Device
 from arrayx._base.dtypes import DType, NDArray, Scalar
 from arrayx._base.layouts import Sparse, needs_dense
+from arrayx._base.wording import named
 from arrayx._core.array import Array, wrap
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import bind, live
@@ -54,8 +55,8 @@ def usable(host: Any, op: str) -> NDArray:
     """A NumPy array or scalar as a plain, aligned ndarray of a supported dtype, sharing memory if it can."""
     if type(host) is not ndarray:
         if hasattr(host, "mask") and np.ma.is_masked(host):
-            raise TypeError(
-                f"{op}: this masked array has masked entries; fill them first, with .filled(value)"
+            raise named(
+                TypeError(f"{op}: this masked array has masked entries; fill them first, with .filled(value)")
             )
         host = np.asarray(host)
     dtype = dtypes.from_numpy_dtype(host.dtype, op)._numpy
@@ -77,16 +78,16 @@ def as_array(x: Any, op: str) -> Array:
     if dtype is None:
         if isinstance(x, Sparse):
             raise needs_dense(op)
-        raise TypeError(f"{op}: expected an array, not {type(x).__name__}; convert it with asarray()")
+        raise named(TypeError(f"{op}: expected an array, not {type(x).__name__}; convert it with asarray()"))
     return scalar(x, dtype, op=op)
 
 
 def as_arrays(arrays: Any, op: str) -> list[Array]:
     """A non-empty sequence of arrays, promoted to one dtype."""
     if not isinstance(arrays, Sequence | Array | ndarray):
-        raise TypeError(f"{op}: expected a list or tuple of arrays, not {type(arrays).__name__}")
+        raise named(TypeError(f"{op}: expected a list or tuple of arrays, not {type(arrays).__name__}"))
     if not len(arrays):
-        raise ValueError(f"{op}: there must be at least one array")
+        raise named(ValueError(f"{op}: there must be at least one array"))
     return promoted(op, *[as_array(x, op) for x in arrays])
 
 
@@ -114,7 +115,9 @@ def in_domain(dtype: DType, domain: Domain, op: str) -> DType:
     try:
         return domain[dtype]
     except KeyError:
-        raise TypeError(f"{op}: dtype {dtype.name} is not supported; convert it with astype()") from None
+        raise named(
+            TypeError(f"{op}: dtype {dtype.name} is not supported; convert it with astype()")
+        ) from None
 
 
 def promoted(op: str, *operands: Any, domain: Domain | None = None) -> list[Array]:
@@ -152,8 +155,10 @@ def promoted(op: str, *operands: Any, domain: Domain | None = None) -> list[Arra
 def converted(x: Array, dtype: DType, op: str) -> Array:
     """`cast`, refusing to drop imaginary parts."""
     if x.dtype.is_complex and not dtype.is_complex and dtype is not dtypes.bool:
-        raise TypeError(
-            f"{op}: {x.dtype.name} to {dtype.name} would drop the imaginary part; take real() or abs()"
+        raise named(
+            TypeError(
+                f"{op}: {x.dtype.name} to {dtype.name} would drop the imaginary part; take real() or abs()"
+            )
         )
     return cast(x, dtype)
 
@@ -209,5 +214,5 @@ def either(op: str, value: Any, alias: Any, default: Any, names: str = "axis and
     if alias is None:
         return value
     if value is not default and value != default:
-        raise TypeError(f"{op}: {names} are the same argument; give one")
+        raise named(TypeError(f"{op}: {names} are the same argument; give one"))
     return alias

@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 from arrayx._api.arguments.operands import as_array, either
 from arrayx._base.caches import memo
 from arrayx._base.shapes import Axes, as_axes, as_ints, with_ones
+from arrayx._base.wording import unexpected_keyword
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive, bind
 from arrayx._prims.structure import layout
@@ -34,7 +35,7 @@ class Reduction:
         if aliases:
             for name in aliases.keys() - Aliases.__optional_keys__:
                 if name != "out" or aliases.get("out") is not None:  # xarray passes NumPy's default
-                    raise TypeError(f"{op}() got an unexpected keyword argument {name!r}")
+                    raise unexpected_keyword(op, name, ("axis", "keepdims"))
             axis = either(op, axis, aliases.get("dim"), None)
             keepdims = keepdims or aliases.get("keepdim", False)
         self.x = x = as_array(x, op)

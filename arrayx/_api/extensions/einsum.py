@@ -92,7 +92,10 @@ def _sizes(terms: Sequence[_Term]) -> dict[int, int]:
             known = sizes.get(label, 1)
             if own.setdefault(label, size) != size or (known != size and 1 not in (known, size)):
                 shapes = ", ".join(str(term.x.shape) for term in terms)
-                raise ValueError(f"einsum: shapes {shapes} disagree on the size of subscript {_name(label)}")
+                raise ValueError(
+                    f"einsum: shapes {shapes} disagree on the size of subscript {_name(label)}; "
+                    "give axes of different sizes different letters"
+                )
             sizes[label] = size if known == 1 else known
     return sizes
 

@@ -33,7 +33,10 @@ def linear(x: Array, weight: Array, bias: Array | None = None, /) -> Array:
     x, weight = as_array(x, "linear"), as_array(weight, "linear")
     shape, sizes, dtype = x.shape, weight.shape, x.dtype
     if not sizes or shape[-1:] != sizes[-1:]:
-        raise ValueError(f"linear: the last axes of shape {shape} and of the weight's {sizes} must be equal")
+        raise ValueError(
+            f"linear: the last axes of shape {shape} and of the weight's {sizes} must be equal; "
+            "give the weight as many in_features as the input has, or reshape the input"
+        )
     if isinstance(bias, Array) and len(shape) >= len(sizes) == 2 and bias.shape == sizes[:1]:
         if dtype in _NATIVE and dtype is weight.dtype is bias.dtype:
             return bind(fused.linear, (x, weight, bias), {})  # type: ignore[no-any-return]

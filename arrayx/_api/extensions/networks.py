@@ -79,12 +79,14 @@ def _geometry(
     groups = as_int(groups, op, "groups")
     if groups < 1 or w[0] % groups or x[1] != w[1] * groups or 0 in w:
         raise ValueError(
-            f"{op}: a weight of shape {w} in {groups} group(s) does not fit {x[1]} input channels"
+            f"{op}: a weight of shape {w} in {groups} group(s) does not fit {x[1]} input channels; "
+            "make in_channels equal to them, and put the channels before the other axes of each sample"
         )
     geometry = Geometry(x[2:], w[2:], steps, ends, gaps, groups)
     if any(size < 1 for size in geometry.output):
         raise ValueError(
-            f"{op}: the window {w[2:]} with dilation {gaps} is larger than the padded input {geometry.padded}"
+            f"{op}: the window {w[2:]} with dilation {gaps} is larger than the padded input {geometry.padded}; "
+            "add padding, or use a smaller kernel"
         )
     return geometry
 
@@ -95,7 +97,8 @@ def _operands(op: str, rank: int, x: Array, weight: Array, bias: Array | None) -
     if weight.ndim != rank + 2 or x.ndim not in (rank + 1, rank + 2):
         raise ValueError(
             f"{op}: the input must have {rank + 1} or {rank + 2} axes and the weight {rank + 2}, "
-            f"but their shapes are {x.shape} and {weight.shape}"
+            f"but their shapes are {x.shape} and {weight.shape}; the input is ([batch,] channels, ...), "
+            "so add what is missing with unsqueeze()"
         )
     return [x, weight, *offsets]
 

@@ -146,7 +146,8 @@ def topk(
     axis = _axis("topk", x, dim, axis, -1)
     if not 0 <= as_int(k, "topk", "k") <= x.shape[axis]:
         raise ValueError(
-            f"topk: k is {k}, but shape {x.shape} has {x.shape[axis]} elements along axis {axis}"
+            f"topk: k is {k}, but shape {x.shape} has {x.shape[axis]} elements along axis {axis}; "
+            "lower k, or choose another dim"
         )
     indices = layout.copy(slicing.slice_along(argsort(x, axis, descending=largest), axis, slice(k)))
     return TopK(gathering.take_along(x, indices, axis), indices)

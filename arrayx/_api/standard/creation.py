@@ -161,7 +161,10 @@ def arange(
         start, stop = 0, start
     first, last, stride = map(_real_number, (start, stop, step))
     if stride == 0 or not all(isinstance(n, int) or math.isfinite(n) for n in (first, last, stride)):
-        raise ValueError(f"arange: cannot count from {first} to {last} in steps of {stride}")
+        raise ValueError(
+            f"arange: cannot count from {first} to {last} in steps of {stride}; "
+            "all three must be finite, and the step not 0"
+        )
     whole = all(isinstance(number, int) for number in (first, last, stride))
     if whole:
         count = (last - first + stride - (1 if stride > 0 else -1)) // stride

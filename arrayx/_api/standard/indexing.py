@@ -11,6 +11,7 @@ from arrayx._api.interop.conversion import from_data
 from arrayx._api.standard.manipulation import flat
 from arrayx._base import dtypes
 from arrayx._base.shapes import as_axis
+from arrayx._base.wording import named
 from arrayx._core.array import Array
 from arrayx._prims.elementwise.casts import cast
 from arrayx._prims.structure import gathering
@@ -22,7 +23,11 @@ def as_indices(indices: Any, op: str) -> Array:
         as_array(indices, op) if isinstance(indices, np.ndarray) else from_data(indices, None, None, None, op)
     )
     if array.dtype._kind not in "iu" and (array.size or array is indices):
-        raise TypeError(f"{op}: indices must be integers, not {array.dtype.name}")
+        raise named(
+            TypeError(
+                f"{op}: indices must be integers, not {array.dtype.name}; convert them with astype(int64)"
+            )
+        )
     return cast(array, dtypes.int64)
 
 

@@ -11,6 +11,7 @@ from arrayx._base.dtypes import HALVES
 from arrayx._base.layouts import Sparse
 from arrayx._base.shapes import as_axes, as_axis, as_int, without
 from arrayx._base.sizes import at_most
+from arrayx._base.wording import named
 from arrayx._core.array import Array
 from arrayx._core.dispatch import bind
 from arrayx._core.modes import switch
@@ -41,7 +42,9 @@ def matmul(x1: Array, x2: Array, /) -> Array:
     x, y = _pair("matmul", x1, x2)
     left, right = x.shape, y.shape
     if not left or not right:
-        raise ValueError(f"matmul: shapes {left} and {right} include a 0-d array; scale with * instead")
+        raise named(
+            ValueError(f"matmul: shapes {left} and {right} include a 0-d array; scale with * instead")
+        )
     if left[-1] != right[-min(2, len(right))]:
         raise products.misaligned(left, right, left[-1], right[-min(2, len(right))])
     if len(left) > 1 and len(right) > 1:
@@ -77,7 +80,10 @@ def tensordot(
     left, right = as_axes(axes[0], x.ndim, "tensordot"), as_axes(axes[1], y.ndim, "tensordot")
     paired = [x.shape[axis] for axis in left]
     if paired != [y.shape[axis] for axis in right]:
-        raise ValueError(f"tensordot: shapes {x.shape} and {y.shape} differ along axes {left} and {right}")
+        raise ValueError(
+            f"tensordot: shapes {x.shape} and {y.shape} differ along axes {left} and {right}; "
+            "pair axes of equal sizes"
+        )
     rows, columns, inner = without(x.shape, left), without(y.shape, right), math.prod(paired)
     x = layout.permute(x, axes=(*without(tuple(range(x.ndim)), left), *left))
     y = layout.permute(y, axes=(*right, *without(tuple(range(y.ndim)), right)))
@@ -94,6 +100,8 @@ def vecdot(x1: Array, x2: Array, /, *, axis: int = -1, dim: int | None = None) -
     axis = either("vecdot", axis, dim, -1)
     x, y = (layout.move_axis(part, as_axis(axis, part.ndim, "vecdot"), part.ndim - 1) for part in (x, y))
     if x.shape[-1] != y.shape[-1]:
-        raise ValueError(f"vecdot: the vectors have {x.shape[-1]} and {y.shape[-1]} elements")
+        raise ValueError(
+            f"vecdot: the vectors have {x.shape[-1]} and {y.shape[-1]} elements; pass an axis along which they agree"
+        )
     terms = at_least_single(x.conj() if x.dtype.is_complex else x) * y
     return cast(terms.sum(-1, dtype=terms.dtype), x.dtype)

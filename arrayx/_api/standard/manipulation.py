@@ -27,6 +27,7 @@ from arrayx._base.shapes import (
     with_size,
 )
 from arrayx._base.sizes import at_most
+from arrayx._base.wording import named
 from arrayx._core.array import Array
 from arrayx._prims.along_axes import reductions, sorting
 from arrayx._prims.elementwise.casts import cast
@@ -45,12 +46,17 @@ def _resolved(old: Shape, sizes: Shape, op: str) -> Shape:
     size, known = math.prod(old), math.prod(sizes)
     if negative := [n for n in sizes if n < 0]:
         if negative != [-1]:
-            raise ValueError(f"{op}: shape {sizes} may have one -1, and no other negative size")
+            raise named(ValueError(f"{op}: shape {sizes} may have one -1, and no other negative size"))
         if known and not size % -known:
             return with_size(sizes, sizes.index(-1), size // -known)
     elif known == size:
         return sizes
-    raise ValueError(f"{op}: cannot reshape {old}, which has {size} elements, into {sizes}")
+    raise named(
+        ValueError(
+            f"{op}: cannot reshape {old}, which has {size} elements, into {sizes}; "
+            "the sizes must multiply to that, and -1 stands for what is left"
+        )
+    )
 
 
 def reshape(x: Array, /, shape: int | Sequence[int], *, copy: bool | None = None) -> Array:
@@ -65,8 +71,10 @@ def reshape(x: Array, /, shape: int | Sequence[int], *, copy: bool | None = None
     if can_view_as(x, sizes):
         return view(x, layout.reshape, {"shape": sizes})
     if copy is False:
-        raise ValueError(
-            f"reshape: copy=False, but this view of shape {x.shape} needs a copy to become {sizes}"
+        raise named(
+            ValueError(
+                f"reshape: copy=False, but this view of shape {x.shape} needs a copy to become {sizes}"
+            )
         )
     return layout.reshape(x, shape=sizes)
 
@@ -81,7 +89,11 @@ def permute_dims(x: Array, /, axes: Sequence[int]) -> Array:
     x = as_array(x, "permute_dims")
     order = as_axes(as_ints(axes, "permute_dims", "axis"), x.ndim, "permute_dims")
     if len(order) != x.ndim:
-        raise ValueError(f"permute_dims: axes {order} do not list every axis of shape {x.shape}")
+        raise named(
+            ValueError(
+                f"permute_dims: axes {order} do not list every axis of shape {x.shape}; to exchange two, use swapaxes()"
+            )
+        )
     return view(x, layout.permute, {"axes": order})
 
 
@@ -126,7 +138,9 @@ def squeeze(x: Array, /, axis: Axes = None, *, dim: Axes = None) -> Array:
     x = as_array(x, "squeeze")
     axes = as_axes(either("squeeze", axis, dim, None), x.ndim, "squeeze")
     if axis is not None and any(x.shape[k] != 1 for k in axes):
-        raise ValueError(f"squeeze: shape {x.shape} does not have size 1 along axes {axes}")
+        raise ValueError(
+            f"squeeze: shape {x.shape} does not have size 1 along axes {axes}; index or reduce them instead"
+        )
     key = tuple([0 if k in axes and size == 1 else spans.whole(size) for k, size in enumerate(x.shape)])
     return view(x, slicing.select, {"key": key})
 
@@ -176,7 +190,7 @@ def concat(arrays: Sequence[Array], /, axis: int | None = 0, *, dim: int | None 
     if axis is None:
         parts, axis = list(map(flat, parts)), 0
     if not parts[0].ndim:
-        raise ValueError("concat: 0-d arrays have no axis to join along; use stack()")
+        raise named(ValueError("concat: 0-d arrays have no axis to join along; use stack()"))
     return layout.concat(*parts, axis=as_axis(axis, parts[0].ndim, "concat"))
 
 
@@ -186,7 +200,11 @@ def stack(arrays: Sequence[Array], /, axis: int = 0, *, dim: int | None = None) 
     shape = parts[0].shape
     for part in parts:
         if part.shape != shape:
-            raise ValueError(f"stack: shapes {shape} and {part.shape} differ")
+            raise named(
+                ValueError(
+                    f"stack: shapes {shape} and {part.shape} differ; pad them to one shape, or use concat()"
+                )
+            )
     axis = as_axis(either("stack", axis, dim, 0), len(shape) + 1, "stack")
     return layout.concat(
         *[layout.reshape(part, shape=(*shape[:axis], 1, *shape[axis:])) for part in parts], axis=axis
@@ -248,12 +266,14 @@ def repeat(x: Array, /, repeats: int | Array, axis: int | None = None, *, dim: i
     axis = as_axis(axis, x.ndim, "repeat")
     counts = None if isinstance(repeats, int) else from_data(repeats, None, None, None, "repeat")
     if counts is not None and counts.dtype._inexact:
-        raise TypeError(f"repeat: the counts must be integers, not {counts.dtype.name}")
+        raise named(TypeError(f"repeat: the counts must be integers, not {counts.dtype.name}"))
     if counts is not None and counts.shape not in ((), (1,), (x.shape[axis],)):
-        raise ValueError(f"repeat: counts of shape {counts.shape} do not fit an axis of size {x.shape[axis]}")
+        raise named(
+            ValueError(f"repeat: counts of shape {counts.shape} do not fit an axis of size {x.shape[axis]}")
+        )
     numbers: list[Any] = [repeats] if counts is None else values(counts, "repeat").ravel().tolist()
     if min(numbers, default=0) < 0:
-        raise ValueError(f"repeat: a count is negative, {min(numbers)}")
+        raise named(ValueError(f"repeat: a count is negative, {min(numbers)}"))
     if counts is None or counts.size == 1:
         ones = (1,) * x.ndim
         return _repeated(x, with_size(ones, axis, as_int(numbers[0], "repeat", "repeats")), ones)

@@ -174,7 +174,7 @@ def _running(
 ) -> Array:
     x = as_array(x, prim.name)
     if axis is None and x.ndim > 1:
-        raise ValueError(f"{prim.name}: an array of shape {x.shape} needs an axis")
+        raise ValueError(f"{prim.name}: an array of shape {x.shape} needs an axis; pass axis=, or flatten it")
     if not x.ndim:
         x = layout.reshape(x, shape=(1,))
     axis = as_axis(0 if axis is None else axis, x.ndim, prim.name)

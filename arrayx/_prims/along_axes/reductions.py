@@ -52,7 +52,9 @@ def reduction(
 
     def spec(x: Spec, axes: Axes) -> Spec:
         if not identity and any(x.shape[axis] == 0 for axis in axes):
-            raise ValueError(f"{name}: shape {x.shape} has no elements along axes {axes}")
+            raise ValueError(
+                f"{name}: shape {x.shape} has no elements along axes {axes}; check its size first"
+            )
         return Spec(without(x.shape, axes), result(x.dtype))
 
     fields.setdefault("xla", lambda j, x, axes: lowerings.reduced(j, name, j.operands[0], axes))

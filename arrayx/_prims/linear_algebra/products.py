@@ -17,6 +17,7 @@ from arrayx._base.primitive import Forward, Routine, Wants
 from arrayx._base.settings import BLOCK_BYTES
 from arrayx._base.shapes import Shape, Spec
 from arrayx._base.sizes import at_most
+from arrayx._base.wording import named
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
 from arrayx._prims.along_axes import reduction_kernels as kernels
@@ -42,7 +43,8 @@ def adjoint(x: Array) -> Array:
 
 
 def misaligned(x: Shape, y: Shape, inner: int, outer: int) -> ValueError:
-    return ValueError(f"matmul: shapes {x} and {y} do not align ({inner} != {outer})")
+    way = "the first's rows must be as long as the second's columns, so transpose or reshape one"
+    return named(ValueError(f"matmul: shapes {x} and {y} do not align ({inner} != {outer}); {way}"))
 
 
 def _matmul_spec(x: Spec, y: Spec) -> Spec:

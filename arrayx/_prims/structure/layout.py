@@ -251,7 +251,10 @@ def _concat_spec(*parts: Spec, axis: int) -> Spec:
     first = parts[0].shape
     for part in parts:
         if len(part.shape) != len(first) or without(part.shape, (axis,)) != without(first, (axis,)):
-            raise ValueError(f"concat: shapes {first} and {part.shape} must agree except along axis {axis}")
+            raise ValueError(
+                f"concat: shapes {first} and {part.shape} must agree except along axis {axis}; "
+                "join along another axis, or reshape them"
+            )
     return Spec((*first[:axis], sum(part.shape[axis] for part in parts), *first[axis + 1 :]), parts[0].dtype)
 
 
