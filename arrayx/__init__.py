@@ -274,6 +274,7 @@ from arrayx._base.layouts import (
     strided as strided,
 )
 from arrayx._base.lost_gradients import LostGradientWarning as LostGradientWarning
+from arrayx._base.missing_names import no_such_name as _no_such_name
 from arrayx._ndarray_methods import cumprod as cumprod, cumsum as cumsum
 from arrayx._shorthands import (
     BFloat16Tensor as BFloat16Tensor,
@@ -408,7 +409,7 @@ else:
             return getattr(_import_module(f"arrayx.{_FUNCTIONS[name]}"), name)
         if name in _OF_NUMPY:
             return getattr(_import_module("arrayx.numpy"), name)
-        raise AttributeError(f"module 'arrayx' has no attribute {name!r}")
+        raise _no_such_name(name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *_MODULES, *_FUNCTIONS, *_OF_NUMPY})

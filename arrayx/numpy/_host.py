@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+import arrayx as ax
 from arrayx.numpy._calls import host_function
 from arrayx.numpy._ufunc import ufunc
 
@@ -28,7 +29,14 @@ def other_names(home: ModuleType) -> Callable[[str], Any]:
     def look_up(name: str) -> Any:
         if name.startswith("_") and name != "__version__":
             raise AttributeError(f"module 'arrayx.{home.__name__}' has no attribute {name!r}")
-        value = getattr(home, name)
+        try:
+            value = getattr(home, name)
+        except AttributeError as error:
+            if home is not np or name not in vars(ax) or "\n" in str(error):  # NumPy has its own advice
+                raise
+            raise AttributeError(
+                f"{error}; use arrayx.{name}, which works with the same arrays", name=name
+            ) from None
         if isinstance(value, ModuleType):
             return _HostModule(value)
         if isinstance(value, np.ufunc):
