@@ -25,7 +25,10 @@ def _check_inputs(query: Array, key: Array, value: Array, embed_dim: int, num_he
             f"{query.shape}, {key.shape} and {value.shape}"
         )
     if query.shape[-1] != embed_dim:
-        raise ValueError(f"{_OP}: the query's shape {query.shape} must end in embed_dim, {embed_dim}")
+        raise ValueError(
+            f"{_OP}: the query's shape {query.shape} must end in embed_dim, {embed_dim}; "
+            "project it to that size with a Linear, or change embed_dim"
+        )
     if num_heads < 1 or embed_dim % num_heads:
         raise ValueError(f"{_OP}: {num_heads} heads do not divide embed_dim, {embed_dim}")
     if key.shape[:-1] != value.shape[:-1]:

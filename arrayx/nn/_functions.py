@@ -9,13 +9,14 @@ from typing import Any
 import arrayx as ax
 from arrayx import Array
 from arrayx.nn._activations import dropout
+from arrayx.nn._errors import not_an_array
 from arrayx.nn._precision import is_moderate, narrowed, shrinkage, widened
 
 
 def in_dtype_of(input: Array, weight: Array | None) -> Array:
     """Floating input, cast to the dtype of a layer's parameter."""
     if not isinstance(input, Array):
-        raise TypeError(f"a layer takes an Array, not {type(input).__name__}; convert it with asarray()")
+        raise TypeError(not_an_array(input))
     dtype = input.dtype
     if weight is None or dtype is weight.dtype or dtype.is_complex:
         return input
@@ -69,7 +70,9 @@ def layer_norm(
     """Give each sample mean 0 and variance 1 over the last axes, then scale and shift it."""
     input, shape = in_dtype_of(input, weight), tuple(normalized_shape)
     if input.shape[-len(shape) :] != shape:
-        raise ValueError(f"layer_norm: the input's shape {input.shape} must end in {shape}")
+        raise ValueError(
+            f"layer_norm: the input's shape {input.shape} must end in {shape}; give normalized_shape its last sizes"
+        )
     out = ax.fused.standardize(input, tuple(range(-len(shape), 0)), weight, bias, eps)[0]
     return out.to(input.dtype) if input.dtype.is_floating_point else out
 
@@ -92,13 +95,17 @@ def batch_norm(
     for x in (running_mean, running_var, weight, bias):
         if input.ndim < 2 or (x is not None and x.shape != input.shape[1:2]):
             expected = "channels" if x is None else f"{x.size} channels"
-            raise ValueError(f"batch_norm: the input's shape {input.shape} must have {expected} along axis 1")
+            raise ValueError(
+                f"batch_norm: the input's shape {input.shape} must have {expected} along axis 1; "
+                "make num_features that size, or move the channels there"
+            )
     weight, bias = by_channel(weight, input), by_channel(bias, input)
     if training:
         count = math.prod(input.shape[:1] + input.shape[2:])
         if count < 2:
             raise ValueError(
-                f"batch_norm: training needs more than one value per channel, and got shape {input.shape}"
+                f"batch_norm: training needs more than one value per channel, and got shape {input.shape}; "
+                "call eval() to predict, or give the loader drop_last=True"
             )
         out, mean, variance = ax.fused.standardize(input, (0, *range(2, input.ndim)), weight, bias, eps)
         with ax.no_grad():

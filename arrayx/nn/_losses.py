@@ -8,6 +8,7 @@ from typing import Any
 
 import arrayx as ax
 from arrayx import Array
+from arrayx.nn._errors import not_an_array
 from arrayx.nn._module import Module
 from arrayx.nn._precision import average, is_moderate, narrowed, shrinkage, widened
 
@@ -27,10 +28,13 @@ def _weighted(share: Array, terms: Array) -> Array:
 
 def _check_same(op: str, input: Array, target: Array) -> None:
     # Shapes (n, 1) and (n,) would broadcast to every pair, and train on the wrong loss without a sign.
-    if input.shape != target.shape:
-        raise ValueError(
-            f"{op}: the input has shape {input.shape} and the target {target.shape}; reshape one"
-        )
+    try:
+        if input.shape != target.shape:
+            raise ValueError(
+                f"{op}: the input has shape {input.shape} and the target {target.shape}; reshape one"
+            )
+    except AttributeError as error:
+        raise AttributeError(f"{op}: {not_an_array(error.obj)}") from None
 
 
 def _of_differences(op: str, input: Array, target: Array, reduction: str, squared: bool) -> Array:
@@ -75,11 +79,14 @@ def _of_labels(
     reduction: str,
     smoothing: float,
 ) -> Array:
+    if not isinstance(target, Array):
+        raise AttributeError(f"{op}: {not_an_array(target)}")
     axis = _class_axis(op, logs, weight)
     if target.shape != logs.shape[:axis] + logs.shape[axis + 1 :] or not ax.isdtype(target.dtype, "integral"):
+        way = f"give it shape {logs.shape[:axis] + logs.shape[axis + 1 :]}, and the dtype int64 with .long()"
         raise ValueError(
             f"{op}: for an input of shape {logs.shape}, with classes along axis {axis}, the target must hold one "
-            f"integer for each sample, and is {target.dtype.name} of shape {target.shape}"
+            f"integer for each sample, and is {target.dtype.name} of shape {target.shape}; {way}"
         )
     counted = target != ignore_index
     labels = target * counted
@@ -122,6 +129,8 @@ def cross_entropy(
 ) -> Array:
     """The cross-entropy of logits, with classes along axis 1, and either class indices or probabilities."""
     op = "cross_entropy"
+    if not isinstance(target, Array):
+        raise AttributeError(f"{op}: {not_an_array(target)}")
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"{op}: label_smoothing must be between 0 and 1, not {label_smoothing}")
     if label_smoothing in (0, 1):  # the shortcuts for these drop an array's gradient, and float() says so

@@ -11,6 +11,7 @@ import arrayx as ax
 from arrayx import Array
 from arrayx.autograd import RemovableHandle
 from arrayx.nn._backward_hooks import BackwardHooks
+from arrayx.nn._errors import MISTAKES, explain, explaining, way_to
 
 T = TypeVar("T")
 
@@ -77,6 +78,12 @@ class Module:
 
     __module__ = "arrayx.nn"
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__module__.startswith("arrayx.") and "__init__" in vars(cls):
+            cls.__init__ = explaining(cls.__init__)  # type: ignore[method-assign]
+
+    @explaining
     def __init__(self) -> None:
         # Members are ordinary attributes too, so that reading one costs nothing extra.
         vars(self).update(_parameters={}, _buffers={}, _modules={}, _transient=set(), _training=True)
@@ -97,7 +104,9 @@ class Module:
         if registry not in own:
             raise AttributeError(f"{owner}: call super().__init__() before assigning {name!r}")
         if value is not None and not isinstance(value, kind):
-            raise TypeError(f"{owner}: {name!r} must be {kind.__name__} or None, not {type(value).__name__}")
+            raise TypeError(
+                f"{owner}: {name!r} must be {kind.__name__} or None, not {type(value).__name__}; {way_to(kind, value)}"
+            )
         if not isinstance(name, str) or not name or "." in name or hasattr(Module, name):
             raise KeyError(
                 f"{owner}: {name!r} cannot name a member: it is empty, has a dot, or Module uses it"
@@ -321,7 +330,8 @@ class Module:
             ]
             if faults:
                 raise RuntimeError(
-                    f"load_state_dict: it does not fit {type(self).__name__}: {'; '.join(faults)}"
+                    f"load_state_dict: it does not fit {type(self).__name__}: {'; '.join(faults)}; "
+                    "build the model as it was when saved, or pass only the entries that fit with strict=False"
                 )
             if assign:
                 self._replace([(own[name], x) for name, x in given.items()])
@@ -368,11 +378,16 @@ class Module:
                 self._forward_pre_hooks or self._forward_hooks or self._backward_hooks,
             )
         except AttributeError:
+            way = "; loop over the modules that it holds, or use Sequential" * hasattr(self, "__getitem__")
             raise NotImplementedError(
-                f"{type(self).__name__}: a module must define forward(), and call super().__init__()"
+                f"{type(self).__name__}: a module must define forward(), and call super().__init__(){way}"
             ) from None
         if not hooked:
-            return forward(*args, **kwargs)
+            try:
+                return forward(*args, **kwargs)
+            except MISTAKES as error:
+                explain(error, self, args)
+                raise
         for hook in list(self._forward_pre_hooks.values()):
             changed = hook(self, args)
             if changed is not None:
@@ -381,7 +396,11 @@ class Module:
         if self._backward_hooks and ax.is_grad_enabled():
             backward = BackwardHooks(self, list(self._backward_hooks.values()))
             args = backward.watch_inputs(args)
-        output = forward(*args, **kwargs)
+        try:
+            output = forward(*args, **kwargs)
+        except MISTAKES as error:
+            explain(error, self, args)
+            raise
         for hook in list(self._forward_hooks.values()):
             changed = hook(self, args, output)
             if changed is not None:

@@ -82,7 +82,8 @@ def _axes(
         windows -= ceil and (windows - 1) * step >= size + pad  # a window may not start in the padding
         if windows < 1 or 2 * pad > width:
             raise ValueError(
-                f"{op}: kernel_size {window} must fit shape {x.shape}, and be at least twice the padding {padding}"
+                f"{op}: kernel_size {window} must fit shape {x.shape}, and be at least twice the padding {padding}; "
+                "use a smaller kernel, or pool less often"
             )
         axes.append(_Axis(size, width, step, pad, gap, windows, ceil))
     return axes

@@ -175,7 +175,7 @@ class _Layers(_Recurrent):
         if not 0 <= proj_size < hidden_size:
             raise ValueError(f"{op}: proj_size must be at least 0 and below hidden_size, not {proj_size}")
         if dropout and num_layers == 1:
-            warnings.warn(f"{op}: dropout acts between layers, and there is only one", stacklevel=3)
+            warnings.warn(f"{op}: dropout acts between layers, and there is only one", stacklevel=5)
         self.num_layers, self.batch_first, self.dropout = num_layers, batch_first, float(dropout)
         self.bidirectional, self.proj_size = bidirectional, proj_size
         for layer in range(num_layers):

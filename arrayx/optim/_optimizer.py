@@ -31,7 +31,8 @@ class Hints(TypedDict, total=False):
 def check_hints(owner: object, hints: Hints) -> None:
     name = type(owner).__name__
     for key in hints.keys() - Hints.__optional_keys__:
-        raise TypeError(f"{name}() got an unexpected keyword argument {key!r}")
+        way = "write lr= here" if key == "learning_rate" else f"help({name}) lists its parameters"
+        raise TypeError(f"{name}() got an unexpected keyword argument {key!r}; {way}")
     if hints.get("differentiable"):
         raise ValueError(f"{name}: a step cannot be differentiated; write the update with arrayx.grad")
 
@@ -146,11 +147,20 @@ class Optimizer:
         self._buffers: dict[Array, dict[str, Array]] = {}
         if isinstance(params, Array | Mapping | set):
             raise TypeError(
-                f"{self._name}: expected a list of arrays or of dicts, not {type(params).__name__}"
+                f"{self._name}: expected a list of arrays or of dicts, not {type(params).__name__}; "
+                "put them in a list, or pass model.parameters()"
             )
-        given = list(params)
+        try:
+            given = list(params)
+        except TypeError as error:
+            if isinstance(params, Iterable):
+                raise
+            raise TypeError(f"{self._name}: {error}; pass model.parameters(), or a list of arrays") from None
         if not given:
-            raise ValueError(f"{self._name}: there are no parameters to optimise")
+            raise ValueError(
+                f"{self._name}: there are no parameters to optimise; keep layers as attributes or in a "
+                "ModuleList, and call parameters() anew for each optimiser"
+            )
         for group in given if isinstance(given[0], Mapping) else [{"params": given}]:
             self.add_param_group(group)
 
@@ -183,7 +193,9 @@ class Optimizer:
         ]
         for x in params:
             if not isinstance(x, Array):
-                raise TypeError(f"{self._name}: only arrays can be optimised, not {type(x).__name__}")
+                raise TypeError(
+                    f"{self._name}: only arrays can be optimised, not {type(x).__name__}; pass model.parameters()"
+                )
             if not x.is_leaf:
                 raise ValueError(
                     f"{self._name}: only a leaf can be optimised; use x.detach().requires_grad_()"

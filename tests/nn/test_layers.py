@@ -194,7 +194,7 @@ def test_parameters_are_float32_within_pytorchs_bounds_and_input_follows_them():
 @pytest.mark.parametrize(
     ("call", "error", "words"),
     [
-        (lambda: nn.Linear(3, 2)(ax.ones(2, 4)), ValueError, "linear: the last axes"),
+        (lambda: nn.Linear(3, 2)(ax.ones(2, 4)), ValueError, "Linear: the last axes"),
         (lambda: nn.Conv2d(3, 2, 1)(ax.ones(1, 4, 2, 2)), ValueError, "4 input channels"),
         (lambda: nn.BatchNorm1d(2)(ax.ones(1, 2)), ValueError, "more than one value"),
         (lambda: nn.MaxPool2d(3)(ax.ones(1, 2, 2)), ValueError, "must fit"),
