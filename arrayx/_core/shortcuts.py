@@ -118,7 +118,7 @@ def shortcut(prim: Record, dtypes: Collection[DType]) -> Shortcut:
 
     def of_two(x: Any, y: Any) -> Array | None:
         array, other = (x, y) if isinstance(x, Array) else (y, x)
-        if (array is not x and not isinstance(y, Array)) or (a := plain(array)) is None:
+        if (array is y and not isinstance(y, Array)) or (a := plain(array)) is None:
             return None
         dtype, committed, has_axes = a.dtype, array._committed, a.ndim
         if (numbers := direct.get(dtype)) is None or (has_axes and a.nbytes >= SMALL):

@@ -172,3 +172,7 @@ def test_an_array_as_an_index_gives_a_copy_and_as_a_bound_is_read_once(device):
     assert x[:, 0].tolist() == [0, 1, 1]
     with pytest.raises(ValueError, match="assignment"):
         x[key] = kept
+
+
+def test_one_number_may_be_both_operands():
+    assert ax.maximum(0, 0).item() == 0 and ax.add(2, 2).item() == 4
