@@ -41,7 +41,9 @@ def parse(items: tuple[Any, ...], shape: Shape) -> Key | None:
         elif item is not None:
             return None
     if indexed > ndim:
-        raise IndexError(f"index: {indexed} indices are too many for an array of shape {shape}")
+        raise IndexError(
+            f"index: {indexed} indices are too many for an array of shape {shape}; give at most {ndim}"
+        )
     if ellipses > 1:
         raise IndexError("index: there can be only one '...'")
     key: list[int | range | None] = []
@@ -127,7 +129,7 @@ def _within(outer: range, inner: int | range) -> int | range:
     if type(outer) is range and type(inner) is range:
         return outer[_as_slice(inner)]
     start = outer.start + inner.start * outer.step
-    return spans.span(start, spans.length_of(inner), outer.step * inner.step)  # type: ignore[no-any-return]
+    return spans.span(start, spans.length_of(inner), outer.step * inner.step)
 
 
 def compose(first: Key, second: Key) -> Key | None:

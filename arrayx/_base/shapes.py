@@ -118,7 +118,7 @@ def _distinct_axes(axes: tuple[int, ...], ndim: int, op: str) -> tuple[int, ...]
     return result
 
 
-def _advice(*shapes: Shape) -> str:
+def _advice(*shapes: Sequence[object]) -> str:
     symbolic = [size.text for shape in shapes for size in shape if isinstance(size, Size)]
     if any("min(" in text or "max(" in text for text in symbolic):
         return "; a slice may reach past the end of an axis, unless a constraint in symbolic_shape rules that out"

@@ -104,7 +104,7 @@ def _comparison(compare: Operation, sign: str) -> Operation:
     return method
 
 
-def _conversion(convert: Operation) -> Operation:
+def _conversion(convert: Any) -> Operation:
     def method(self: Symbolic, *args: Any, **kwargs: Any) -> Any:
         if self.example is not None and self.example.is_over:
             return convert(self.example.read(self), *args, **kwargs)
@@ -306,7 +306,7 @@ def _computed(operation: Operation, a: Any, b: Any) -> Any:
     if a is None or b is None:
         return NotImplemented
     if isinstance(a, int) and isinstance(b, int) and operation is not operator.truediv:
-        if operation is operator.pow and type(b) is Size:
+        if operation is operator.pow and isinstance(b, Size):
             raise no_value(b)
         if operation is not operator.pow or b >= 0:
             return _by_algebra(operation, a, b)
@@ -336,7 +336,7 @@ def _constraint(a: Any, sign: str, b: Any) -> str | None:
     """A constraint that decides a comparison, and where there is a choice leaves `a` room to grow."""
     if not (isinstance(a, int) and isinstance(b, int)):
         return None
-    if type(b) is Size:
+    if isinstance(b, Size):
         return f"{a} {sign[0]}= {b + {'<': -1, '>': 1}.get(sign, 0)}"
     return f"{a} >= {b + (sign in ('>', '<='))}' or '{a} <= {b - (sign in ('<', '>='))}"
 
@@ -384,7 +384,7 @@ def nominal(length: Any) -> int:
     """A value for a size, for estimates of cost alone."""
     if type(length) is not Size:
         return length  # type: ignore[no-any-return]
-    return max(length.at(_Nominal()), 1)  # type: ignore[no-any-return]
+    return max(length.at(_Nominal()), 1)
 
 
 def as_a_rule(question: Question, numbers: Sequence[Size]) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from arrayx._alias.views import view
 from arrayx._api.arguments.operands import as_array, either, promoted
 from arrayx._base import shapes
@@ -16,7 +18,7 @@ from arrayx._prims.structure.slicing import slice_along
 from arrayx.linalg._operands import matrices
 
 
-def _offset(x: Array, offset: int, op: str) -> int:
+def _offset(x: Array, offset: int, op: str) -> Any:
     return most(-x.shape[-2], least(as_int(offset, op, "offset"), x.shape[-1]))
 
 

@@ -213,7 +213,7 @@ def test_a_custom_derivative_and_hooks_hold_through_it(device):
 
 def test_a_hot_signature_outlives_any_number_of_cold_ones(monkeypatch):
     monkeypatch.setenv("ARRAYX_COMPILE", "never")
-    f, runs = recorded(lambda x: x + 1)
+    f, runs = recorded(lambda x: x + len(x))  # reading the size keeps the recordings apart
     with pytest.warns(RuntimeWarning, match="recorded 10 times"):
         for size in [1] * 3 + list(range(2, 202)) + [1]:
             f(ax.ones(size))
