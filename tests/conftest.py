@@ -1,5 +1,6 @@
-"""Devices for the tests. `pytest --device cuda` points them all at another one."""
+"""Devices and tiers for the tests. `pytest --device cuda` points them all at another device."""
 
+import functools
 import importlib
 import os
 
@@ -42,6 +43,18 @@ def pytest_generate_tests(metafunc):
                 configurations = [(chosen, "always")]
             ids = [device if device == "cpu" else f"{device}-{mode}" for device, mode in configurations]
             metafunc.parametrize(name, configurations, ids=ids, indirect=True)
+
+
+@functools.cache
+def _needs_pytorch(path):
+    return 'importorskip("torch")' in path.read_text()
+
+
+def pytest_itemcollected(item):
+    """Compiling takes half of all the time. CI has PyTorch only for the quick tier, so comparisons stay there."""
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    if any(parameters.get(name) is COMPILED for name in FIXTURES) and not _needs_pytorch(item.path):
+        item.add_marker("slow")
 
 
 def _configured(request, monkeypatch):

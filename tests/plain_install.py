@@ -102,6 +102,9 @@ CALLS = {
     "arrayx.nn.functional": lambda module: near(module.gelu(ax.ones(1)), [(1 + math.erf(0.5**0.5)) / 2]),
     "arrayx.nn.init": lambda module: near(module.constant_(ax.zeros(1), 3), [3]),
     "arrayx.nn.utils": nn_utils,
+    "arrayx.nn.utils.rnn": lambda module: near(
+        module.pad_sequence([ax.ones(1), ax.ones(2)]), [[1, 1], [0, 1]]
+    ),
     "arrayx.numpy": lambda module: near(module.einsum("i,i,i", *[module.arange(3)] * 3), 9),
     "arrayx.numpy.fft": lambda module: near(module.fft([1, 1]).real, [2, 0]),
     "arrayx.numpy.lib": lambda module: near(module.scimath.sqrt([4.0]), [2]),

@@ -1,9 +1,12 @@
+import pytest
+
 from tests.benchmarks.__main__ import SECTIONS, main
 from tests.benchmarks.workloads import WORKLOADS
 
 TINY = ["--scale", "0.001", "--rounds", "1", "--peers", "jax.jit", "arrayx cpu"]
 
 
+@pytest.mark.slow
 def test_every_section_runs_at_a_tiny_size(tmp_path):
     page, picture = tmp_path / "page.md", tmp_path / "chart.png"
     main(

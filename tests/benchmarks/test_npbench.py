@@ -37,6 +37,7 @@ def checkout(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_every_version_is_timed_and_checked(checkout):
     page, picture = checkout / "page.md", checkout / "chart.png"
     assert main(["--write", str(page), "--chart", str(picture)])  # one of them is wrong

@@ -14,6 +14,7 @@ def outcomes(tmp_path, *argv):
     return status, json.loads((tmp_path / "report.json").read_text())
 
 
+@pytest.mark.slow
 def test_xarray_holds_arrays_on_the_device(tmp_path):
     status, report = outcomes(
         tmp_path, "xarray", "--device", "xla", "-k", "test_concat or test_rolling_reduce"
@@ -24,6 +25,7 @@ def test_xarray_holds_arrays_on_the_device(tmp_path):
     assert report["counters"]["transfers"] > 0
 
 
+@pytest.mark.slow
 def test_numpy_s_tests_pass_or_fail_for_a_known_cause(tmp_path):
     status, report = outcomes(tmp_path, "numpy", "--only", "lib.test_shape_base")
     totals = report["totals"]

@@ -8,6 +8,7 @@ from conformance.official import STANDARD_COMMIT, SUITE_COMMIT
 PASSING = "def test_fine(): pass"
 
 
+@pytest.mark.slow
 def test_options_reach_the_suite_and_the_checkout_is_left_alone(workspace, monkeypatch):
     path = workspace.official(
         options="""

@@ -40,6 +40,7 @@ def test_pipeline_stays_on_the_device_through_clone_and_pickle(place):
     np.testing.assert_allclose(probabilities, pipeline().fit(X, Y).predict_proba(X), atol=1e-10)
 
 
+@pytest.mark.slow
 def test_grid_search_in_two_processes():
     def search(x, y, jobs):
         return GridSearchCV(pipeline(), {"pca__n_components": [1, 3]}, cv=2, n_jobs=jobs).fit(x, y)

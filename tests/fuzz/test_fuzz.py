@@ -19,6 +19,7 @@ def run(monkeypatch):
     ax.xla.clear_cache()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("count", "shapes", "configurations"),
     [(300, SMALL, INTERPRETED), (15, LARGE, INTERPRETED), (4, SMALL, COMPILED), (3, LARGE, COMPILED)],
@@ -29,6 +30,7 @@ def test_random_programs_match_numpy(run, count, shapes, configurations):
     assert ran == count and differentiated >= count // 4
 
 
+@pytest.mark.slow
 def test_random_programs_with_compile_and_grad_match_numpy(run):
     ran, differentiated = run(12, SMALL, COMPILED, transforms=True)
     assert ran == 12 and differentiated >= 6

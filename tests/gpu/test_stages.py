@@ -8,6 +8,7 @@ from tests.gpu import journal, stages
 from tests.gpu.__main__ import main
 
 
+@pytest.mark.slow
 def test_every_stage_runs_and_a_second_run_repeats_nothing(tmp_path, capsys):
     command = ["--out", str(tmp_path), "--device", "xla", "--tiny", "--workers", "1", "--suite", ""]
     assert main(command) == 0

@@ -32,6 +32,7 @@ for _ in range(2):
     return done.stdout.splitlines()
 
 
+@pytest.mark.slow
 def test_a_forked_child_has_threads_of_its_own_and_refuses_to_compile():
     setup = """
 import threading

@@ -70,6 +70,7 @@ for k, (error, words, call) in enumerate(CASES):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
 @pytest.mark.not_for_meshes("a new process does not know a mesh by its name")
 def test_absurd_input_raises_and_the_next_operation_works(device):

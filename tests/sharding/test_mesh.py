@@ -92,6 +92,7 @@ def test_bad_meshes_and_splits_say_what_to_do(mesh):
         ax.sharding.initialize("localhost:1", 2, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", jobs.JOBS)
 def test_jobs_match_one_device_and_never_gather_the_input(job, mesh):
     jobs.check(job, mesh, lambda rows: shard(ax.asarray(rows), mesh))

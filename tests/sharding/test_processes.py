@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 
 def run(scenario, timeout):
     with socket.socket() as probe:
@@ -28,11 +30,13 @@ def run(scenario, timeout):
             worker.kill()
 
 
+@pytest.mark.slow
 def test_two_processes_match_one_device_and_notice_different_programs():
     for output, status in run("jobs", timeout=400):
         assert status == 0 and "finished" in output, output
 
 
+@pytest.mark.slow
 def test_a_process_that_dies_ends_the_other():
     (output, status), (_, died) = run("death", timeout=120)
     assert died == 3 and status != 0 and "finished" not in output, output

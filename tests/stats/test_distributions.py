@@ -99,6 +99,7 @@ OUTSIDE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", OUTSIDE)
 def test_points_outside_the_support_add_nothing_to_any_derivative(name):
     outside, shapes = OUTSIDE[name]

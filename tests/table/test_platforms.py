@@ -29,6 +29,7 @@ def pending_results(op):
             )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("op", ROWS, ids=[op.name for op in ROWS])
 def test_it_lowers_for_accelerators(op, monkeypatch):
     # With nothing computed for good, even what is checked at the call stays in the graph.

@@ -1,6 +1,7 @@
 """Every row with a symbolic leading size: its shapes on meta, and one program for two values of that size."""
 
 import numpy as np
+import pytest
 
 import arrayx as ax
 from arrayx._backends.xla.options import HOST_OPTIONS
@@ -25,6 +26,7 @@ def with_gradients(op):
     return f
 
 
+@pytest.mark.slow
 @rows(SYMBOLIC)
 def test_a_symbolic_size_gives_the_shapes_and_values_of_concrete_ones(op, monkeypatch, pytestconfig):
     monkeypatch.setitem(HOST_OPTIONS, "xla_backend_optimization_level", 0)

@@ -173,6 +173,7 @@ TRANSFORMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("names", list(itertools.product(TRANSFORMS, repeat=2)), ids="-".join)
 def test_it_nests_at_any_depth_and_its_python_runs_once(names, device):
     def on_tape(f):

@@ -193,6 +193,7 @@ def test_slices_that_change_their_length_are_replayed_and_never_compiled(place, 
     assert ax.xla.stats()["compiles"] == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mode", "seeds"), [("never", range(90)), ("always", range(100, 104))])
 def test_random_loops(mode, seeds, monkeypatch):
     monkeypatch.setenv("ARRAYX_COMPILE", mode)
