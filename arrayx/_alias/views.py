@@ -12,9 +12,10 @@ import numpy as np
 from arrayx._base import keys
 from arrayx._base.caches import OnDemand
 from arrayx._base.dtypes import NDArray
+from arrayx._base.estimates import as_a_rule
 from arrayx._base.primitive import Params
 from arrayx._base.shapes import Shape, Spec
-from arrayx._base.sizes import as_a_rule, handled
+from arrayx._base.sizes import handled
 from arrayx._base.spans import is_symbolic, numbers_in, substituted
 from arrayx._core.array import Alias, Array, Step, Steps, alias_of
 from arrayx._core.dispatch import Primitive, bind, live, without_derivatives

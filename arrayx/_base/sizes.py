@@ -6,33 +6,29 @@ text, and adds what JAX's own objects lack outside its tracing: floats, values f
 
 from __future__ import annotations
 
-import itertools
 import math
 import operator
 import re
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from arrayx._base.caches import memo
 
+if TYPE_CHECKING:
+    from arrayx._base.examples import Example
+
 Constraints = tuple[str, ...]
 Operation = Callable[..., Any]
-Question = Callable[[Mapping[str, int]], bool]  # about the values of named sizes
 
-_NAME = re.compile(r"\b[^\W\d]\w*\b(?!\s*\()")
+NAME = re.compile(r"\b[^\W\d]\w*\b(?!\s*\()")
 _FUNCTIONS = {"floordiv": operator.floordiv, "mod": operator.mod, "max": max, "min": min}
-_NOMINAL = 64
 
 
 class Undecided(ValueError):
     """A comparison that is true for some values of a symbolic size, and false for others."""
-
-
-class Abandoned(BaseException):
-    """Ends a rehearsal that writes a size out. The `except Exception` of a logger must not hide that."""
 
 
 class NoValue(TypeError):
@@ -44,46 +40,6 @@ class NoValue(TypeError):
 class Algebra(Protocol):
     def __call__(self, operation: Operation, texts: tuple[str, ...], constraints: Constraints) -> Any:
         """The result for sizes in their written form: a bool, an int, such a form, or None if it is undecided."""
-
-
-class Example:
-    """Values for some sizes. They settle every comparison, which then holds as a condition on other values."""
-
-    def __init__(self, values: Mapping[str, int]) -> None:
-        self.values = values
-        self.conditions: dict[object, tuple[Question, bool]] = {}
-        self.readings = 0  # uses of a size that no condition describes
-        self.is_over = False  # from then on, a size that the user's code has kept converts to its value
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, *exception: object) -> None:
-        self.is_over = True
-
-    def read(self, number: Symbolic) -> Any:
-        self.readings += 1
-        if not self.is_over:
-            raise Abandoned
-        return number.at(self.values)
-
-    def decide(self, compare: Operation, a: Any, b: Any) -> bool:
-        # A key that held the sizes themselves would compare them, and so come back here.
-        key = compare, _identity(a), _identity(b)
-        return self.ask(lambda values: compare(value_of(a, values), value_of(b, values)), key)
-
-    def ask(self, question: Question, key: object) -> bool:
-        if key not in self.conditions:
-            self.conditions[key] = question, question(self.values)
-        return self.conditions[key][1]
-
-    def holds_for(self, values: Mapping[str, int]) -> bool:
-        """Whether every comparison so far has the same answer for other values."""
-        return all(question(values) == answer for question, answer in self.conditions.values())
-
-
-def _identity(number: Any) -> object:
-    return (id(number),) if isinstance(number, Symbolic) else number
 
 
 def _arithmetic(operation: Operation) -> tuple[Operation, Operation]:
@@ -200,7 +156,7 @@ class Size(Symbolic):
         return int
 
     def at(self, values: Mapping[str, int]) -> Any:
-        return values[self.text] if self.text in values else _evaluator(self.text)(values)
+        return values[self.text] if self.text in values else evaluator(self.text)(values)
 
     def _written(self) -> str:
         return self.text
@@ -262,18 +218,18 @@ def size(text: str | int, constraints: Constraints, algebra: Algebra, example: E
 
 @memo
 def _bearing_on(text: str, constraints: Constraints) -> tuple[frozenset[str], Constraints]:
-    names = frozenset(_NAME.findall(text))
+    names = frozenset(NAME.findall(text))
     reached, chosen = set(names), set[str]()
-    while more := [c for c in constraints if c not in chosen and reached.intersection(_NAME.findall(c))]:
+    while more := [c for c in constraints if c not in chosen and reached.intersection(NAME.findall(c))]:
         chosen.update(more)
-        reached.update(*map(_NAME.findall, more))
+        reached.update(*map(NAME.findall, more))
     return names, tuple(sorted(chosen))
 
 
 @memo
-def _evaluator(text: str) -> Callable[[Mapping[str, int]], int]:
+def evaluator(text: str) -> Callable[[Mapping[str, int]], int]:
     """For what JAX has parsed, which has only names, integers, operators and the four functions."""
-    body = _NAME.sub(lambda name: f"values[{name[0]!r}]", text).replace("^", "**")
+    body = NAME.sub(lambda name: f"values[{name[0]!r}]", text).replace("^", "**")
     return eval(f"lambda values: {body}", {"__builtins__": {}, **_FUNCTIONS})  # type: ignore[no-any-return]
 
 
@@ -373,35 +329,6 @@ def handled(error: Exception) -> None:
 
 def value_of(number: Any, values: Mapping[str, int]) -> Any:
     return number.at(values) if isinstance(number, Symbolic) else number
-
-
-class _Nominal(dict[str, int]):
-    def __missing__(self, name: str) -> int:
-        return _NOMINAL
-
-
-def nominal(length: Any) -> int:
-    """A value for a size, for estimates of cost alone."""
-    if type(length) is not Size:
-        return length  # type: ignore[no-any-return]
-    return max(length.at(_Nominal()), 1)
-
-
-def as_a_rule(question: Question, numbers: Sequence[Size]) -> bool:
-    """The answer for typical values of these sizes: not 1, unlike each other, and within their constraints."""
-    if (example := numbers[0].example) is not None:
-        return example.ask(question, question)
-    constraints = constraints_of(numbers)
-    names = sorted(
-        {name for text in (*[n.text for n in numbers], *constraints) for name in _NAME.findall(text)}
-    )
-    named = {int(digits) for constraint in constraints for digits in re.findall(r"\b\d+", constraint)}
-    others = sorted({*named, *[2 * n for n in named], *range(1, 17)} - {0}, reverse=True)
-    for choice in itertools.product(*[[120 * (k + 1), *others] for k in range(len(names))]):
-        values = dict(zip(names, choice))
-        if all(_evaluator(constraint)(values) for constraint in constraints):
-            return question(values)
-    return False
 
 
 def at_most(a: Any, b: Any) -> bool:

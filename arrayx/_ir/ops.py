@@ -12,10 +12,10 @@ import numpy as np
 from arrayx._base.caches import memo
 from arrayx._base.cuts import Cut, by_broadcasting
 from arrayx._base.dtypes import BY_NUMPY, DType, NDArray
+from arrayx._base.estimates import nominal
 from arrayx._base.primitive import Params, Record
 from arrayx._base.settings import BLOCK_BYTES
 from arrayx._base.shapes import Shape, Spec, check_rank
-from arrayx._base.sizes import nominal
 from arrayx._base.spans import is_symbolic, refuse_symbolic, substituted
 from arrayx._base.wording import MISTAKES, named
 from arrayx._memory.host import HEAVY, LARGE

@@ -14,8 +14,8 @@ from arrayx._api.arguments.operands import as_array, converted, promoted
 from arrayx._base import dtypes
 from arrayx._base.caches import memo
 from arrayx._base.dtypes import DTypeLike, as_dtype
+from arrayx._base.estimates import nominal
 from arrayx._base.shapes import as_int
-from arrayx._base.sizes import nominal
 from arrayx._core.array import Array
 from arrayx._prims.elementwise.casts import at_least_single, cast
 from arrayx._prims.linear_algebra import products

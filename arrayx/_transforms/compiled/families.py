@@ -11,8 +11,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from arrayx._backends.xla.dimensions import algebra
+from arrayx._base.examples import Abandoned, Example
 from arrayx._base.shapes import Shape
-from arrayx._base.sizes import Abandoned, Example, Size, size
+from arrayx._base.sizes import Size, size
 from arrayx._transforms.compiled.variants import Variant
 
 _PLAIN_RECORDINGS = 2  # a last, short batch is no reason for a rehearsal

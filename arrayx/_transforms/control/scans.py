@@ -11,9 +11,9 @@ from arrayx._api.standard.manipulation import stack
 from arrayx._backends.numpy import interpreter
 from arrayx._base import trees
 from arrayx._base.dtypes import NDArray
+from arrayx._base.estimates import nominal
 from arrayx._base.primitive import Nested, Wants
 from arrayx._base.shapes import Spec
-from arrayx._base.sizes import nominal
 from arrayx._core.array import Array
 from arrayx._core.cotangents import Cotangent, Masked
 from arrayx._core.dispatch import Primitive, bind, live
