@@ -6,10 +6,11 @@ import dis
 import functools
 import os
 import sys
-from types import CodeType
+from collections.abc import Container
+from types import CodeType, FrameType
 from typing import NamedTuple
 
-from arrayx._base.errors import PACKAGE
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 _MODULES = "numpy numpy.linalg numpy.fft linalg fft special stats random nn nn.functional nn.init"
 _SETUP = "PUSH_NULL", "KW_NAMES", "PRECALL", "EXTENDED_ARG"  # of a call, in one Python or another
@@ -58,6 +59,22 @@ def call_site() -> CallSite:
         inside.append(code)
         frame = outer
     return CallSite(code, frame.f_lasti, inside)
+
+
+def user_frame(skipped: Container[str] = ()) -> FrameType:
+    """The innermost frame on the stack that is outside arrayx and the `skipped` modules."""
+    frame: FrameType = sys._getframe(1)
+    while frame.f_back is not None and (
+        frame.f_code.co_filename.startswith(PACKAGE) or frame.f_globals.get("__name__", "") in skipped
+    ):
+        frame = frame.f_back
+    return frame
+
+
+def user_line() -> str:
+    """The innermost line on the stack that is outside arrayx, as `file:line`."""
+    frame = user_frame()
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
 def _is_public(name: str) -> bool:

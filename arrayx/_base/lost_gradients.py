@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from typing import Any
 
-from arrayx._base.errors import user_frame
+from arrayx._base.call_sites import user_frame
 
 # The standard library's frames between a call such as `deepcopy(model)` and the array that is copied.
 _GO_BETWEENS = frozenset({"copy", "copyreg", "pickle"})

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from arrayx._backends.numpy import blocks
+from arrayx._base.call_sites import user_line
 from arrayx._base.counters import counters
 from arrayx._base.devices import CPU, META, Device
 from arrayx._base.dtypes import NDArray
-from arrayx._base.errors import user_line
 from arrayx._base.shapes import Spec
 from arrayx._core.array import Array, wrap
 from arrayx._core.modes import modes, switch

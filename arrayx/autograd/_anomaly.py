@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._base.errors import user_line
+from arrayx._base.call_sites import user_line
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 from arrayx._core.modes import modes, setting

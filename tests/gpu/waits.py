@@ -6,7 +6,7 @@ from unittest import mock
 
 import arrayx as ax
 from arrayx._backends.xla import faults
-from arrayx._base.errors import user_frame
+from arrayx._base.call_sites import user_frame
 
 
 @contextlib.contextmanager

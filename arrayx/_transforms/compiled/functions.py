@@ -16,7 +16,7 @@ from arrayx._api.arguments.default_dtype import Default
 from arrayx._api.arguments.operands import as_array
 from arrayx._base import trees
 from arrayx._base.caches import Cache
-from arrayx._base.errors import user_frame, user_line
+from arrayx._base.call_sites import user_frame, user_line
 from arrayx._base.settings import LOG_RECORDINGS
 from arrayx._base.spans import is_symbolic
 from arrayx._core.array import Array
