@@ -15,9 +15,10 @@ from arrayx._base.counters import counters
 from arrayx._base.devices import Device
 from arrayx._base.errors import quiet
 from arrayx._base.settings import COMPILE
+from arrayx._ir.costs import is_unrolled
 from arrayx._ir.function import Function, once_per_function
 from arrayx._ir.ops import starts_of
-from arrayx._ir.passes import executable, is_unrolled, opened
+from arrayx._ir.passes import executable, opened
 from arrayx._lazy import buffers, evaluation, placement, running
 from arrayx._lazy.graph import holding, leaf
 from arrayx._memory.host import Writable

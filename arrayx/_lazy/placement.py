@@ -11,9 +11,10 @@ from arrayx._backends.xla.signature import Blueprint
 from arrayx._base.caches import Cache
 from arrayx._base.devices import Device
 from arrayx._base.settings import Options
+from arrayx._ir.costs import size_of
 from arrayx._ir.function import Function, once_per_function
 from arrayx._ir.ops import PICK, Op
-from arrayx._ir.passes import inner_functions, size_of
+from arrayx._ir.passes import inner_functions
 from arrayx._lazy.graph import Node
 from arrayx._lazy.turns import between_turns
 from arrayx._memory.host import share_of_mappings

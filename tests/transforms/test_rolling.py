@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import arrayx as ax
-from arrayx._ir.passes import size_of
+from arrayx._ir.costs import size_of
 from arrayx._ir.repeats import Run, runs
 from arrayx._transforms.compiled import variants
 from arrayx._transforms.rolling import passes, wiring

@@ -24,9 +24,10 @@ from arrayx._base.errors import quiet
 from arrayx._base.primitive import Params
 from arrayx._base.settings import Options
 from arrayx._base.shapes import Spec
+from arrayx._ir.costs import costly_to_repeat
 from arrayx._ir.function import Function
 from arrayx._ir.ops import Op, starts_of
-from arrayx._ir.passes import costly_to_repeat, executable
+from arrayx._ir.passes import executable
 
 _RECOMPUTED_COST, _RECOMPUTED_OPERATIONS = 4.0, 24
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from itertools import accumulate
 
+from arrayx._ir.costs import MAX_COMPILED, has_many_slices, is_unrolled
 from arrayx._ir.function import Function
 from arrayx._ir.ops import Op
-from arrayx._ir.passes import MAX_COMPILED, has_many_slices, is_unrolled
 from arrayx._ir.repeats import runs
 from arrayx._transforms.rolling.emitting import function_of
 from arrayx._transforms.rolling.rewriting import Rewriter

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from arrayx._base.shapes import Spec
+from arrayx._ir.costs import size_of
 from arrayx._ir.function import Function, Numbers
 from arrayx._ir.ops import LITERAL, Op, op_for, starts_of
-from arrayx._ir.passes import size_of
 
 
 class Step(NamedTuple):
