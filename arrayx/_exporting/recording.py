@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._backends.xla.guests import merged
 from arrayx._backends.xla.serialising import PLATFORMS, Findings, jax_version, serialised
 from arrayx._base import trees
 from arrayx._base.devices import META
+from arrayx._base.flags import merged
 from arrayx._base.shapes import Spec, as_int
 from arrayx._base.sizes import constraints_of
 from arrayx._core.array import Array

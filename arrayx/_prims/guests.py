@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
-from arrayx._backends.xla.guests import Guest, merged
+from arrayx._backends.xla.guests import Guest
 from arrayx._base.caches import memo
 from arrayx._base.dtypes import NDArray
+from arrayx._base.flags import placed
 from arrayx._base.primitive import Wants
 from arrayx._base.shapes import Spec
 from arrayx._core.array import Array
@@ -34,7 +35,7 @@ def _vjp(
 ) -> list[Array | None]:
     wanted, given = tuple([want is not None for want in wants]), tuple([part is not None for part in g])
     found = jax_call.results_of(*operands, *compress(g, given), guest=guest.pulled(wanted, given))
-    return merged([None] * len(wanted), wanted, found)
+    return placed(found, wanted)
 
 
 def _forward(operands: Sequence[Array], tangents: Sequence[Any], guest: Guest) -> Any:
@@ -42,7 +43,7 @@ def _forward(operands: Sequence[Array], tangents: Sequence[Any], guest: Guest) -
     specs = guest.results(tuple([Spec(x.shape, x.dtype) for x in operands]))
     inexact = tuple([y.dtype._inexact for y in specs])
     found = jax_call.results_of(*operands, *compress(tangents, moving), guest=guest.pushed(moving, inexact))
-    return found[sum(inexact) :], merged([None] * len(specs), inexact, found)
+    return found[sum(inexact) :], placed(found, inexact)
 
 
 jax_call: Primitive = Primitive(

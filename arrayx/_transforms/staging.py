@@ -7,9 +7,9 @@ from contextlib import ExitStack, contextmanager
 from itertools import compress
 from typing import Any
 
-from arrayx._backends.xla.guests import Flags, merged
 from arrayx._base.devices import CPU, META, Device
 from arrayx._base.dtypes import NDArray
+from arrayx._base.flags import Flags, placed
 from arrayx._base.primitive import Wants
 from arrayx._base.shapes import Spec
 from arrayx._core.array import Array, wrap
@@ -159,9 +159,7 @@ class Staged:
         count, inexact = len(moving), [y.dtype._inexact for y in self.results]
 
         def body(xs: list[Array]) -> list[Array]:
-            results, tangents = pushed_forward(
-                self._body, xs[:count], merged([None] * count, moving, xs[count:])
-            )
+            results, tangents = pushed_forward(self._body, xs[:count], placed(xs[count:], moving))
             return list(compress(_dense(tangents, results), inexact))
 
         inputs = [*self.inputs, *compress(self.inputs, moving)]
@@ -174,7 +172,7 @@ class Staged:
         count, wants = len(wanted), [Wants.NONE if flag else None for flag in wanted]
 
         def body(xs: list[Array]) -> list[Array]:
-            cotangents = merged([None] * len(given), given, map(_conjugated, xs[count:]))
+            cotangents = placed(map(_conjugated, xs[count:]), given)
             found = pulled_back(self._body, xs[:count], wants, cotangents)
             return list(map(_conjugated, _dense(list(compress(found, wanted)), list(compress(xs, wanted)))))
 

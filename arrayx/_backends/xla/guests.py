@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from itertools import compress
-from typing import Any, TypeAlias
+from typing import Any
 
 from arrayx._backends.xla.dimensions import from_jax, scope_for
 from arrayx._backends.xla.lowering import Lowering
@@ -15,17 +15,10 @@ from arrayx._backends.xla.signature import abstract_value
 from arrayx._backends.xla.verdicts import Check
 from arrayx._base.caches import Cache
 from arrayx._base.dtypes import BY_NUMPY
+from arrayx._base.flags import Flags, merged
 from arrayx._base.shapes import Spec
 from arrayx._base.sizes import Constraints, constraints_of, no_value
 from arrayx._base.spans import numbers_in
-
-Flags: TypeAlias = tuple[bool, ...]
-
-
-def merged(values: Iterable[Any], flags: Flags, others: Iterable[Any]) -> list[Any]:
-    """`values`, with one of `others` in each flagged place."""
-    remaining = iter(others)
-    return [next(remaining) if flag else value for value, flag in zip(values, flags)]
 
 
 def spec_from(value: Any, op: str, constraints: Constraints = ()) -> Spec:

@@ -14,13 +14,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from arrayx._backends.xla.dimensions import for_jax, from_jax, scope_of
-from arrayx._backends.xla.guests import Flags, merged
 from arrayx._backends.xla.lowering import Lowering, hidden_zero
 from arrayx._backends.xla.options import scoped_configuration
 from arrayx._backends.xla.runtime import load_jax, load_jax_extensions
 from arrayx._backends.xla.verdicts import Check
 from arrayx._base.caches import Cache
 from arrayx._base.dtypes import NDArray
+from arrayx._base.flags import Flags, merged, placed
 from arrayx._base.shapes import Spec
 from arrayx._ir.function import Function
 
@@ -112,7 +112,7 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, staged: Derivable) -> 
         rule = staged.pulled(linear, given)
         zeros = [jax.numpy.zeros(x.aval.shape, x.aval.dtype) for x in compress(operands, linear)]
         point = merged(operands, linear, zeros)
-    return merged([None] * len(operands), linear, hosted(rule, [*point, *compress(cotangents, given)]))
+    return placed(hosted(rule, [*point, *compress(cotangents, given)]), linear)
 
 
 def _batch(

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arrayx._backends.xla.guests import Flags, Guest, merged
+from arrayx._backends.xla.guests import Guest
 from arrayx._backends.xla.options import Configuration
 from arrayx._backends.xla.runtime import load_jax
+from arrayx._base.flags import Flags, merged
 from arrayx._base.shapes import Spec
 
 

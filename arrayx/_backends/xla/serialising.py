@@ -12,13 +12,14 @@ from typing import Any, NoReturn
 import numpy as np
 
 from arrayx._backends.xla.dimensions import parsed, scope_for
-from arrayx._backends.xla.guests import Guest, merged, spec_from
+from arrayx._backends.xla.guests import Guest, spec_from
 from arrayx._backends.xla.hosting import Derivable, evaluated
 from arrayx._backends.xla.lowering import Lowering, hidden_zero
 from arrayx._backends.xla.options import Configuration, scoped_configuration
 from arrayx._backends.xla.runtime import load_jax
 from arrayx._backends.xla.signature import abstract_value
 from arrayx._backends.xla.verdicts import Check
+from arrayx._base.flags import placed
 from arrayx._base.shapes import Spec
 from arrayx._ir.ops import Op
 
@@ -71,7 +72,7 @@ def _differentiable(staged: Derivable, platform: str, run: Callable[..., Any], f
         found, _ = _differentiable(rule, platform, gradients, findings)(
             *values, *compress(cotangents[0], given)
         )
-        return tuple(merged([None] * len(wanted), wanted, found))
+        return tuple(placed(found, wanted))
 
     function = jax.custom_vjp(run)
     function.defvjp(lambda *values: (function(*values), values), backward)

@@ -10,6 +10,7 @@ from arrayx._backends.numpy import interpreter
 from arrayx._base import dtypes, trees
 from arrayx._base.devices import META
 from arrayx._base.dtypes import NDArray
+from arrayx._base.flags import placed
 from arrayx._base.primitive import Nested, Wants
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
@@ -24,7 +25,7 @@ from arrayx._prims.structure.layout import batch_size, fill
 from arrayx._transforms.calls import must_count, replayed
 from arrayx._transforms.control.agreement import Flags, until_settled
 from arrayx._transforms.control.closures import Body, Closure, split
-from arrayx._transforms.control.rows import borrowed, per_row, placed, present, shaped
+from arrayx._transforms.control.rows import borrowed, per_row, present, shaped
 from arrayx._transforms.forward import pushed_forward
 from arrayx._transforms.reverse import pulled_back, with_masks
 

@@ -41,12 +41,6 @@ def present(values: Sequence[Any], like: Sequence[Array], flags: Sequence[bool])
     return [filled(0, x) if value is None else value for value, x, flag in zip(values, like, flags) if flag]
 
 
-def placed(values: Sequence[Any], flags: Sequence[bool]) -> list[Any]:
-    """The values in the flagged places, and None in the others."""
-    remaining = iter(values)
-    return [next(remaining) if flag else None for flag in flags]
-
-
 def shaped(g: Cotangent, like: Array, masked: bool, dtype: DType | None = None) -> Array | Masked:
     """A cotangent for `like` that is there, with a mask or without."""
     if isinstance(g, Masked):

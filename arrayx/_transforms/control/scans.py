@@ -12,6 +12,7 @@ from arrayx._backends.numpy import interpreter
 from arrayx._base import trees
 from arrayx._base.dtypes import NDArray
 from arrayx._base.estimates import nominal
+from arrayx._base.flags import placed
 from arrayx._base.primitive import Nested, Wants
 from arrayx._base.shapes import Spec
 from arrayx._core.array import Array
@@ -27,7 +28,7 @@ from arrayx._prims.structure.layout import batch_size, move_axis
 from arrayx._transforms.calls import must_count, replayed
 from arrayx._transforms.control.agreement import Flags, until_settled
 from arrayx._transforms.control.closures import Closure, split
-from arrayx._transforms.control.rows import placed, present, shaped
+from arrayx._transforms.control.rows import present, shaped
 from arrayx._transforms.forward import pushed_forward
 from arrayx._transforms.reverse import pulled_back, with_masks
 
