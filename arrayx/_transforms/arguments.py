@@ -1,4 +1,4 @@
-"""Arrays on their way into a transform and out of it."""
+"""The arguments of a transform on their way in, and its results on their way out."""
 
 from __future__ import annotations
 
@@ -75,3 +75,9 @@ def of_some(
         return function(*merged, **kwargs)
 
     return partial, [args[place] for place in places]
+
+
+def check_callable(op: str, *functions: object) -> None:
+    for function in functions:
+        if not callable(function):
+            raise TypeError(f"{op}: expected a function, not {type(function).__name__}")

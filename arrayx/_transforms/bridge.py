@@ -26,6 +26,7 @@ from arrayx._core.tracing import weakened
 from arrayx._ir.function import Function
 from arrayx._lazy import buffers, evaluation
 from arrayx._prims.guests import jax_call
+from arrayx._transforms.arguments import check_callable
 from arrayx._transforms.staging import Staged, apart, recorded
 
 
@@ -42,11 +43,6 @@ def _refuse_wide(
 
 def _argument_paths(skeleton: Skeleton) -> list[str]:
     return [("args" if path[1] == "0" else "kwargs") + path[3:] for path in skeleton.paths("")]
-
-
-def _check_callable(fun: object, op: str) -> None:
-    if not callable(fun):
-        raise TypeError(f"{op}: expected a function, not {type(fun).__name__}")
 
 
 def _for_jax(x: Array, setup: Configuration) -> Any:
@@ -71,7 +67,7 @@ def to_jax(fun: Callable[..., Any], /) -> Callable[..., Any]:
     Each call records `fun`, so values cannot be read inside, and it belongs under `jax.jit`. Arrays that it closes
     over are constants. A write to an argument stays inside. The derivatives are arrayx's own.
     """
-    _check_callable(fun, "to_jax")
+    check_callable("to_jax", fun)
 
     @functools.wraps(fun, updated=())
     def bridged(*args: Any, **kwargs: Any) -> Any:
@@ -162,5 +158,5 @@ def from_jax(fun: Callable[..., Any], /) -> Callable[..., Any]:
     As by `jax.jit`, `fun` is traced once for each set of shapes, dtypes and other arguments, and what it closes
     over is constant. It sees the caller's configuration of JAX. The derivatives are JAX's own.
     """
-    _check_callable(fun, "from_jax")
+    check_callable("from_jax", fun)
     return _FromJax(fun)

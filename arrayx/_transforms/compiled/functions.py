@@ -23,6 +23,7 @@ from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 from arrayx._core.modes import current_device, modes, setting
 from arrayx._core.tracing import kind_of
+from arrayx._transforms.arguments import check_callable
 from arrayx._transforms.compiled.families import Family
 from arrayx._transforms.compiled.state import VALUES, Key, State, token
 from arrayx._transforms.compiled.variants import Variant
@@ -214,8 +215,7 @@ def compile(fun: F) -> F:
     Where only sizes keep changing, one recording serves for them all if it can. Values cannot be read inside.
     Of a module, it returns a module with the same members.
     """
-    if not callable(fun):
-        raise TypeError(f"compile: expected a function, not {type(fun).__name__}")
+    check_callable("compile", fun)
     compiled: Any = Compiled(fun)
     return fun._called_as(compiled) if hasattr(type(fun), "_called_as") else compiled  # type: ignore[attr-defined, no-any-return]
 

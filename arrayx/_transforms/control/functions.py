@@ -11,18 +11,13 @@ from arrayx._base import dtypes, trees
 from arrayx._base.shapes import as_int
 from arrayx._core.array import Array
 from arrayx._prims.elementwise.casts import cast
+from arrayx._transforms.arguments import check_callable
 from arrayx._transforms.control import whiles
 from arrayx._transforms.control.agreement import Agreement, operand, until_settled
 from arrayx._transforms.control.branches import switched
 from arrayx._transforms.control.scans import scanned
 
 _NOT_GIVEN: Any = object()
-
-
-def _check_callable(op: str, *functions: Any) -> None:
-    for function in functions:
-        if not callable(function):
-            raise TypeError(f"{op}: expected a function, not {type(function).__name__}")
 
 
 def _arrays(tree: Any, op: str, name: str) -> tuple[list[Array], trees.Structure]:
@@ -85,7 +80,7 @@ def scan(
     All three may be nested tuples, lists and dicts. Without `xs`, there are `length` turns. With `reverse`, the
     rows go from last to first, and each `y` keeps the place of its `x`. `unroll` has no effect.
     """
-    _check_callable("scan", f)
+    check_callable("scan", f)
     return _scan("scan", f, init, xs, length, bool(reverse))
 
 
@@ -111,7 +106,7 @@ def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], i
 
     Reverse mode has to count the turns, which it cannot do inside `compile` or another body; use `scan` there.
     """
-    _check_callable("while_loop", cond_fun, body_fun)
+    check_callable("while_loop", cond_fun, body_fun)
     return _while("while_loop", cond_fun, body_fun, init_val, Agreement("while_loop", "carry", init_val))
 
 
@@ -129,7 +124,7 @@ def fori_loop(
     arrays a `while_loop`. `unroll` has no effect.
     """
     op = "fori_loop"
-    _check_callable(op, body_fun)
+    check_callable(op, body_fun)
     first, last = (cast(_single(x, op, "a bound", "iu", "integer"), dtypes.int64) for x in (lower, upper))
     carry = Agreement(op, ["carry", "i"], (init_val, 0))
 
@@ -150,7 +145,7 @@ def fori_loop(
 
 
 def _switch(op: str, index: Array, branches: dict[str, Callable[..., Any]], operands: tuple[Any, ...]) -> Any:
-    _check_callable(op, *branches.values())
+    check_callable(op, *branches.values())
     given = Agreement(op, "operands", operands)
     results: list[Agreement] = []
 
