@@ -10,7 +10,7 @@ from arrayx._core.dispatch import Primitive, bind, live
 from arrayx._core.modes import setting
 from arrayx._core.payloads import same_value
 from arrayx._prims.batching import Batching
-from arrayx._prims.structure.layout import all_batched, batch_size, uniform
+from arrayx._prims.structure.layout import all_batched, batch_size, zero_if_none
 
 
 class Backward(Protocol):
@@ -32,12 +32,8 @@ class Refusal:
         raise RuntimeError(self._message)
 
 
-def _filled(given: Sequence[Array | None], out: Sequence[Array]) -> list[Array]:
-    return [uniform(0, y.shape, y.dtype, y) if g is None else g for g, y in zip(given, out)]
-
-
 def _vjp(g: Any, operands: Sequence[Array], out: Any, count: int, backward: Backward) -> list[Array | None]:
-    return [*(None,) * count, *backward(_filled(g, out), operands[count:], out)]
+    return [*(None,) * count, *backward(list(map(zero_if_none, g, out)), operands[count:], out)]
 
 
 def _batch(args: Sequence[Array], batched: Sequence[bool], count: int, backward: Backward, label: str) -> Any:

@@ -13,15 +13,11 @@ from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive, bind, live
 from arrayx._core.modes import setting
 from arrayx._core.tracers import Dual, Level, protected, tangent_at
-from arrayx._prims.structure.layout import broadcast, uniform
+from arrayx._prims.structure.layout import broadcast, zeros_for
 from arrayx._transforms import arguments
 from arrayx._transforms.reverse import Linearization
 from arrayx.autograd._engine import apply_rules
 from arrayx.autograd._totals import densified
-
-
-def _zeros(x: Array) -> Array:
-    return uniform(0, x.shape, x.dtype, x)
 
 
 def _push(
@@ -31,7 +27,7 @@ def _push(
     context = primals, out, [x.shape for x in primals], params
     if prim.forward is Forward.LINEAR:
         operands = [
-            tangents[i] if i in tangents else _zeros(x) if prim.vjp_rule(i) else x
+            tangents[i] if i in tangents else zeros_for(x) if prim.vjp_rule(i) else x
             for i, x in enumerate(primals)
         ]
         return [bind(prim, operands, params)]
@@ -58,11 +54,11 @@ def _transposed(prim: Primitive, tangents: dict[int, Array], context: Any) -> li
         g = g if type(out) is tuple else g[0]
         terms = apply_rules(prim, prim.vjp_rules, g, list(tangents), *context)
         return [
-            _zeros(primals[i]) if term is None else densified(term, g, primals[i].shape)
+            zeros_for(primals[i]) if term is None else densified(term, g, primals[i].shape)
             for i, term in zip(tangents, terms)
         ]
 
-    linear = Linearization(reverse_rule, [_zeros(y) for y in results if y.dtype._inexact], False, "jvp")
+    linear = Linearization(reverse_rule, [zeros_for(y) for y in results if y.dtype._inexact], False, "jvp")
     return linear.pull_back(dict(enumerate(tangents.values())), retain=False)
 
 

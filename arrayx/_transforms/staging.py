@@ -23,7 +23,7 @@ from arrayx._core.tracing import Trace
 from arrayx._ir.function import Function
 from arrayx._lazy.graph import abstract
 from arrayx._prims.batching import on_rows, spread
-from arrayx._prims.structure.layout import uniform
+from arrayx._prims.structure.layout import zero_if_none
 from arrayx._transforms.forward import pushed_forward
 from arrayx._transforms.recording import Recording
 from arrayx._transforms.reverse import pulled_back
@@ -119,7 +119,7 @@ def _conjugated(x: Array) -> Array:
 
 
 def _dense(parts: Sequence[Any], likes: Sequence[Array]) -> list[Array]:
-    return [uniform(0, x.shape, x.dtype, x) if part is None else part for part, x in zip(parts, likes)]
+    return list(map(zero_if_none, parts, likes))
 
 
 class Staged:

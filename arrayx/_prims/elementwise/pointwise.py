@@ -17,7 +17,7 @@ from arrayx._core.dispatch import Primitive
 from arrayx._core.shortcuts import Shortcut, shortcut
 from arrayx._prims.elementwise.casts import at_least_single, cast
 from arrayx._prims.structure import rewrites
-from arrayx._prims.structure.layout import batch_by_broadcasting, uniform
+from arrayx._prims.structure.layout import batch_by_broadcasting, zeros_for
 
 # Domains: the dtype in which operands of each promoted dtype are computed. Others are refused.
 Domain = dict[DType, DType]
@@ -67,7 +67,7 @@ def as_ufunc(function: Routine) -> Routine:
 
 def flat(g: Array) -> Array:
     """The derivative of a function that is constant wherever it is continuous."""
-    return uniform(0, g.shape, g.dtype, g)
+    return zeros_for(g)
 
 
 def _rounded_once(xla: Routine) -> Routine:

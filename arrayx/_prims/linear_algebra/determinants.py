@@ -21,11 +21,11 @@ from arrayx._prims.linear_algebra.matrices import (
     identity_like,
     matrix_primitive,
     per_matrix,
-    zero_if_none,
 )
 from arrayx._prims.linear_algebra.products import adjoint, transposed
 from arrayx._prims.linear_algebra.solving import inv, lower_lu_solve
 from arrayx._prims.structure import layout
+from arrayx._prims.structure.layout import zero_if_none
 
 
 def _lower_pivots(j: Any, x: Any) -> tuple[Any, Any, Any]:

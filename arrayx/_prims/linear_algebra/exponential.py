@@ -15,9 +15,10 @@ from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
 from arrayx._prims import host_loops
 from arrayx._prims.host_loops import Loop
-from arrayx._prims.linear_algebra.matrices import finite_matrices, matrix_primitive, zero_if_none
+from arrayx._prims.linear_algebra.matrices import finite_matrices, matrix_primitive
 from arrayx._prims.linear_algebra.products import adjoint
 from arrayx._prims.structure import layout
+from arrayx._prims.structure.layout import zeros_for
 
 # The Padé approximant of degree 13: its numerator, the first term of its error, and the size of matrix up to
 # which that error is below double precision (Al-Mohy and Higham, 2009).
@@ -109,7 +110,7 @@ def _directional(xp: Any, exponential: Callable[[Any], Any], x: Any, direction: 
 
 
 def _blocks(diagonal: Array, corner: Array) -> Array:
-    last, zero = corner.ndim - 1, zero_if_none(None, corner)
+    last, zero = corner.ndim - 1, zeros_for(corner)
     diagonal = layout.broadcast(diagonal, shape=corner.shape)
     rows = layout.concat(diagonal, corner, axis=last), layout.concat(zero, diagonal, axis=last)
     return layout.concat(*rows, axis=last - 1)
@@ -117,7 +118,7 @@ def _blocks(diagonal: Array, corner: Array) -> Array:
 
 def _directional_by_matrix(g: Array, x: Array, direction: Array) -> Array:
     n, joint = g.shape[-1], _blocks(x, layout.broadcast(direction, shape=g.shape))
-    back = _expm_directional(adjoint(joint), _blocks(zero_if_none(None, g), g))
+    back = _expm_directional(adjoint(joint), _blocks(zeros_for(g), g))
     return back[..., :n, :n] + back[..., n:, n:]
 
 

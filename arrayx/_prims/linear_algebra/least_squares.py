@@ -26,7 +26,6 @@ from arrayx._prims.linear_algebra.matrices import (
     identity_like,
     matrix_primitive,
     triangle,
-    zero_if_none,
 )
 from arrayx._prims.linear_algebra.products import adjoint
 from arrayx._prims.linear_algebra.solving import solve_triangular
@@ -38,6 +37,7 @@ from arrayx._prims.linear_algebra.spectral import (
     svdvals_vjp,
 )
 from arrayx._prims.structure import layout
+from arrayx._prims.structure.layout import zero_if_none
 
 
 def _inverse_factors(xp: Any, x: Any, rtol: Any) -> tuple[Any, Any, Any]:

@@ -133,7 +133,3 @@ def triangle(x: Array, lower: bool, strict: bool = False) -> Array:
 
 def hermitian_part(x: Array) -> Array:
     return (x + adjoint(x)) * 0.5
-
-
-def zero_if_none(g: Array | None, like: Array) -> Array:
-    return layout.uniform(0, like.shape, like.dtype, like) if g is None else g

@@ -30,11 +30,11 @@ from arrayx._prims.linear_algebra.matrices import (
     finite_matrices,
     hermitian_part,
     matrix_primitive,
-    zero_if_none,
 )
 from arrayx._prims.linear_algebra.products import adjoint
 from arrayx._prims.linear_algebra.solving import solve
 from arrayx._prims.structure.gathering import take_along
+from arrayx._prims.structure.layout import zero_if_none, zeros_for
 from arrayx._prims.structure.ranges import positions
 
 Cotangents: TypeAlias = "tuple[Array | None, ...]"
@@ -120,7 +120,7 @@ def _lower_eigh(j: Any, x: Any, vectors: bool) -> Any:
 
 def _eigh_vjp(g: Cotangents, out: tuple[Array, Array]) -> Array:
     (gw, gv), (w, v) = g, out
-    total = zero_if_none(None, v)
+    total = zeros_for(v)
     if not v.size:
         return total
     if gw is not None:

@@ -18,7 +18,13 @@ from arrayx._memory.pool import recycled_empty
 from arrayx._prims.along_axes import reduction_kernels as kernels, reduction_lowerings as lowerings
 from arrayx._prims.along_axes.reductions import Axes, kept, reduce_mean, reduce_sum, spread_mask
 from arrayx._prims.elementwise.pointwise import pointwise
-from arrayx._prims.structure.layout import batch_by_shifting, broadcast, padded, uniform
+from arrayx._prims.structure.layout import (
+    batch_by_shifting,
+    broadcast,
+    padded,
+    uniform,
+    zeros_for,
+)
 
 _HUGE = (
     2.0**400
@@ -96,7 +102,7 @@ def _mean(x: Array, axes: Axes) -> Array:
 def _standardize_by_x(g: Sequence[Array | None], out: Sequence[Array], axes: Axes) -> Array:
     (y, scale, *_), (of_y, of_scale, of_mean, of_variance) = out, g
     count = max(kernels.count_of(y, axes), 1)
-    total = uniform(0, y.shape, y.dtype, y) if of_y is None else _slope(of_y, y, scale, axes=axes)
+    total = zeros_for(y) if of_y is None else _slope(of_y, y, scale, axes=axes)
     if of_scale is not None:
         total = total - y * (of_scale * scale * scale / count)
     if of_mean is not None:

@@ -84,6 +84,15 @@ def uniform(value: Any, shape: Shape, dtype: DType, like: Array) -> Array:
     return broadcast(single, shape=shape) if shape else single
 
 
+def zeros_for(like: Array) -> Array:
+    """`uniform` zeros with the shape and dtype of an array."""
+    return uniform(0, like.shape, like.dtype, like)
+
+
+def zero_if_none(g: Array | None, like: Array) -> Array:
+    return zeros_for(like) if g is None else g
+
+
 def _reshape_spec(x: Spec, shape: Shape) -> Spec:
     result = Spec(shape, x.dtype)
     if result.size != x.size:
