@@ -23,6 +23,7 @@ from arrayx._core.tracing import Trace
 from arrayx._ir.function import Function
 from arrayx._lazy.graph import abstract
 from arrayx._prims.batching import on_rows, spread
+from arrayx._prims.elementwise.casts import conjugate
 from arrayx._prims.structure.layout import zero_if_none
 from arrayx._transforms.forward import pushed_forward
 from arrayx._transforms.recording import Recording
@@ -114,10 +115,6 @@ def recorded(
     return rolled(trace.builder.finish(numbers, [*used, *own]), can_replay=False), outside
 
 
-def _conjugated(x: Array) -> Array:
-    return x.conj() if x.dtype.is_complex else x
-
-
 def _dense(parts: Sequence[Any], likes: Sequence[Array]) -> list[Array]:
     return list(map(zero_if_none, parts, likes))
 
@@ -172,9 +169,9 @@ class Staged:
         count, wants = len(wanted), [Wants.NONE if flag else None for flag in wanted]
 
         def body(xs: list[Array]) -> list[Array]:
-            cotangents = placed(map(_conjugated, xs[count:]), given)
+            cotangents = placed(map(conjugate, xs[count:]), given)
             found = pulled_back(self._body, xs[:count], wants, cotangents)
-            return list(map(_conjugated, _dense(list(compress(found, wanted)), list(compress(xs, wanted)))))
+            return list(map(conjugate, _dense(list(compress(found, wanted)), list(compress(xs, wanted)))))
 
         inputs = [*self.inputs, *compress(self.results, given)]
         return self._known(("vjp", wanted, given), body, inputs, list(compress(self.inputs, wanted)))

@@ -112,6 +112,11 @@ imag: Primitive = _linear(
 )
 
 
+def conjugate(x: Array) -> Array:
+    """The complex conjugate, or a real `x` itself."""
+    return x.conj() if x.dtype.is_complex else x
+
+
 def _bitcast_spec(x: Spec, dtype: DType) -> Spec:
     if dtype.itemsize == x.dtype.itemsize:
         return Spec(x.shape, dtype)

@@ -24,6 +24,7 @@ from arrayx._prims.along_axes import reduction_kernels as kernels
 from arrayx._prims.along_axes.reduction_kernels import SHORT_SUM
 from arrayx._prims.along_axes.reduction_lowerings import total
 from arrayx._prims.along_axes.reductions import spread_mask
+from arrayx._prims.elementwise.casts import conjugate
 from arrayx._prims.structure.layout import all_batched, batch_by_broadcasting, broadcast, permute, reshape
 
 
@@ -33,13 +34,9 @@ def transposed(x: Array) -> Array:
     return permute(x, axes=(*range(n - 2), n - 1, n - 2))
 
 
-def _conjugate(x: Array) -> Array:
-    return x.conj() if x.dtype.is_complex else x
-
-
 def adjoint(x: Array) -> Array:
     """The conjugate transpose of each matrix."""
-    return transposed(_conjugate(x))
+    return transposed(conjugate(x))
 
 
 def misaligned(x: Shape, y: Shape, inner: int, outer: int) -> ValueError:
@@ -229,7 +226,7 @@ def _spec_sides(g: Spec, x: Spec, left: bool) -> tuple[Spec, Spec]:
 
 def _masked_by_x(g: Array, cotangent: Array, left: bool) -> Array:
     return (
-        matmul(transposed(g), _conjugate(cotangent)) if left else matmul(_conjugate(cotangent), transposed(g))
+        matmul(transposed(g), conjugate(cotangent)) if left else matmul(conjugate(cotangent), transposed(g))
     )
 
 
@@ -242,7 +239,7 @@ _masked: Primitive = Primitive(
     numpy=_masked_product,
     xla=_lower_masked_product,
     vjp=(
-        lambda g, x, left: matmul(g, _conjugate(x)) if left else matmul(_conjugate(x), g),
+        lambda g, x, left: matmul(g, conjugate(x)) if left else matmul(conjugate(x), g),
         _masked_by_x,
         None,
     ),
@@ -254,7 +251,7 @@ _masked: Primitive = Primitive(
 
 
 def vjp_left(g: Array, y: Array, used: Array | None) -> Array:
-    return matmul(g, adjoint(y)) if used is None else _masked(g, _conjugate(y), used, left=True)
+    return matmul(g, adjoint(y)) if used is None else _masked(g, conjugate(y), used, left=True)
 
 
 def stacked_rows(x: Array) -> Array:
@@ -265,7 +262,7 @@ def vjp_right(g: Array, x: Array, operand_shape: Shape, used: Array | None) -> A
     if len(operand_shape) == 2 and g.ndim > 2 and g.size and x.size:
         # One product over all rows, rather than a matrix for each batch and then their sum.
         x, g, used = stacked_rows(x), stacked_rows(g), None if used is None else stacked_rows(used)
-    return matmul(adjoint(x), g) if used is None else _masked(g, _conjugate(x), used, left=False)
+    return matmul(adjoint(x), g) if used is None else _masked(g, conjugate(x), used, left=False)
 
 
 def used_rows(g: Array, operand_shape: Shape) -> Array:
@@ -309,7 +306,7 @@ dot: Primitive = Primitive(
     spec=lambda x, y: Spec((), x.dtype),
     numpy=np.ndarray.dot,
     xla=lambda j, x, y: lower_matmul(j, x[None], y[:, None])[0, 0],
-    vjp=(lambda g, y: g * _conjugate(y), lambda g, x: g * _conjugate(x)),
+    vjp=(lambda g, y: g * conjugate(y), lambda g, x: g * conjugate(x)),
     mask=(lambda g, operand_shape: broadcast(g, shape=operand_shape),),
     singular=True,
     forward=Forward.MULTILINEAR,

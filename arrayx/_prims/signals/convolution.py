@@ -15,6 +15,7 @@ from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
 from arrayx._prims.along_axes.reduction_kernels import SHORT_SUM, SINGLE, double_of
 from arrayx._prims.along_axes.reductions import spread_mask
+from arrayx._prims.elementwise.casts import conjugate
 from arrayx._prims.structure.layout import all_batched
 from arrayx._prims.structure.slicing import reverse
 
@@ -56,7 +57,7 @@ def _lower_convolve(j: Any, x: Any, y: Any, full: bool) -> Any:
 
 
 def _mirrored(x: Array) -> Array:
-    return reverse(x.conj() if x.dtype.is_complex else x, x.ndim - 1)
+    return reverse(conjugate(x), x.ndim - 1)
 
 
 # Unless `full`, only where `y` lies wholly inside `x`.
