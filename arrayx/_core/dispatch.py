@@ -13,7 +13,7 @@ from arrayx._backends.numpy import blocks
 from arrayx._base.devices import CPU, META, Device
 from arrayx._base.errors import quiet
 from arrayx._base.primitive import Forward, Params, Record
-from arrayx._base.wording import named
+from arrayx._base.wording import MISTAKES, named
 from arrayx._core.array import Array, Steps, alias_of, wrap
 from arrayx._core.loans import recall
 from arrayx._core.modes import modes, setting, switch
@@ -158,11 +158,11 @@ def _on_cpu(prim: Record, values: list[Any], params: Params) -> Any:
             result = quiet().run(prim.numpy, *values, order="C", **params)
         else:
             result = quiet().run(prim.numpy, *values, **params)
-    except (ValueError, TypeError, IndexError) as error:
+    except MISTAKES as error:
         # NumPy has done the checking. The shape rule only words the error as other devices do.
         try:
             op_for(prim, list(map(spec_of, values)), params)
-        except (ValueError, TypeError, IndexError) as worded:
+        except MISTAKES as worded:
             raise worded from None
         named(error)
         raise

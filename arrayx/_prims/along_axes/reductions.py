@@ -22,6 +22,7 @@ from arrayx._prims.along_axes import (
     reduction_kernels as kernels,
     reduction_lowerings as lowerings,
 )
+from arrayx._prims.along_axes.reduction_kernels import Axes
 from arrayx._prims.elementwise.arithmetic import as_weights
 from arrayx._prims.elementwise.casts import at_least_single, cast
 from arrayx._prims.elementwise.logic import choose, isnan
@@ -36,8 +37,6 @@ from arrayx._prims.structure.layout import (
     uniform,
 )
 from arrayx._prims.structure.slicing import reverse, select, slice_along
-
-Axes = tuple[int, ...]
 
 
 def reduction(

@@ -14,7 +14,8 @@ from arrayx._base.primitive import Routine
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
 from arrayx._prims.along_axes import reduction_kernels as kernels, reduction_lowerings as lowerings
-from arrayx._prims.along_axes.reductions import Axes, kept, reduce_sum, reduction, spread_mask
+from arrayx._prims.along_axes.reduction_kernels import Axes
+from arrayx._prims.along_axes.reductions import kept, reduce_sum, reduction, spread_mask
 from arrayx._prims.elementwise.logic import choose
 from arrayx._prims.elementwise.transcendental import exp
 from arrayx._prims.structure.layout import batch_by_shifting

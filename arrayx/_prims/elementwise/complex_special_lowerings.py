@@ -9,11 +9,16 @@ from typing import Any
 import numpy as np
 
 from arrayx._prims.elementwise import complex_lowerings as cx
-from arrayx._prims.elementwise.special_lowerings import BERNOULLI, LOG_ROOT_TAU, polynomial, stirling_rest
+from arrayx._prims.elementwise.special_lowerings import (
+    BERNOULLI,
+    LOG_ROOT_TAU,
+    ROOT_HALF,
+    polynomial,
+    stirling_rest,
+)
 
-_ROOT_HALF = math.sqrt(0.5)
 _TERMS = 40
-_CENTRE = math.sqrt(_TERMS * _ROOT_HALF)
+_CENTRE = math.sqrt(_TERMS * ROOT_HALF)
 _SHIFT = 10  # the real part from which Stirling's series has double precision
 
 
@@ -64,11 +69,11 @@ def erf(j: Any, z: Any) -> Any:
 
 
 def ndtr(j: Any, z: Any) -> Any:
-    return _times(j, erfc(j, _times(j, z, -_ROOT_HALF)), 0.5)
+    return _times(j, erfc(j, _times(j, z, -ROOT_HALF)), 0.5)
 
 
 def log_ndtr(j: Any, z: Any) -> Any:
-    left, right = _to_the_right(j, _times(j, z, _ROOT_HALF))
+    left, right = _to_the_right(j, _times(j, z, ROOT_HALF))
     tail = _minus_square(j, right) + j.lax.log(_scaled_erfc(j, right) * 0.5)  # of ndtr(-right)
     rest = j.np.where(tail.real > 40, tail + math.pi * 1j, j.lax.log1p(-cx.exp(j, tail)))
     result = j.np.where(left, tail, j.np.where(z.real == np.inf, 0, rest))

@@ -15,6 +15,7 @@ from arrayx._base.primitive import Routine
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._prims import host_loops
+from arrayx._prims.along_axes.reduction_kernels import double_of
 from arrayx._prims.elementwise import (
     bessel_lowerings as bessel,
     complex_special_lowerings as on_complex,
@@ -41,7 +42,7 @@ def _in_double(function: Routine) -> Routine:
 
     def xla(j: Any, *operands: Any) -> Any:
         dtype = operands[0].dtype
-        wide = np.promote_types(dtype, np.float64)
+        wide = double_of(dtype)
         return function(j, *(x.astype(wide) for x in j.np.broadcast_arrays(*operands))).astype(dtype)
 
     return xla
@@ -84,7 +85,7 @@ def _widened(name: str) -> Routine:
     """The kernel for a SciPy function that is no ufunc, or that fails in float32."""
 
     def kernel(*values: Any) -> Any:
-        wide = [x.astype(np.promote_types(x.dtype, np.float64), copy=False) for x in values]
+        wide = [x.astype(double_of(x.dtype), copy=False) for x in values]
         return _scipy(name)(*wide).astype(values[0].dtype, copy=False)
 
     return as_ufunc(kernel)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy import inf, nan
 
 LOG_ROOT_TAU = 0.5 * math.log(math.tau)
-_ROOT_HALF = math.sqrt(0.5)
+ROOT_HALF = math.sqrt(0.5)
 # B2, B4, ...
 BERNOULLI = (
     *(1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510),
@@ -49,7 +49,7 @@ def _sin_pi(j: Any, x: Any) -> Any:
 
 
 def ndtr(j: Any, x: Any) -> Any:
-    return 0.5 * j.lax.erfc(-x * _ROOT_HALF)
+    return 0.5 * j.lax.erfc(-x * ROOT_HALF)
 
 
 def ndtri(j: Any, p: Any) -> Any:
@@ -59,7 +59,7 @@ def ndtri(j: Any, p: Any) -> Any:
 def erfinv(j: Any, x: Any) -> Any:
     # XLA's own squares its argument, which loses digits near 1.
     size = abs(x)
-    return j.np.where(size > 0.9, j.np.copysign(ndtri(j, (1 - size) / 2) * _ROOT_HALF, x), j.lax.erf_inv(x))
+    return j.np.where(size > 0.9, j.np.copysign(ndtri(j, (1 - size) / 2) * ROOT_HALF, x), j.lax.erf_inv(x))
 
 
 # Mills's ratio times x, as a series in 1 / x**2: exact to double precision beyond 20.

@@ -14,6 +14,7 @@ from arrayx._base.shapes import Spec
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
 from arrayx._prims import host_loops
+from arrayx._prims.along_axes.reduction_kernels import double_of
 from arrayx._prims.host_loops import Loop
 from arrayx._prims.linear_algebra.matrices import finite_matrices, matrix_primitive
 from arrayx._prims.linear_algebra.products import adjoint
@@ -89,7 +90,7 @@ def _expm(x: NDArray) -> Any:
         return x.copy()
     from scipy.linalg import expm
 
-    wide = x.astype(np.promote_types(x.dtype, np.float64), copy=False)
+    wide = x.astype(double_of(x.dtype), copy=False)
     # SciPy's is quicker, but over many squarings it loses the slow modes, and from about 1e40 it gives NaN.
     small, result = (_norm(wide) < 100)[..., 0, 0], np.empty(x.shape, x.dtype)
     if small.any():

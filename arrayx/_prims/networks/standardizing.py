@@ -16,7 +16,8 @@ from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
 from arrayx._memory.pool import recycled_empty
 from arrayx._prims.along_axes import reduction_kernels as kernels, reduction_lowerings as lowerings
-from arrayx._prims.along_axes.reductions import Axes, kept, reduce_mean, reduce_sum, spread_mask
+from arrayx._prims.along_axes.reduction_kernels import Axes
+from arrayx._prims.along_axes.reductions import kept, reduce_mean, reduce_sum, spread_mask
 from arrayx._prims.elementwise.pointwise import pointwise
 from arrayx._prims.structure.layout import (
     batch_by_shifting,
