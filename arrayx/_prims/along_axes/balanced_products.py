@@ -1,6 +1,6 @@
 """Products of many factors that do not leave the dtype's range on the way, in whatever order they are taken.
 
-The plain product comes first. Only where that is zero, infinite or NaN is each factor scaled by a power of two, so
+The plain product comes first. Only where that is not a normal number is each factor scaled by a power of two, so
 that every running product is near 1, and the powers are put back at the end. `xp` is NumPy or `jax.numpy`.
 """
 

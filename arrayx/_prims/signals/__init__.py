@@ -1,1 +1,1 @@
-"""Convolutions and Fourier transforms."""
+"""Convolutions, pooling and Fourier transforms."""
