@@ -12,12 +12,6 @@ from tests.helpers import close, counted, leaf
 X = np.array([0.3, -1.2, 0.7, 2.0])
 
 
-@pytest.fixture
-def x64():
-    with jax.enable_x64(True):
-        yield
-
-
 def energy(x, y):
     return jnp.sum(jnp.sin(x * y) * jnp.cumsum(x))
 

@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 import arrayx as ax
 from arrayx import nn
 from tests.helpers import close
+from tests.symbolic.programs import meta
 
 ROOT, RNG = Path(ax.__file__).parents[1], np.random.default_rng(0)
 SERVER = """
@@ -26,10 +27,6 @@ for name in sys.argv[1:]:
         np.savez(name + "_results.npz", *[program(x).numpy() for x in batches.values()])
 assert not {"sklearn", "arrayx.nn", "tests"} & set(sys.modules)
 """
-
-
-def meta(shape, dtype=ax.float64, constraints=()):
-    return ax.empty(ax.symbolic_shape(shape, constraints), dtype=dtype, device="meta")
 
 
 def classifier():

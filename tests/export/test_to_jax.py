@@ -13,12 +13,6 @@ from arrayx.xla import from_jax, to_jax
 X = np.array([0.3, -1.2, 0.7, 2.0])
 
 
-@pytest.fixture
-def x64():
-    with jax.enable_x64(True):
-        yield
-
-
 def energy(x):
     y = x * 2
     y[1:] += x[:-1].sin()

@@ -60,13 +60,9 @@ def test_threads_may_fill_different_parts_of_one_array(rows):
             x[:, column] = column
             x[:, column] += 1
 
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-6)
-    try:
-        for _ in range(20):
-            x = ax.zeros((rows, 32), device="xla")
-            with ThreadPoolExecutor(4) as pool:
-                list(pool.map(fill, [x] * 4, range(4)))
-            assert x.mean(0).tolist() == list(range(1, 33))
-    finally:
-        sys.setswitchinterval(interval)
+    sys.setswitchinterval(1e-6)  # `eager_switching` sets it back
+    for _ in range(20):
+        x = ax.zeros((rows, 32), device="xla")
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(fill, [x] * 4, range(4)))
+        assert x.mean(0).tolist() == list(range(1, 33))

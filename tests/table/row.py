@@ -14,6 +14,8 @@ REAL = INTEGER + REAL_FLOATING
 NUMERIC = INTEGER + FLOATING
 ANY = BOOL + NUMERIC
 
+PAIRS = [[(2, 3), (3,)], [(), ()], [(0, 2), (1,)]]
+DISCRETE = "the result is boolean or integer"
 DOUBLING = "the gradient of a running product takes a step for each doubling of the length"
 
 

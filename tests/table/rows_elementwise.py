@@ -3,10 +3,8 @@
 import numpy as np
 
 import arrayx as ax
-from tests.table.row import ANY, BOOL, FLOATING, INTEGER, NUMERIC, REAL, REAL_FLOATING, Op
+from tests.table.row import ANY, BOOL, DISCRETE, FLOATING, INTEGER, NUMERIC, PAIRS, REAL, REAL_FLOATING, Op
 
-PAIRS = [[(2, 3), (3,)], [(), ()], [(0, 2), (1,)]]
-DISCRETE = "the result is boolean or integer"
 POSITIVE, UNIT = (0.2, 3), (-0.9, 0.9)
 
 

@@ -3,9 +3,7 @@
 import numpy as np
 
 import arrayx as ax
-from tests.table.row import ANY, DOUBLING, FLOATING, NUMERIC, REAL, Op
-
-DISCRETE = "the result is boolean or integer"
+from tests.table.row import ANY, DISCRETE, DOUBLING, FLOATING, NUMERIC, REAL, Op
 
 
 def over_axes(f, x):

@@ -4,9 +4,8 @@ import numpy as np
 import scipy.special
 
 import arrayx as ax
-from tests.table.row import COMPLEX, FLOATING, REAL_FLOATING, Op
+from tests.table.row import COMPLEX, FLOATING, PAIRS, REAL_FLOATING, Op
 
-PAIRS = [[(2, 3), (3,)], [(), ()], [(0, 2), (1,)]]
 POSITIVE, UNIT = (0.2, 3), (0.05, 0.95)
 
 
