@@ -47,10 +47,7 @@ def test_an_interrupt_at_any_point_leaves_nothing_wrong(device):
 
         stopped = interrupted(call, after)
         assert (kept.sum().item(), unrelated.sum().item(), ax.is_grad_enabled()) == (2 * SIZE, 6 * SIZE, True)
-        try:
-            assert result.sum().item() == 6 * SIZE
-        except RuntimeError as error:
-            assert "interrupted" in str(error)
+        assert result.sum().item() == 6 * SIZE
         if not stopped:
             break
     assert after > 30

@@ -174,7 +174,7 @@ def test_a_sample_that_is_not_used_adds_nothing(op):
 
 
 def test_every_public_function_has_a_row_or_a_reason():
-    modules = [ax, *(getattr(ax, name) for name in ("linalg", "fft", "special") if hasattr(ax, name))]
+    modules = [ax, ax.linalg, ax.fft, ax.special]
     covered = {op.function for op in ROWS} | set(WITHOUT_ROW)
     missing = [
         f"{module.__name__}.{name}"

@@ -175,7 +175,7 @@ def test_random_numbers_and_checkpoints_in_a_loop(functions, monkeypatch):
     x = ax.asarray(grid(3))
     for found in ax.compile(ax.grad(noisy))(x), ax.grad(ax.compile(noisy))(x):
         np.testing.assert_allclose(found, ax.grad(noisy)(x), rtol=1e-10)
-    assert all(map(scans, functions))
+    assert functions and all(map(scans, functions))
 
 
 @pytest.mark.parametrize("place", ["cpu", "xla"])
