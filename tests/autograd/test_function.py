@@ -89,6 +89,18 @@ def test_a_dirty_input_takes_the_new_history(device):
     assert (h.item(), x.grad.item()) == (2.0, 7.0)
 
 
+def test_an_output_marked_non_differentiable_is_not_tracked(device):
+    def forward(ctx, x):
+        constant = x * 3
+        ctx.mark_non_differentiable(constant)
+        return x * 2, constant
+
+    x = leaf([1.0], device)
+    y, constant = one_off(forward, lambda ctx, g, _: 7 * g)(x)
+    y.backward()
+    assert (constant.item(), constant.requires_grad, x.grad.item()) == (3.0, False, 7.0)
+
+
 def test_a_saved_intermediate_refuses_a_second_derivative():
     def forward(ctx, x):
         ctx.save_for_backward(2 * x)
