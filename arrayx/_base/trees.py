@@ -45,7 +45,7 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
     kind, names, children = structure
     values = [_build(child, leaves) for child in children]
     if names is not None:
-        return (dict if hasattr(kind, "default_factory") else kind)(zip(names, values))
+        return (dict if hasattr(kind, "default_factory") else kind)(dict(zip(names, values)))
     return kind(values) if kind in (tuple, list) else kind(*values)
 
 

@@ -44,6 +44,7 @@ SHARED = {
     "positions": lambda x: ax.tril(x @ x.T) + ax.arange(x.shape[0]),
     "slices": lambda x: ax.concat([x[1:] - x[:-1], x[::-2], x[-1:]]),
     "named values": lambda x: {"a": x, "b": x * x.shape[0]}["b"],
+    "keywords passed on": lambda x, **options: ax.sum(x, **options),
     "a reshape": lambda x: x.T.reshape(-1, 2),
     "a gradient": ax.grad(lambda x: ax.special.logsumexp(x[1:] * x[0])),
     "a loop": lambda x: ax.fori_loop(0, 3, lambda k, y: y * x / x.shape[0], x),

@@ -52,7 +52,6 @@ ROWS = [
         "zeta",
         domain=(-3, 0.5),
         no_derivative="it raises",
-        no_symbolic="it runs on the host",
         variant="riemann",
         ulps=256,
     ),

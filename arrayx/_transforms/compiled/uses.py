@@ -81,13 +81,15 @@ def uses(code: CodeType) -> tuple[dict[str, list[Chain]], dict[str, list[Chain]]
 def makes_tables(code: CodeType) -> bool:
     """Whether it, or a function inside, makes a set or a dict whose keys may be other than strings."""
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    for before, step in itertools.pairwise(steps):
+    for k, step in enumerate(steps):
         if step.opname == "BUILD_CONST_KEY_MAP" or isinstance(step.argval, frozenset):
-            keys = step.argval if isinstance(step.argval, frozenset) else before.argval
+            keys = step.argval if isinstance(step.argval, frozenset) else steps[k - 1].argval
             if not all(isinstance(key, str) for key in keys):
                 return True
-        elif step.opname in ("BUILD_SET", "BUILD_MAP") or (
-            step.opcode in dis.hasname and step.argval in _TABLES
-        ):
+        elif step.opname == "BUILD_MAP":
+            use = next(later for later in steps[k + 1 :] if not later.opname.startswith("LOAD"))
+            if use.opname != "DICT_MERGE":  # that one gathers the keywords of a call
+                return True
+        elif step.opname == "BUILD_SET" or (step.opcode in dis.hasname and step.argval in _TABLES):
             return True
     return any(makes_tables(inner) for inner in code.co_consts if isinstance(inner, CodeType))
