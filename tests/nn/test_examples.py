@@ -3,6 +3,7 @@
 import importlib
 import pathlib
 
+import pytest
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
