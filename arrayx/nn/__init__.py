@@ -19,8 +19,24 @@ from arrayx.nn._activations import (
 from arrayx.nn._attention import MultiheadAttention
 from arrayx.nn._collections import ModuleDict, ParameterDict, ParameterList
 from arrayx.nn._containers import ModuleList, Sequential
+from arrayx.nn._convolutions import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
 from arrayx.nn._distances import HuberLoss, KLDivLoss, SmoothL1Loss
-from arrayx.nn._layers import (
+from arrayx.nn._embeddings import Embedding
+from arrayx.nn._linear import Flatten, Identity, Linear
+from arrayx.nn._losses import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, L1Loss, MSELoss, NLLLoss
+from arrayx.nn._module import Module, Parameter, functional_call
+from arrayx.nn._norms import (
+    BatchNorm1d,
+    BatchNorm2d,
+    BatchNorm3d,
+    GroupNorm,
+    InstanceNorm1d,
+    InstanceNorm2d,
+    InstanceNorm3d,
+    LayerNorm,
+    RMSNorm,
+)
+from arrayx.nn._pooling import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
     AdaptiveAvgPool3d,
@@ -30,24 +46,10 @@ from arrayx.nn._layers import (
     AvgPool1d,
     AvgPool2d,
     AvgPool3d,
-    BatchNorm1d,
-    BatchNorm2d,
-    BatchNorm3d,
-    Conv1d,
-    Conv2d,
-    Conv3d,
-    Embedding,
-    Flatten,
-    Identity,
-    LayerNorm,
-    Linear,
     MaxPool1d,
     MaxPool2d,
     MaxPool3d,
 )
-from arrayx.nn._losses import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, L1Loss, MSELoss, NLLLoss
-from arrayx.nn._module import Module, Parameter, functional_call
-from arrayx.nn._norms import GroupNorm, InstanceNorm1d, InstanceNorm2d, InstanceNorm3d, RMSNorm
 from arrayx.nn._recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
 from arrayx.nn._resizing import Upsample
 from arrayx.nn._summary import summary
@@ -58,7 +60,6 @@ from arrayx.nn._transformers import (
     TransformerEncoder,
     TransformerEncoderLayer,
 )
-from arrayx.nn._transposed import ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
 from arrayx.nn.utils import clip_grad_norm_
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""Attention with several heads, between projections of its inputs and of its result."""
+"""Attention, on its own and with several heads between projections."""
 
 from __future__ import annotations
 
@@ -9,12 +9,82 @@ import arrayx as ax
 from arrayx import Array
 from arrayx.nn import init
 from arrayx.nn._activations import _check_probability, dropout
-from arrayx.nn._functions import attention_weights, linear
-from arrayx.nn._layers import Linear, new_parameter
-from arrayx.nn._module import Module, Parameter
-from arrayx.nn._precision import narrowed, widened
+from arrayx.nn._linear import Linear, linear
+from arrayx.nn._module import Module, Parameter, new_parameter
+from arrayx.nn._precision import is_moderate, narrowed, shrinkage, widened
 
 _OP = "multi-head attention"
+
+
+def _attention_weights(
+    query: Array,
+    key: Array,
+    mask: Array | None,
+    is_causal: bool,
+    scale: float | None = None,
+    repeats: int = 1,
+) -> Array:
+    """The share of each key in each query's result, in float32 at least. Each head of `key` serves `repeats`."""
+    q, k = widened(query), _repeated_heads(widened(key), repeats)
+    scale = max(query.shape[-1], 1) ** -0.5 if scale is None else scale * 1.0
+    factor: Any = 1
+    if all(x.dtype.is_floating_point and x.size for x in (q, k)) and not (
+        query.dtype is key.dtype is ax.float16 or (is_moderate(q) and is_moderate(k))
+    ):
+        # Scores that may overflow stay scaled down until the largest has been subtracted.
+        by_query, by_key = shrinkage(q, -1), shrinkage(k, (-2, -1))
+        factor = (by_query * by_key).clip(ax.finfo(ax.result_type(q, k)).smallest_normal)
+        scores = (q * (by_query * scale)) @ (k * by_key).mT
+    else:
+        scores = (q * scale) @ k.mT
+    if mask is not None and mask.dtype is not ax.bool:
+        scores, mask = scores + mask.to(scores.dtype).clip(max=ax.finfo(scores.dtype).max) * factor, None
+    return ax.fused.masked_softmax(scores, mask, is_causal, factor)
+
+
+def _repeated_heads(x: Array, repeats: int) -> Array:
+    if repeats == 1:
+        return x
+    return x.unsqueeze(-3).expand(*x.shape[:-2], repeats, *x.shape[-2:]).flatten(-4, -3)
+
+
+def _heads_served(query: Array, x: Array) -> int:
+    if min(query.ndim, x.ndim) < 3 or not x.shape[-3] or query.shape[-3] % x.shape[-3]:
+        raise ValueError(
+            f"scaled_dot_product_attention: with enable_gqa, the number of heads, along axis -3, of shape {x.shape} "
+            f"must divide that of the query's {query.shape}"
+        )
+    return query.shape[-3] // x.shape[-3]
+
+
+def scaled_dot_product_attention(
+    query: Array,
+    key: Array,
+    value: Array,
+    attn_mask: Array | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Array:
+    """`softmax(query @ key.mT * scale + mask) @ value`, for arrays of shape (..., positions, features).
+
+    A boolean mask says which keys each query may see, and any other is added. A query that sees none gets zeros.
+    With `enable_gqa`, the keys and the values may have fewer heads, along axis -3, each for a run of the query's.
+    """
+    if (
+        min(query.ndim, key.ndim, value.ndim) < 2
+        or query.shape[-1] != key.shape[-1]
+        or key.shape[-2] != value.shape[-2]
+    ):
+        raise ValueError(
+            f"scaled_dot_product_attention: shapes {query.shape}, {key.shape} and {value.shape} do not fit "
+            "(..., queries, features), (..., keys, features) and (..., keys, outputs)"
+        )
+    by_key, by_value = (_heads_served(query, x) if enable_gqa else 1 for x in (key, value))
+    weights = dropout(_attention_weights(query, key, attn_mask, is_causal, scale, by_key), dropout_p)
+    return narrowed(weights @ _repeated_heads(widened(value), by_value), query, key, value)
 
 
 def _check_inputs(query: Array, key: Array, value: Array, embed_dim: int, num_heads: int, along: int) -> None:
@@ -65,7 +135,7 @@ def _mask(
     batched: bool,
     added: int,
 ) -> Array | None:
-    """Both masks as `attention_weights` takes one, for scores of `shape` and `added` keys that all may see."""
+    """Both masks as `_attention_weights` takes one, for scores of `shape` and `added` keys that all may see."""
     batch, heads, queries, keys = shape
     _check_mask("attn_mask", attn_mask, (queries, keys), (batch * heads, queries, keys))
     _check_mask("key_padding_mask", padding, (batch, keys) if batched else (keys,))
@@ -125,7 +195,7 @@ def _attend(
     if is_causal and added:
         attn_mask, is_causal = ax.triu(q.new_ones((queries, keys), dtype=ax.bool), 1), False
     mask = _mask(attn_mask, padding, (q.shape[0], num_heads, queries, keys), batched, added)
-    weights = dropout(attention_weights(q, k, mask, is_causal), dropout_p)
+    weights = dropout(_attention_weights(q, k, mask, is_causal), dropout_p)
     out = narrowed(weights @ widened(v), v).permute(*map(order.index, range(4))).reshape(query.shape)
     return out, weights if batched else weights.squeeze(0)
 

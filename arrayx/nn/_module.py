@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 import warnings
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self, TypeVar
 
 import arrayx as ax
@@ -12,6 +12,7 @@ from arrayx import Array
 from arrayx.autograd import RemovableHandle
 from arrayx.nn._backward_hooks import BackwardHooks
 from arrayx.nn._errors import MISTAKES, explain, explaining, way_to
+from arrayx.nn._precision import parameter_dtype
 
 T = TypeVar("T")
 
@@ -30,6 +31,10 @@ class Parameter(Array):
 
     def __init__(self, data: Array, requires_grad: bool = True) -> None:
         pass
+
+
+def new_parameter(shape: Sequence[int], device: Any, dtype: Any) -> Parameter:
+    return Parameter(ax.empty(shape, dtype=parameter_dtype(dtype), device=device))
 
 
 class IncompatibleKeys(NamedTuple):

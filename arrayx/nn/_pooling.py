@@ -1,16 +1,17 @@
-"""Pooling over the last one, two or three axes."""
+"""Pooling over the last one, two or three axes, and its modules."""
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import arrayx as ax
 from arrayx import Array
+from arrayx.nn._module import Module
 from arrayx.nn._precision import average, is_moderate, narrowed, widened
 
 OutputSize = int | Sequence[int | None]
@@ -302,3 +303,159 @@ def adaptive_max_pool2d(input: Array, output_size: OutputSize, return_indices: b
 def adaptive_max_pool3d(input: Array, output_size: OutputSize, return_indices: bool = False) -> Any:
     """`max_pool3d` with the windows of `adaptive_avg_pool3d`."""
     return _adaptive_max("adaptive_max_pool3d", input, 3, output_size, return_indices)
+
+
+class _MaxPool(Module):
+    _function: Callable[..., Array]
+    _shown = ("kernel_size", "stride", "padding", "dilation", "ceil_mode")
+    return_indices = False  # for pickles that lack it
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        return_indices: bool = False,
+        ceil_mode: bool = False,
+    ) -> None:
+        super().__init__()
+        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
+        self.padding, self.dilation, self.ceil_mode = padding, dilation, ceil_mode
+        self.return_indices = return_indices
+
+    def forward(self, input: Array) -> Any:
+        """Apply the layer. Call the module itself to run its hooks too."""
+        options = [getattr(self, name) for name in self._shown]
+        return type(self)._function(input, *options, self.return_indices)
+
+
+class MaxPool1d(_MaxPool):
+    """`max_pool1d` as a module."""
+
+    _function = max_pool1d
+
+
+class MaxPool2d(_MaxPool):
+    """`max_pool2d` as a module."""
+
+    _function = max_pool2d
+
+
+class MaxPool3d(_MaxPool):
+    """`max_pool3d` as a module."""
+
+    _function = max_pool3d
+
+
+class _AvgPool(Module):
+    _function: Callable[..., Array]
+    _shown: tuple[str, ...] = ("kernel_size", "stride", "padding", "ceil_mode", "count_include_pad")
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+    ) -> None:
+        super().__init__()
+        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
+        self.padding, self.ceil_mode, self.count_include_pad = padding, ceil_mode, count_include_pad
+
+    def forward(self, input: Array) -> Array:
+        """Apply the layer. Call the module itself to run its hooks too."""
+        return type(self)._function(input, *[getattr(self, name) for name in self._shown])
+
+
+class AvgPool1d(_AvgPool):
+    """`avg_pool1d` as a module."""
+
+    _function = avg_pool1d
+
+
+class _DividedPool(_AvgPool):
+    _shown = (*_AvgPool._shown, "divisor_override")
+    divisor_override: int | None = None  # for pickles that lack it
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode, count_include_pad)
+        self.divisor_override = divisor_override
+
+
+class AvgPool2d(_DividedPool):
+    """`avg_pool2d` as a module."""
+
+    _function = avg_pool2d
+
+
+class AvgPool3d(_DividedPool):
+    """`avg_pool3d` as a module."""
+
+    _function = avg_pool3d
+
+
+class _AdaptivePool(Module):
+    _function: Callable[..., Any]
+    _shown: tuple[str, ...] = ("output_size",)
+
+    def __init__(self, output_size: OutputSize) -> None:
+        super().__init__()
+        self.output_size = output_size
+
+    def forward(self, input: Array) -> Any:
+        """Apply the layer. Call the module itself to run its hooks too."""
+        return type(self)._function(input, *[getattr(self, name) for name in self._shown])
+
+
+class AdaptiveAvgPool1d(_AdaptivePool):
+    """`adaptive_avg_pool1d` as a module."""
+
+    _function = adaptive_avg_pool1d
+
+
+class AdaptiveAvgPool2d(_AdaptivePool):
+    """`adaptive_avg_pool2d` as a module."""
+
+    _function = adaptive_avg_pool2d
+
+
+class AdaptiveAvgPool3d(_AdaptivePool):
+    """`adaptive_avg_pool3d` as a module."""
+
+    _function = adaptive_avg_pool3d
+
+
+class _AdaptiveMaxPool(_AdaptivePool):
+    _shown = ("output_size", "return_indices")
+
+    def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
+        super().__init__(output_size)
+        self.return_indices = return_indices
+
+
+class AdaptiveMaxPool1d(_AdaptiveMaxPool):
+    """`adaptive_max_pool1d` as a module."""
+
+    _function = adaptive_max_pool1d
+
+
+class AdaptiveMaxPool2d(_AdaptiveMaxPool):
+    """`adaptive_max_pool2d` as a module."""
+
+    _function = adaptive_max_pool2d
+
+
+class AdaptiveMaxPool3d(_AdaptiveMaxPool):
+    """`adaptive_max_pool3d` as a module."""
+
+    _function = adaptive_max_pool3d

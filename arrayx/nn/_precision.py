@@ -7,6 +7,7 @@ from typing import Any
 
 import arrayx as ax
 from arrayx import Array
+from arrayx.nn._errors import not_an_array
 
 _HALVES = {ax.float16, ax.bfloat16}
 
@@ -16,6 +17,16 @@ def parameter_dtype(dtype: Any) -> Any:
     if dtype is not None:
         return dtype
     return ax.get_default_dtype() if ax.get_default_dtype() in _HALVES else ax.float32
+
+
+def in_dtype_of(input: Array, weight: Array | None) -> Array:
+    """Floating input, cast to the dtype of a layer's parameter."""
+    if not isinstance(input, Array):
+        raise TypeError(not_an_array(input))
+    dtype = input.dtype
+    if weight is None or dtype is weight.dtype or dtype.is_complex:
+        return input
+    return input.to(weight.dtype)
 
 
 def widened(x: Array) -> Array:

@@ -10,10 +10,9 @@ import arrayx as ax
 from arrayx import Array
 from arrayx.nn import _sequences as sequences, init
 from arrayx.nn._activations import dropout
-from arrayx.nn._functions import in_dtype_of, linear
-from arrayx.nn._layers import new_parameter
-from arrayx.nn._module import Module, Parameter
-from arrayx.nn._precision import narrowed, widened
+from arrayx.nn._linear import linear
+from arrayx.nn._module import Module, Parameter, new_parameter
+from arrayx.nn._precision import in_dtype_of, narrowed, widened
 from arrayx.nn._sequences import PackedSequence
 
 State = tuple[Array, ...]  # the hidden state, which is also the output, and for an LSTM the cell's

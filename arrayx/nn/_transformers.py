@@ -13,9 +13,10 @@ from arrayx.nn import init
 from arrayx.nn._activations import Dropout, gelu, relu
 from arrayx.nn._attention import MultiheadAttention
 from arrayx.nn._containers import ModuleList
-from arrayx.nn._functions import in_dtype_of
-from arrayx.nn._layers import LayerNorm, Linear
+from arrayx.nn._linear import Linear
 from arrayx.nn._module import Module
+from arrayx.nn._norms import LayerNorm
+from arrayx.nn._precision import in_dtype_of
 
 Activation = Callable[[Array], Array]
 _ACTIVATIONS: dict[str, Activation] = {"relu": relu, "gelu": gelu}

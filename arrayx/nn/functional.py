@@ -14,17 +14,10 @@ from arrayx.nn._activations import (
     softplus,
     tanh,
 )
-from arrayx.nn._attention import multi_head_attention_forward
+from arrayx.nn._attention import multi_head_attention_forward, scaled_dot_product_attention
 from arrayx.nn._distances import huber_loss, kl_div, smooth_l1_loss
-from arrayx.nn._functions import (
-    batch_norm,
-    embedding,
-    layer_norm,
-    linear,
-    normalize,
-    one_hot,
-    scaled_dot_product_attention,
-)
+from arrayx.nn._embeddings import embedding, one_hot
+from arrayx.nn._linear import linear
 from arrayx.nn._losses import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
@@ -34,7 +27,7 @@ from arrayx.nn._losses import (
     mse_loss,
     nll_loss,
 )
-from arrayx.nn._norms import group_norm, instance_norm, rms_norm
+from arrayx.nn._norms import batch_norm, group_norm, instance_norm, layer_norm, normalize, rms_norm
 from arrayx.nn._pooling import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
