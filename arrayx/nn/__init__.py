@@ -20,10 +20,19 @@ from arrayx.nn._attention import MultiheadAttention
 from arrayx.nn._collections import ModuleDict, ParameterDict, ParameterList
 from arrayx.nn._containers import ModuleList, Sequential
 from arrayx.nn._convolutions import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
-from arrayx.nn._distances import HuberLoss, KLDivLoss, SmoothL1Loss
 from arrayx.nn._embeddings import Embedding
 from arrayx.nn._linear import Flatten, Identity, Linear
-from arrayx.nn._losses import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, L1Loss, MSELoss, NLLLoss
+from arrayx.nn._losses import (
+    BCELoss,
+    BCEWithLogitsLoss,
+    CrossEntropyLoss,
+    HuberLoss,
+    KLDivLoss,
+    L1Loss,
+    MSELoss,
+    NLLLoss,
+    SmoothL1Loss,
+)
 from arrayx.nn._module import Module, Parameter, functional_call
 from arrayx.nn._norms import (
     BatchNorm1d,

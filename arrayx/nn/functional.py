@@ -15,17 +15,19 @@ from arrayx.nn._activations import (
     tanh,
 )
 from arrayx.nn._attention import multi_head_attention_forward, scaled_dot_product_attention
-from arrayx.nn._distances import huber_loss, kl_div, smooth_l1_loss
 from arrayx.nn._embeddings import embedding, one_hot
 from arrayx.nn._linear import linear
 from arrayx.nn._losses import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
     cross_entropy,
+    huber_loss,
+    kl_div,
     l1_loss,
     logsigmoid,
     mse_loss,
     nll_loss,
+    smooth_l1_loss,
 )
 from arrayx.nn._norms import batch_norm, group_norm, instance_norm, layer_norm, normalize, rms_norm
 from arrayx.nn._pooling import (
