@@ -7,7 +7,6 @@ from typing import Any
 
 import arrayx as ax
 from arrayx import Array
-from arrayx.nn._losses import logsigmoid
 from arrayx.nn._module import Module
 from arrayx.nn._precision import narrowed, widened
 
@@ -51,6 +50,11 @@ def softplus(input: Array, beta: float = 1.0, threshold: float = 20.0) -> Array:
     x = widened(input)
     scaled = x * beta
     return narrowed(ax.where(scaled > threshold, x, ax.logaddexp(scaled, 0) / beta), input)
+
+
+def logsigmoid(input: Array) -> Array:
+    """The logarithm of `sigmoid`, without its underflow."""
+    return narrowed(-ax.logaddexp(-widened(input), 0), input)
 
 
 def tanh(x: Array, /) -> Array:

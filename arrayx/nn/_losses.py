@@ -9,6 +9,7 @@ from typing import Any
 
 import arrayx as ax
 from arrayx import Array
+from arrayx.nn._activations import logsigmoid as logsigmoid  # old pickles name it here
 from arrayx.nn._errors import not_an_array
 from arrayx.nn._module import Module
 from arrayx.nn._precision import average, is_moderate, narrowed, shrinkage, widened
@@ -232,11 +233,6 @@ def binary_cross_entropy(
     return narrowed(
         _reduced(op, losses if weight is None else losses * widened(weight), reduction), input, weight
     )
-
-
-def logsigmoid(input: Array) -> Array:
-    """The logarithm of `sigmoid`, without its underflow."""
-    return narrowed(-ax.logaddexp(-widened(input), 0), input)
 
 
 def binary_cross_entropy_with_logits(
