@@ -25,6 +25,10 @@ def _rounded(out: Array, input: Array) -> Array:
     return out.to(input.dtype) if input.dtype.is_floating_point else out
 
 
+def _as_shape(sizes: Sizes) -> tuple[int, ...]:
+    return tuple(sizes) if isinstance(sizes, Sequence) else (sizes,)
+
+
 def _check_channels(op: str, input: Array, *vectors: Array | None) -> None:
     if input.ndim < 2:
         raise ValueError(
@@ -80,7 +84,7 @@ def layer_norm(
             f"layer_norm: the input's shape {input.shape} must end in {shape}; give normalized_shape its last sizes"
         )
     out = ax.fused.standardize(input, tuple(range(-len(shape), 0)), weight, bias, eps)[0]
-    return out.to(input.dtype) if input.dtype.is_floating_point else out
+    return _rounded(out, input)
 
 
 def rms_norm(
@@ -142,7 +146,7 @@ def batch_norm(
         raise ValueError("batch_norm: outside training, running_mean and running_var are needed")
     else:
         out = _by_known_moments(input, running_mean, running_var, weight, bias, eps)
-    return out.to(input.dtype) if input.dtype.is_floating_point else out
+    return _rounded(out, input)
 
 
 def group_norm(
@@ -224,7 +228,7 @@ class LayerNorm(_Norm):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        shape = tuple(normalized_shape) if isinstance(normalized_shape, Sequence) else (normalized_shape,)
+        shape = _as_shape(normalized_shape)
         super().__init__(shape, elementwise_affine, elementwise_affine and bias, device, dtype)
         self.normalized_shape, self.eps, self.elementwise_affine = shape, eps, elementwise_affine
         self.reset_parameters()
@@ -249,7 +253,7 @@ class RMSNorm(Module):
         dtype: Any = None,
     ) -> None:
         super().__init__()
-        shape = tuple(normalized_shape) if isinstance(normalized_shape, Sequence) else (normalized_shape,)
+        shape = _as_shape(normalized_shape)
         self.normalized_shape, self.eps, self.elementwise_affine = shape, eps, elementwise_affine
         self.register_parameter("weight", new_parameter(shape, device, dtype) if elementwise_affine else None)
         self.reset_parameters()
