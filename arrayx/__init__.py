@@ -17,6 +17,14 @@ from arrayx import (
     special as special,
     xla as xla,
 )
+from arrayx._api.extensions.convolutions import (
+    conv1d as conv1d,
+    conv2d as conv2d,
+    conv3d as conv3d,
+    conv_transpose1d as conv_transpose1d,
+    conv_transpose2d as conv_transpose2d,
+    conv_transpose3d as conv_transpose3d,
+)
 from arrayx._api.extensions.einsum import einsum as einsum
 from arrayx._api.extensions.execution import (
     are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled,
@@ -40,12 +48,6 @@ from arrayx._api.extensions.nans_and_closeness import (
 from arrayx._api.extensions.networks import (
     addcdiv as addcdiv,
     addcmul as addcmul,
-    conv1d as conv1d,
-    conv2d as conv2d,
-    conv3d as conv3d,
-    conv_transpose1d as conv_transpose1d,
-    conv_transpose2d as conv_transpose2d,
-    conv_transpose3d as conv_transpose3d,
     lerp as lerp,
     relu as relu,
     rsqrt as rsqrt,

@@ -26,7 +26,7 @@ _MOVED = {
     "_api.logic": "_api.standard.logic",
     "_api.manipulation": "_api.standard.manipulation",
     "_api.methods": "_api.extensions.torch_methods _ndarray_methods",
-    "_api.networks": "_api.extensions.networks",
+    "_api.networks": "_api.extensions.networks _api.extensions.convolutions",
     "_api.numpy_protocols": "_api.interop.numpy_protocols",
     "_api.printing": "_api.interop.printing",
     "_api.products": "_api.standard.linear_algebra",
