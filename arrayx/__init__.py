@@ -60,6 +60,7 @@ from arrayx._api.extensions.numpy_functions import (
     median as median,
     unravel_index as unravel_index,
 )
+from arrayx._api.extensions.padding import pad as pad
 from arrayx._api.extensions.precision import (
     autocast as autocast,
     get_default_dtype as get_default_dtype,
@@ -74,7 +75,6 @@ from arrayx._api.extensions.torch_functions import (
     index_select as index_select,
     masked_fill as masked_fill,
     masked_select as masked_select,
-    pad as pad,
     scatter as scatter,
     scatter_add as scatter_add,
     split as split,

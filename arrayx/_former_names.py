@@ -31,7 +31,7 @@ _MOVED = {
     "_api.printing": "_api.interop.printing",
     "_api.products": "_api.standard.linear_algebra",
     "_api.searching": "_api.standard.searching",
-    "_api.selecting": "_api.extensions.torch_functions",
+    "_api.selecting": "_api.extensions.torch_functions _api.extensions.padding",
     "_api.sets": "_api.standard.sets",
     "_api.sorting": "_api.standard.sorting",
     "_api.statistics": "_api.standard.statistics",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from arrayx._api.arguments.operands import promoted
-from arrayx._api.extensions.torch_functions import pad
+from arrayx._api.extensions.padding import pad
 from arrayx._base import dtypes
 from arrayx._base.shapes import Shape, as_int, as_ints
 from arrayx._core.array import Array
