@@ -36,14 +36,11 @@ from arrayx._api.extensions.execution import (
     use_deterministic_algorithms as use_deterministic_algorithms,
 )
 from arrayx._api.extensions.hooks import PrimitiveCall as PrimitiveCall, dispatch_hook as dispatch_hook
-from arrayx._api.extensions.nans_and_closeness import (
-    allclose as allclose,
-    isclose as isclose,
+from arrayx._api.extensions.nan_reductions import (
     nanmax as nanmax,
     nanmean as nanmean,
     nanmin as nanmin,
     nansum as nansum,
-    require as require,
 )
 from arrayx._api.extensions.networks import (
     addcdiv as addcdiv,
@@ -89,6 +86,7 @@ from arrayx._api.extensions.torch_methods import (
 from arrayx._api.extensions.torch_products import bmm as bmm, dot as dot
 from arrayx._api.extensions.torch_scatters import index_add as index_add, scatter_reduce as scatter_reduce
 from arrayx._api.extensions.torch_shapes import narrow as narrow, unflatten as unflatten
+from arrayx._api.extensions.value_checks import allclose as allclose, isclose as isclose, require as require
 from arrayx._api.interop.conversion import (
     as_tensor as as_tensor,
     asarray as asarray,

@@ -16,7 +16,7 @@ from arrayx._alias import indexing
 from arrayx._api import export, operators as writing
 from arrayx._api.arguments.operands import Operand
 from arrayx._api.extensions import (
-    nans_and_closeness,
+    nan_reductions,
     networks,
     numpy_functions,
     sparse,
@@ -24,6 +24,7 @@ from arrayx._api.extensions import (
     torch_methods,
     torch_scatters,
     torch_shapes,
+    value_checks,
 )
 from arrayx._api.interop import dlpack, numpy_protocols, printing, to_numpy
 from arrayx._api.operators import Operator, augmented, in_place, operator, operator_of
@@ -422,12 +423,12 @@ class Array(ArrayState):
     norm = shorthands.norm
     amax = statistics.max
     amin = statistics.min
-    nansum = nans_and_closeness.nansum
-    nanmean = nans_and_closeness.nanmean
-    nanmax = nans_and_closeness.nanmax
-    nanmin = nans_and_closeness.nanmin
-    isclose = nans_and_closeness.isclose
-    allclose = nans_and_closeness.allclose
+    nansum = nan_reductions.nansum
+    nanmean = nan_reductions.nanmean
+    nanmax = nan_reductions.nanmax
+    nanmin = nan_reductions.nanmin
+    isclose = value_checks.isclose
+    allclose = value_checks.allclose
     logsumexp = special.logsumexp
     softmax = special.softmax
     log_softmax = special.log_softmax

@@ -36,7 +36,7 @@ _MOVED = {
     "_api.sorting": "_api.standard.sorting",
     "_api.statistics": "_api.standard.statistics",
     "_api.taking": "_api.standard.indexing",
-    "_api.tolerant": "_api.extensions.nans_and_closeness",
+    "_api.tolerant": "_api.extensions.nan_reductions _api.extensions.value_checks",
     "_api.utility": "_api.standard.utility",
     "_api.to_numpy": "_api.interop.to_numpy _api.interop.numpy_protocols",
     "_transforms.compiling": "_transforms.compiled.functions",
