@@ -91,6 +91,12 @@ def test_a_flat_pad_starts_at_the_last_axis_and_may_crop(device):
     assert ax.pad(x, 1).shape == (4, 5)
 
 
+def test_widths_may_be_an_ndarray_in_every_mode():
+    x, widths = grid("cpu"), [[1, 0], [0, 2]]
+    for mode in ("constant", "mean"):
+        assert ax.pad(x, np.array(widths), mode).tolist() == np.pad(x.numpy(), widths, mode).tolist()
+
+
 def test_nan_reductions_of_nothing_but_nan(device):
     x = leaf([[math.nan, math.nan], [-math.inf, math.nan], [2.0, 4.0]], device)
     np.testing.assert_array_equal(x.nanmax(dim=1).tolist(), [math.nan, -math.inf, 4])

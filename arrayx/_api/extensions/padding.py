@@ -64,9 +64,10 @@ def pad(
     those of `arrayx.numpy.pad`.
     """
     out = x = as_array(x, "pad")
+    given = pad.tolist() if isinstance(pad, np.ndarray) else pad
     if options or mode in _MODES_OF_NUMPY or isinstance(constant_values, Sequence):
         options |= {} if constant_values is None else {"constant_values": constant_values}
-        return numpy_layer().pad(x, _widths(pad, x.shape), mode, **options)  # type: ignore[no-any-return]
+        return numpy_layer().pad(x, _widths(given, x.shape), mode, **options)  # type: ignore[no-any-return]
     value = constant_values if value is None else value
     if mode not in _PAD_MODES or (mode != "constant" and value is not None):
         raise ValueError(
@@ -74,9 +75,7 @@ def pad(
         )
     filler = as_stored(0 if value is None else value, x, "pad")
     check_broadcasts_to(filler.shape, (), "pad")
-    for axis, (before, after) in enumerate(
-        _widths(pad.tolist() if isinstance(pad, np.ndarray) else pad, x.shape)
-    ):
+    for axis, (before, after) in enumerate(_widths(given, x.shape)):
         size = x.shape[axis]
         if not (before or after):
             continue
