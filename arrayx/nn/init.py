@@ -78,7 +78,8 @@ def trunc_normal_(
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor on the deviation of weights that makes up for an activation. `param` is leaky_relu's slope."""
     slope = 0.01 if param is None else param
-    gains = dict.fromkeys(("linear", "conv1d", "conv2d", "sigmoid"), 1.0)
+    convolutions = [f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in (1, 2, 3)]
+    gains = dict.fromkeys(("linear", *convolutions, "sigmoid"), 1.0)
     gains |= {
         "tanh": 5 / 3,
         "relu": _math.sqrt(2),

@@ -51,3 +51,8 @@ def test_truncated_normal_numbers_have_their_distribution_even_in_a_tail(kernel_
         assert a <= min(values) and max(values) <= b and stats.kstest(values, law.cdf).pvalue > 0.01
     with pytest.raises(ValueError, match="a <= b"):
         nn.init.trunc_normal_(x, a=1, b=0)
+
+
+def test_every_convolution_has_a_gain():
+    names = [name for name in nn.functional.__all__ if name.startswith("conv")]
+    assert list(map(nn.init.calculate_gain, names)) == [1] * 6
