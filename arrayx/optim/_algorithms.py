@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 import arrayx as ax
 from arrayx import Array
-from arrayx.optim._optimizer import Group, Hints, Optimizer, check_hints
+from arrayx.optim._optimizer import Group, Hints, Optimizer, check_hints, widened
 
 
 def _beside(number: Array, x: Array) -> Array:
@@ -27,15 +27,11 @@ def _real_rows(rows: list[list[Array]]) -> list[list[Array]]:
     return [list(map(part, row)) for row in rows for part in (ax.real, ax.imag)]
 
 
-def _widened(x: Array) -> Array:
-    return x.float() if x.dtype.itemsize == 2 else x
-
-
 def _gradient(x: Array, group: Group, weight_decay: float) -> Array:
     grad = x.grad
     assert grad is not None
-    grad = -_widened(grad) if group["maximize"] else _widened(grad)
-    return grad + weight_decay * _widened(x) if weight_decay else grad
+    grad = -widened(grad) if group["maximize"] else widened(grad)
+    return grad + weight_decay * widened(x) if weight_decay else grad
 
 
 class SGD(Optimizer):
@@ -136,7 +132,7 @@ class Adam(Optimizer):
         if decoupled and decay:
             shrink = _beside(1 - group.rate * decay, params[0])
             for row in rows:
-                row[0] = _widened(row[0])  # in 16 bits, the decay alone would be rounded away
+                row[0] = widened(row[0])  # in 16 bits, the decay alone would be rounded away
                 row[0] *= shrink
         first, second = group.betas
         if isinstance(first, Array):

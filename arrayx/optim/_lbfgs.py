@@ -9,7 +9,7 @@ from typing import Any, Literal
 import arrayx as ax
 from arrayx import Array
 from arrayx.optim._line_search import StrongWolfe, Trial
-from arrayx.optim._optimizer import Group, Optimizer
+from arrayx.optim._optimizer import Group, Optimizer, widened
 
 _LEAST_CURVATURE = 1e-10  # a pair with less would spoil the estimate of the Hessian
 
@@ -21,7 +21,7 @@ def _real_size(x: Array) -> int:
 def _flat(parts: Iterable[Array]) -> Array:
     """A new vector of the elements, in at least float32. A complex one takes two places."""
     reals = [ax.stack([x.real, x.imag], axis=-1) if x.dtype.is_complex else x for x in parts]
-    return ax.concat([(x.float() if x.dtype.itemsize == 2 else x).reshape(-1) for x in reals])
+    return ax.concat([widened(x).reshape(-1) for x in reals])
 
 
 def _read(*numbers: Any) -> list[float]:
@@ -130,11 +130,11 @@ class LBFGS(Optimizer):
         )
         direction, shares = -gradient, []
         for step, change, inverse in reversed(pairs):
-            shares.append((step.dot(direction)) * inverse)
+            shares.append(step.dot(direction) * inverse)
             direction = direction - shares[-1] * change
         direction = direction * float(memory["H_diag"])
         for step, change, inverse in pairs:
-            direction = direction + (shares.pop() - (change.dot(direction)) * inverse) * step
+            direction = direction + (shares.pop() - change.dot(direction) * inverse) * step
         return direction
 
     def _search(self, closure: Callable[[], Any], start: Trial, reach: float, budget: int) -> Trial:

@@ -15,6 +15,10 @@ def _state_dtype(x: Array) -> ax.DType:
     return ax.float32 if dtype.itemsize == 2 else dtype
 
 
+def widened(x: Array) -> Array:
+    return x.float() if x.dtype.itemsize == 2 else x
+
+
 def _zeros(x: Array) -> Array:
     return ax.zeros_like(x, dtype=_state_dtype(x))
 
