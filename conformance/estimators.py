@@ -13,6 +13,7 @@ from sklearn.utils import all_estimators
 
 import arrayx as ax
 from conformance.estimator_samples import COLUMNS, ROWS, data_for, instance
+from conformance.tables import compact_markdown
 
 DEVICE = "xla"
 _METHODS = ("predict", "predict_proba", "decision_function", "transform", "score_samples", "mahalanobis")
@@ -124,10 +125,6 @@ def verdict(cls: type) -> Verdict:
         return Verdict(PARTLY if _goes_through_numpy(cls, data) else STAYS)
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows])
-
-
 def page() -> str:
     """The whole of docs/estimators.md."""
     verdicts = {name: verdict(cls) for name, cls in all_estimators()}
@@ -142,12 +139,16 @@ def page() -> str:
             "predicts or transforms them.\nA meta-estimator wraps ones that have array API support. Every result, "
             "also after following the advice, is compared\nwith what NumPy arrays give. Other parameters, such as "
             "another `solver`, can take another path. For gradients, see\n[scikit-learn](scikit-learn.md#gradients).",
-            _table(["Outcome", "Estimators", "Meaning"], [(k, outcomes[k], v) for k, v in OUTCOMES.items()]),
-            _table(
+            compact_markdown(
+                ["Outcome", "Estimators", "Meaning"], [(k, outcomes[k], v) for k, v in OUTCOMES.items()]
+            ),
+            compact_markdown(
                 ["What to do", "Estimators", "How"],
                 [(k, advice[k], v) for k, v in ADVICE.items() if advice[k]],
             ),
             "## By name",
-            _table(["Estimator", "Outcome", "What to do"], [(f"`{k}`", *v) for k, v in verdicts.items()]),
+            compact_markdown(
+                ["Estimator", "Outcome", "What to do"], [(f"`{k}`", *v) for k, v in verdicts.items()]
+            ),
         ]
     )

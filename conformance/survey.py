@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import arrayx as ax
+from conformance.tables import compact_markdown
 
 Call = Callable[[Any], Any]
 STEP = 1e-6
@@ -71,7 +72,7 @@ def survey(library: str) -> str:
     header = ["Computes", "Result on", "Gradient", *(["Transforms"] if library == "scipy" else []), "Calls"]
     ranked = sorted(groups.items(), key=lambda item: (item[0][2] != "yes", -len(item[1])))
     rows = [[*behaviour, ", ".join(f"`{name}`" for name in names)] for behaviour, names in ranked]
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+    return compact_markdown(header, rows)
 
 
 def estimator_page() -> str:

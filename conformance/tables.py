@@ -70,6 +70,11 @@ def markdown(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def compact_markdown(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """A Markdown table without padding, whose cells may hold Markdown themselves."""
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows])
+
+
 def _group_heading(report: Report) -> str:
     return "chapter" if report.suite == "array-api-tests" else "module"
 
