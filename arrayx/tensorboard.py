@@ -25,13 +25,11 @@ def _edges(numbers: _Any, bins: _Any) -> _Any:
         edges = _np.asarray(bins, _np.float64)
     else:
         size = max(-low, high)
-        unit = (
-            2.0 ** (_np.frexp(size)[1] - 1) if size > 2**32 else 1.0
-        )  # widths and squares must not overflow
+        # Widths and squares must not overflow.
+        unit = 2.0 ** (_np.frexp(size)[1] - 1) if size > 2**32 else 1.0
         reach = max(size / unit * 2**-30, 1e-300)
-        close = high / unit - low / unit < reach and (
-            low < high or unit > 1
-        )  # too close to be told apart by bins
+        # Too close to be told apart by bins.
+        close = high / unit - low / unit < reach and (low < high or unit > 1)
         span = (low / unit - reach, high / unit + reach) if close else None
         edges = (
             _np.histogram_bin_edges(numbers / unit, 1 if close and isinstance(bins, str) else bins, span)

@@ -98,10 +98,8 @@ def test_only_the_core_knows_what_an_array_holds():
 
 def test_one_package_owns_memory():
     assert packages_that_use("getrefcount", "ALIGNMENT", "byte_bounds") == {"_memory"}
-    assert packages_that_use("owndata") == {
-        "_memory",
-        "_ndarray_methods.py",
-    }  # which has the name in `Array.flags`
+    # The methods have the name in `Array.flags`.
+    assert packages_that_use("owndata") == {"_memory", "_ndarray_methods.py"}
 
 
 def test_import_and_cpu_work_load_no_heavy_library():

@@ -141,9 +141,8 @@ def _avg_pool(op: str, x: Array, axes: list[_Axis], count_include_pad: bool, ove
     dtype = x.dtype if x.dtype.is_floating_point else ax.float64
     x = x.to(ax.result_type(dtype, ax.float32))
     divisor: Any = _divisor(x, axes, count_include_pad) if override is None else override
-    if not (
-        dtype is ax.float16 or is_moderate(x)
-    ):  # a power of two keeps the sum in range, and rounds nothing
+    if not (dtype is ax.float16 or is_moderate(x)):
+        # A power of two keeps the sum in range, and rounds nothing.
         unit = 2.0 ** -math.prod(axis.width for axis in axes).bit_length()
         x, divisor = x * unit, divisor * unit
     means: Array = ax.fused.sum_pool(x, *_windows(axes)) / divisor

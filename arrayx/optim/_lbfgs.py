@@ -44,9 +44,8 @@ class LBFGS(Optimizer):
     `tolerance_change`. Each iteration has the length `lr`, or with "strong_wolfe" searches from there.
     """
 
-    _unread_in_compile = Optimizer._unread_in_compile | {
-        "_memory"
-    }  # a compiled closure reaches the optimiser
+    # A compiled closure reaches the optimiser.
+    _unread_in_compile = Optimizer._unread_in_compile | {"_memory"}
 
     def __init__(
         self,

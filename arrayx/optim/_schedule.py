@@ -24,9 +24,8 @@ class LRScheduler:
 
     __module__ = "arrayx.optim.lr_scheduler"
 
-    _restarts_from_bases = (
-        False  # whether its turn in a sequence begins at `base_lrs`, or at the present rates
-    )
+    # Whether its turn in a sequence begins at `base_lrs`, or at the present rates.
+    _restarts_from_bases = False
     _builds_on_rates = True  # whether `get_lr` may read the present rates, so that no epoch can be skipped
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:

@@ -42,11 +42,8 @@ def squares(logits, labels):
     [
         (F.cross_entropy, lambda step: step, []),
         (squares, ax.compile, []),
-        (
-            F.cross_entropy,
-            ax.compile,
-            ["__call__"] * 3,
-        ),  # a bad label is the call's error, and it writes nothing
+        # A bad label is the call's error, and it writes nothing.
+        (F.cross_entropy, ax.compile, ["__call__"] * 3),
     ],
     ids=["plain", "compiled", "compiled with a check"],
 )
