@@ -164,9 +164,7 @@ def delivered(op: str, result: Any, out: Any, casting: str = "same_kind") -> Any
         if isinstance(out, Array):
             result = cast_to(result, out.dtype)
         else:
-            result = on_host(
-                lambda values: out.__setitem__(..., values), f"{op} into an ndarray", (result,), {}
-            )
+            on_host(lambda values: out.__setitem__(..., values), f"{op} into an ndarray", (result,), {})
             return out
     out[...] = result
     return out
