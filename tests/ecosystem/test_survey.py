@@ -1,4 +1,4 @@
-"""The survey of estimators tells its outcomes apart, and the manual's page leaves none out."""
+"""The survey of estimators tells its outcomes apart, and the manual's page agrees with a sample."""
 
 import re
 from pathlib import Path

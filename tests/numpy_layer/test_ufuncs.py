@@ -41,7 +41,7 @@ def compare(name, operands, device="cpu"):
 
     def check():
         for got, want in zip(
-            *[parts if isinstance(parts, tuple) else [parts] for parts in (result, expected)]
+            *[parts if isinstance(parts, tuple) else [parts] for parts in (result, expected)], strict=True
         ):
             got, where = np.asarray(got), f"{name} of {[getattr(x, 'dtype', x) for x in operands]}"
             assert got.dtype == want.dtype, where

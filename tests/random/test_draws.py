@@ -143,7 +143,8 @@ def test_out_and_requires_grad(device):
     close(row, [5, 5, 5], atol=0.1)
     grown = ax.tensor([], dtype=ax.int64, device=device)
     assert sorted(ax.randperm(4, out=grown).tolist()) == [0, 1, 2, 3] and grown.shape == (4,)
-    assert ax.randn(size=(2, 0), device=device, requires_grad=True).is_leaf
+    empty = ax.randn(size=(2, 0), device=device, requires_grad=True)
+    assert empty.requires_grad and empty.is_leaf
 
 
 def test_normal_passes_gradients_to_mean_and_std(device):
