@@ -1,3 +1,5 @@
+"""CUDA works or says what to install, and float32 products keep their precision."""
+
 import pytest
 
 import arrayx as ax

@@ -1,3 +1,5 @@
+"""The public names are the listed ones, documented and typed."""
+
 import inspect
 import subprocess
 import sys

@@ -59,6 +59,7 @@ class DataLoader:
     `pin_memory` and `persistent_workers` change nothing.
     """
 
+    # For loaders that were pickled without these.
     batch_sampler: Any = None
     worker_init_fn: Callable[[int], object] | None = None
 

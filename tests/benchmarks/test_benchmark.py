@@ -1,3 +1,5 @@
+"""The benchmarks run, and their workloads compute the right values."""
+
 import pytest
 
 from tests.benchmarks.__main__ import SECTIONS, main

@@ -1,3 +1,5 @@
+"""Arrays split over a mesh of devices."""
+
 import pickle
 
 import numpy as np

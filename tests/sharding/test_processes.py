@@ -1,3 +1,5 @@
+"""Programs that run in two processes."""
+
 import os
 import socket
 import subprocess
