@@ -17,6 +17,14 @@ from arrayx import (
     special as special,
     xla as xla,
 )
+from arrayx._api.extensions.convolutions import (
+    conv1d as conv1d,
+    conv2d as conv2d,
+    conv3d as conv3d,
+    conv_transpose1d as conv_transpose1d,
+    conv_transpose2d as conv_transpose2d,
+    conv_transpose3d as conv_transpose3d,
+)
 from arrayx._api.extensions.einsum import einsum as einsum
 from arrayx._api.extensions.execution import (
     are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled,
@@ -28,24 +36,15 @@ from arrayx._api.extensions.execution import (
     use_deterministic_algorithms as use_deterministic_algorithms,
 )
 from arrayx._api.extensions.hooks import PrimitiveCall as PrimitiveCall, dispatch_hook as dispatch_hook
-from arrayx._api.extensions.nans_and_closeness import (
-    allclose as allclose,
-    isclose as isclose,
+from arrayx._api.extensions.nan_reductions import (
     nanmax as nanmax,
     nanmean as nanmean,
     nanmin as nanmin,
     nansum as nansum,
-    require as require,
 )
 from arrayx._api.extensions.networks import (
     addcdiv as addcdiv,
     addcmul as addcmul,
-    conv1d as conv1d,
-    conv2d as conv2d,
-    conv3d as conv3d,
-    conv_transpose1d as conv_transpose1d,
-    conv_transpose2d as conv_transpose2d,
-    conv_transpose3d as conv_transpose3d,
     lerp as lerp,
     relu as relu,
     rsqrt as rsqrt,
@@ -58,6 +57,7 @@ from arrayx._api.extensions.numpy_functions import (
     median as median,
     unravel_index as unravel_index,
 )
+from arrayx._api.extensions.padding import pad as pad
 from arrayx._api.extensions.precision import (
     autocast as autocast,
     get_default_dtype as get_default_dtype,
@@ -72,7 +72,6 @@ from arrayx._api.extensions.torch_functions import (
     index_select as index_select,
     masked_fill as masked_fill,
     masked_select as masked_select,
-    pad as pad,
     scatter as scatter,
     scatter_add as scatter_add,
     split as split,
@@ -87,6 +86,7 @@ from arrayx._api.extensions.torch_methods import (
 from arrayx._api.extensions.torch_products import bmm as bmm, dot as dot
 from arrayx._api.extensions.torch_scatters import index_add as index_add, scatter_reduce as scatter_reduce
 from arrayx._api.extensions.torch_shapes import narrow as narrow, unflatten as unflatten
+from arrayx._api.extensions.value_checks import allclose as allclose, isclose as isclose, require as require
 from arrayx._api.interop.conversion import (
     as_tensor as as_tensor,
     asarray as asarray,
