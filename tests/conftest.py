@@ -47,7 +47,8 @@ def pytest_generate_tests(metafunc):
 
 @functools.cache
 def _needs_pytorch(path):
-    return 'importorskip("torch")' in path.read_text()
+    source = path.read_text()
+    return "importorskip" in source and '"torch"' in source
 
 
 def pytest_itemcollected(item):

@@ -42,6 +42,8 @@ def _rearranged(source: Any, name: str, x: Array, args: Any, kwargs: dict[str, A
     """`shuffle`, `permutation` or `choice` of an Array: NumPy draws the positions."""
     axis = args[0] if args and name != "choice" else kwargs.pop("axis", 0)
     if name == "choice":
+        if len(args) > 3:  # after size, replace and p
+            axis, args = args[3], (*args[:3], 0, *args[4:])
         return ax.take(
             x, as_array(on_host(source.choice, "numpy.random.choice", (x.shape[axis], *args), kwargs)), axis
         )

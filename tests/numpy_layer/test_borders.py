@@ -122,6 +122,7 @@ def draws(xp):
         legacy.normal(x, 2),
         legacy.randint(5, size=3),
         rng.choice(x, 2, axis=1),
+        rng.choice(x, 2, True, None, 1),
         rng.permutation(x, 1),
     ]
     results += [

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -19,6 +21,10 @@ def test_trees_argnums_and_aux(device):
     (value, aux), (by_params, by_scale) = ax.value_and_grad(f, argnums=(0, 1), has_aux=True)(params, 2.0)
     assert (value.item(), aux["seen"].tolist(), by_scale.item()) == (18.0, [2.0, 4.0], 9.0)
     assert (by_params["w"].tolist(), by_params["rest"][0].item()) == ([6.0, 6.0], 6.0)
+
+
+def test_a_counter_is_a_tree_like_any_dict():
+    assert ax.grad(lambda c: c["a"] ** 2)(Counter(a=3.0)) == Counter(a=6.0)
 
 
 def test_grad_goes_through_branches_masks_and_writes(device):
