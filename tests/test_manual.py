@@ -54,6 +54,7 @@ def wrong_outputs(markdown, folder):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=[page.name for page in PAGES])
 def test_examples_print_what_is_shown(page, tmp_path):
     markdown = page.read_text()

@@ -104,6 +104,7 @@ def test_detect_anomaly_names_the_line_of_the_first_nan(device):
             (y * y).backward()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device_name", ["cpu", "xla"])
 def test_a_very_long_chain_runs_backward_and_is_freed(device_name):
     x = y = leaf(0.0, device_name)

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import sklearn
 from sklearn.metrics import accuracy_score
 
@@ -38,6 +39,7 @@ def test_it_says_what_to_do_if_scipy_came_first():
     assert re.search("RuntimeError: enable_dispatch: SciPy was imported too early.*Restart", done.stderr)
 
 
+@pytest.mark.slow
 def test_example_tunes_the_kernel_width(tmp_path):
     done = python(str(ROOT / "docs/examples/kernel_width.py"), cwd=tmp_path)
     assert done.returncode == 0, done.stderr

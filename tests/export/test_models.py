@@ -74,6 +74,7 @@ def run(code, *arguments, cwd):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_three_models_at_three_sizes_in_a_new_process(tmp_path):
     expected = {}
     with sklearn.config_context(array_api_dispatch=True, assume_finite=True):

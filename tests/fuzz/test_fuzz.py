@@ -42,6 +42,7 @@ def test_it_finds_a_view_that_does_not_write_back(run, monkeypatch):
         run(500, SMALL, [("xla", "never")], shrink=False)
 
 
+@pytest.mark.slow
 def test_it_finds_a_cache_key_that_leaves_out_the_operations(run, monkeypatch):
     cache = {}
 

@@ -48,6 +48,7 @@ ax.sync(made, ax.exp(ax.ones(2_000_000)), x + 1)
     assert all("spawn" in line for line in in_children(setup, "ax.compile(ax.sin)(x)"))
 
 
+@pytest.mark.slow
 def test_xla_is_refused_only_if_the_parent_s_own_jax_had_started():
     work = "ax.ones(2, device='xla').sum().item()"
     assert all("spawn" in line for line in in_children("import jax; jax.numpy.ones(2)", work))

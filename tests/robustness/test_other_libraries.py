@@ -149,6 +149,7 @@ def test_a_pickled_slice_holds_only_its_elements(device):
     assert len(blob) < 2000 and pickle.loads(blob).tolist() == [7, 8, 9]
 
 
+@pytest.mark.slow
 def test_arrays_cross_to_other_processes(tmp_path):
     arrays = [ax.ones(LARGE, device=device) + 1 for device in ("cpu", "xla")]
     with multiprocessing.get_context("spawn").Pool(1) as pool:

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
-from arrayx._backends.xla.runtime import load_jax
+from arrayx._backends.xla.runtime import load_jax, load_jax_extensions
 from arrayx._base import sizes
 from arrayx._base.caches import memo
 from arrayx._base.shapes import Shape, Spec
@@ -39,7 +39,7 @@ def algebra(operation: Operation, texts: tuple[str, ...], constraints: Constrain
         operation = jax.core.min_dim if operation is min else jax.core.max_dim
     try:
         return _written(operation(*operands))
-    except jax.errors.InconclusiveDimensionOperation:
+    except load_jax_extensions().extend.core.InconclusiveDimensionOperation:  # 0.10.0 has it only here
         return None
 
 
