@@ -12,6 +12,7 @@ from pathlib import Path
 import arrayx as ax
 from arrayx._backends.xla.runtime import load_jax
 from arrayx._base.primitive import Record
+from arrayx._ir.ops import SIZE
 from arrayx._ir.passes import inner_functions
 from tests.gpu import jobs, offline
 
@@ -43,6 +44,7 @@ def sample():
     # Those that act at once never reach a program.
     missing = {prim for prim in gc.get_objects() if issubclass(type(prim), Record) and prim.at_once is None}
     missing -= set().union(*map(_primitives, jobs.JOBS.values()))
+    missing.remove(SIZE)  # only an exported program has it, inside, as that of the job `exported` does
     chosen = {}
     while missing:
         name = max(uses, key=lambda name: len(uses[name] & missing))

@@ -230,7 +230,9 @@ def across_the_border():
 def exported():
     x = on_xla(np.linspace(1, 3, 16, dtype="f4").reshape(4, 4))
     program = ax.export(lambda y: ax.linalg.solve(y @ y.T + ax.eye(4, dtype=y.dtype), y)[y[0].long()])(x)
-    ax.sync(*with_gradients(lambda y: [program(y)], [x]))
+    rows = ax.empty(ax.symbolic_shape("rows, 4"), dtype=x.dtype, device="meta")
+    mean = ax.export(lambda y: y.sum(0) / y.shape[0])(rows)
+    ax.sync(*with_gradients(lambda y: [program(y), mean(y)], [x]))
 
 
 JOBS = {
