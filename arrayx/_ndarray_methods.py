@@ -210,6 +210,11 @@ class Flags:
     def __setitem__(self, name: str, value: bool) -> None:
         setattr(self, self._SHORT.get(name, name.lower()), value)
 
+    def __eq__(self, other: Any) -> bool:
+        if not isinstance(other, Flags | type(np.empty(0).flags)):
+            return NotImplemented
+        return all(self[name] == other[name] for name in ("C", "F", "O", "W", "A"))
+
     def __repr__(self) -> str:
         return f"Flags({', '.join(f'{name}={self[name]}' for name in 'CFOWA')})"
 

@@ -45,10 +45,10 @@ JOBS = {
 
 
 def growth(name, share):
-    """Bytes that resident memory grows by over the job, after a quarter as much again has filled the caches."""
+    """Bytes that resident memory grows by over the job, after a warm-up has filled the caches."""
     count, make = JOBS[name]
     step, count = make(), int(count * share)
-    for _ in range(max(count // 4, 2500 * (name == "different shapes"))):
+    for _ in range(max(count, 2500) if name == "different shapes" else count // 4):  # they hold thousands
         step()
     before = resident()
     for _ in range(count):

@@ -186,3 +186,9 @@ def test_a_list_keeps_its_own_operators():
     items = [0]
     items += ax.tensor([1, 2])
     assert len(items) == 3 and ax.ones(3) != [] and ax.ones(1) != ["a"]
+
+
+def test_flags_compare_by_value():
+    x = ax.ones((2, 3))
+    assert x.flags == ax.zeros((4, 2)).flags == np.ones((2, 3)).flags
+    assert x.flags != x.T.flags and x.flags != "C"
