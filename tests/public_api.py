@@ -8,6 +8,8 @@ from pathlib import Path
 import arrayx
 
 LIST = Path(__file__).with_suffix(".txt")
+# A class's own line has its signature, and Python 3.13 gives every named tuple a `__replace__`.
+_UNLISTED = ("__init__", "__new__", "__replace__")
 
 
 def modules():
@@ -30,7 +32,7 @@ def _members(cls):
     names = {name for base in bases for name in vars(base)}
     for name in sorted(names):
         value = inspect.getattr_static(cls, name)
-        special = name.endswith("__") and inspect.isfunction(value) and name not in ("__init__", "__new__")
+        special = name.endswith("__") and inspect.isfunction(value) and name not in _UNLISTED
         if special or not name.startswith("_"):
             yield name, value if isinstance(value, property) else getattr(cls, name)
 
