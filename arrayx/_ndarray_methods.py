@@ -11,7 +11,8 @@ from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 
-from arrayx._alias import views, writes
+from arrayx._alias import rebinding
+from arrayx._alias.strides import layout_is
 from arrayx._api import export
 from arrayx._api.arguments import operands
 from arrayx._api.arguments.default_dtype import as_written
@@ -173,7 +174,7 @@ def rounded(x: Array, ndigits: int | None = None, /) -> Any:
 
 
 def set_shape(x: Array, shape: Any) -> None:
-    writes.become_view(x, lambda old: torch_methods.view(old, shape), "reshape_")
+    rebinding.become_view(x, lambda old: torch_methods.view(old, shape), "reshape_")
 
 
 def token(x: Array, /) -> object:
@@ -191,18 +192,18 @@ class Flags:
 
     def __init__(self, x: Array) -> None:
         self._array, self.owndata = x, x._base is None
-        self.f_contiguous = views.layout_is(live(x), attrgetter("flags.f_contiguous"))
-        self.c_contiguous = self.contiguous = views.layout_is(live(x), attrgetter("flags.c_contiguous"))
+        self.f_contiguous = layout_is(live(x), attrgetter("flags.f_contiguous"))
+        self.c_contiguous = self.contiguous = layout_is(live(x), attrgetter("flags.c_contiguous"))
 
     @property
     def writeable(self) -> bool:
         """Whether writes are allowed. Setting it to False also holds for the views that are taken afterwards."""
-        return views.layout_is(live(self._array), attrgetter("flags.writeable"))
+        return layout_is(live(self._array), attrgetter("flags.writeable"))
 
     @writeable.setter
     def writeable(self, value: bool) -> None:
         if bool(value) != self.writeable:
-            (writes.allow_writes if value else writes.forbid_writes)(self._array)
+            (rebinding.allow_writes if value else rebinding.forbid_writes)(self._array)
 
     def __getitem__(self, name: str) -> Any:
         return getattr(self, self._SHORT.get(name, name.lower()))

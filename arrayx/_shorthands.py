@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar, Unpack
 
-from arrayx._alias import views, writes
+from arrayx._alias import rebinding, views
 from arrayx._api.arguments.creation_options import Options, Request, ShapeLike, shape_from
 from arrayx._api.arguments.operands import Operand, common_dtype
 from arrayx._api.extensions import torch_methods
@@ -168,22 +168,22 @@ def nonzero(x: Array, /, *, as_tuple: bool = False) -> Any:
 
 def t_(x: Array, /) -> Array:
     """Reverse the order of this array's own axes. No data moves. Returns this array."""
-    return writes.become_view(x, torch_methods.reversed_axes, "t_")
+    return rebinding.become_view(x, torch_methods.reversed_axes, "t_")
 
 
 def transpose_(x: Array, /, dim0: int, dim1: int) -> Array:
     """Exchange two of this array's own axes. Returns this array."""
-    return writes.become_view(x, lambda old: torch_methods.transpose(old, dim0, dim1), "transpose_")
+    return rebinding.become_view(x, lambda old: torch_methods.transpose(old, dim0, dim1), "transpose_")
 
 
 def squeeze_(x: Array, /, dim: int | None = None) -> Array:
     """`squeeze` in place. Returns this array."""
-    return writes.become_view(x, lambda old: torch_methods.squeeze(old, dim), "squeeze_")
+    return rebinding.become_view(x, lambda old: torch_methods.squeeze(old, dim), "squeeze_")
 
 
 def unsqueeze_(x: Array, /, dim: int) -> Array:
     """`unsqueeze` in place. Returns this array."""
-    return writes.become_view(x, lambda old: manipulation.expand_dims(old, dim), "unsqueeze_")
+    return rebinding.become_view(x, lambda old: manipulation.expand_dims(old, dim), "unsqueeze_")
 
 
 def as_subclass(x: Array, cls: type[A], /) -> A:

@@ -4,7 +4,7 @@ from arrayx._base.counters import counters as _counters
 from arrayx._core.array import Array as _Array
 from arrayx._core.dispatch import live as _live
 from arrayx._core.payloads import node_of as _node_of
-from arrayx._lazy import evaluation as _evaluation, placement as _placement
+from arrayx._lazy import evaluation as _evaluation, programs as _programs
 from arrayx._lazy.explaining import explained as _explained
 from arrayx._memory.pool import empty_pool as _empty_pool
 from arrayx._transforms.bridge import from_jax, to_jax
@@ -38,5 +38,5 @@ def explain(x: _Array, /, *, optimized: bool = False) -> str:
 def clear_cache() -> None:
     """Forget the compiled programs in memory, what each graph has cost so far, and the pooled buffers."""
     with _evaluation.lock:
-        _placement.forget()
+        _programs.forget()
         _empty_pool()

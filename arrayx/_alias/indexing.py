@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arrayx._alias import writes
-from arrayx._alias.views import Indexed, can_view_as, extended, view
+from arrayx._alias.strides import can_view_as
+from arrayx._alias.views import Indexed, extended, view
 from arrayx._base import dtypes, keys
 from arrayx._base.devices import CPU
 from arrayx._base.keys import Key

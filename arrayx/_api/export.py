@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._alias.views import PHANTOM_ORIGIN, memory_layout
+from arrayx._alias.strides import PHANTOM_ORIGIN, memory_layout
 from arrayx._api.interop.conversion import from_data
 from arrayx._base import dtypes
 from arrayx._base.devices import META, Device

@@ -19,7 +19,7 @@ from arrayx._ir.costs import is_unrolled
 from arrayx._ir.function import Function, once_per_function
 from arrayx._ir.ops import starts_of
 from arrayx._ir.passes import executable, opened
-from arrayx._lazy import buffers, evaluation, placement, running
+from arrayx._lazy import buffers, evaluation, programs, running
 from arrayx._lazy.graph import holding, leaf
 from arrayx._memory.host import Writable
 
@@ -73,7 +73,7 @@ def compiled_on_host(function: Function, values: Sequence[ndarray[Any, Any]]) ->
 
 
 def _is_replayed(body: Function, mode: str) -> bool:
-    return mode == "never" or (mode == "auto" and (is_unrolled(body) or placement.is_postponed(body)))
+    return mode == "never" or (mode == "auto" and (is_unrolled(body) or programs.is_postponed(body)))
 
 
 def _interpreted(function: Function, values: list[Any]) -> list[Any]:
@@ -89,7 +89,7 @@ def _compiled(function: Function, inputs: list[Any], device: Device) -> list[Any
     if outputs:
         blueprint = Blueprint(prepared.function, prepared.scalars, (), buffers.layouts(inputs, device))
         with evaluation.lock:
-            program = placement.compiled(blueprint, device)
+            program = programs.compiled(blueprint, device)
         if not packs:
             packs = [on_device(pack, device) for pack in running.packed(program, inputs, prepared.starts)]
             prepared.on_devices[device] = numbers, packs

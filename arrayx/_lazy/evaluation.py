@@ -13,7 +13,7 @@ from arrayx._base.dtypes import NDArray
 from arrayx._base.errors import quiet
 from arrayx._base.forks import hold_across_forks
 from arrayx._base.settings import COMPILE
-from arrayx._lazy import placement, running
+from arrayx._lazy import placement, programs, running
 from arrayx._lazy.buffers import host_value, layouts, raise_error_of
 from arrayx._lazy.graph import Node, topological
 from arrayx._lazy.groups import run_in_blocks
@@ -83,7 +83,7 @@ def _finish(order: list[Node], targets: Sequence[Node], mode: str, cuts: Sequenc
     if not order:
         return
     device = order[0].device
-    placement.begin(sum([node.op.cost for node in order if node.op]))
+    programs.begin(sum([node.op.cost for node in order if node.op]))
     wanted = _sources(targets) if mode == "auto" else set(map(id, targets))
     parts = placement.stages(order, mode, cuts)[::-1]
     if len(parts) == 1 and parts[0][0]:
@@ -134,7 +134,7 @@ def _run(order: list[Node], wanted: set[int], device: Device, mode: str) -> None
     blueprint = graph.blueprint(outputs, _donatable(graph), layouts(graph.inputs, device))
     for position in outputs if device._host else ():
         check_fits(graph.instructions[position][0])
-    program = placement.program_for(blueprint, device, mode == "always")
+    program = programs.program_for(blueprint, device, mode == "always")
     if program is None:
         del graph
         _interpret(order)

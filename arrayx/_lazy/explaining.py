@@ -6,7 +6,7 @@ from arrayx._backends.xla.options import options_for, scoped_configuration
 from arrayx._backends.xla.signature import Blueprint, Signature
 from arrayx._base.devices import Device
 from arrayx._base.shapes import Spec
-from arrayx._lazy import buffers, evaluation, placement
+from arrayx._lazy import buffers, evaluation, placement, programs
 from arrayx._lazy.graph import Node
 from arrayx._lazy.numbering import Numbering
 
@@ -48,7 +48,7 @@ def _placement(blueprint: Blueprint, device: Device, mode: str, work: float) -> 
         return (
             f"XLA, because {'ARRAYX_COMPILE=always' if device._host else 'nothing else reaches this device'}"
         )
-    candidate = placement.outlook(blueprint, device)
+    candidate = programs.outlook(blueprint, device)
     if candidate is None:
         return "XLA, because this program is compiled already"
     figures = f"a run saves about {candidate.saving / 1e6:.2g} ms, and compiling costs {candidate.price / 1e6:.0f} ms"

@@ -21,7 +21,7 @@ from arrayx._lazy.buffers import host_value
 from arrayx._lazy.evaluation import compute, compute_whole_turns, lock, mode_for, shrinking
 from arrayx._lazy.graph import Node, holding, next_serial, topological
 from arrayx._lazy.interpreter import OF_THE_VALUES
-from arrayx._lazy.placement import MAX_PROGRAM_NODES
+from arrayx._lazy.programs import MAX_PROGRAM_NODES
 from arrayx._memory.host import HEAVY
 from arrayx._memory.references import other_holders
 

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, MutableMapping
 from typing import Any
 
-from arrayx._alias import views, writes
+from arrayx._alias import rebinding, views
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 from arrayx._core.modes import switch
@@ -58,7 +58,7 @@ def requires_grad_(x: Array, /, requires_grad: bool = True) -> Array:
         raise RuntimeError(
             "requires_grad: it cannot be changed inside compile; set it before, or on x.detach()"
         )
-    writes.set_history(x, leaf=bool(requires_grad))
+    rebinding.set_history(x, leaf=bool(requires_grad))
     return x
 
 
@@ -99,11 +99,11 @@ def set_data(x: Array, value: Array, /) -> None:
             raise TypeError(f"data: this array requires grad, so it cannot become {value.dtype.name}")
         if (value.shape, value.dtype, value.device) != (x.shape, x.dtype, x.device):
             # Graphs that were recorded before expect the old kind of array, so it starts a new history.
-            writes.rebind(x, value)
-            writes.set_history(x, leaf=True)
+            rebinding.rebind(x, value)
+            rebinding.set_history(x, leaf=True)
             x._grad = None
             return
-    writes.rebind(x, value)
+    rebinding.rebind(x, value)
 
 
 def detach_(x: Array, /) -> Array:
@@ -111,7 +111,7 @@ def detach_(x: Array, /) -> Array:
     current = live(x)
     if level_of(current) or current is not x:
         raise RuntimeError("detach_: inside a transform or compile, use x = x.detach()")
-    writes.set_history(x, leaf=False)
+    rebinding.set_history(x, leaf=False)
     return x
 
 

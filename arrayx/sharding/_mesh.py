@@ -10,7 +10,7 @@ import numpy as np
 
 from arrayx._backends.xla import discovery, transfers
 from arrayx._base.devices import Device, as_device, interned
-from arrayx._lazy.placement import MAX_PROGRAM_NODES
+from arrayx._lazy.programs import MAX_PROGRAM_NODES
 from arrayx.sharding import _processes
 
 

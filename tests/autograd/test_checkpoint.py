@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import arrayx as ax
-from arrayx._lazy import placement
+from arrayx._lazy import programs
 from arrayx.autograd import checkpoint
 from tests.helpers import close, gradient, leaf
 
@@ -121,7 +121,7 @@ def test_it_saves_memory_in_a_compiled_program(way, compiled):
 
         ax.xla.clear_cache()
         values = way(f)(x).tolist()
-        return values, max(program.needs for _, program in placement._programs.items())
+        return values, max(program.needs for _, program in programs._programs.items())
 
     x, w = ax.ones((512, 16), device=compiled), ax.eye(16, device=compiled) * 1.1
     (plain, much), (saving, little) = run(lambda f, x: f(x)), run(checkpoint)

@@ -4,7 +4,7 @@ import pytest
 
 import arrayx as ax
 from arrayx._backends.xla.program import Program
-from arrayx._lazy import placement
+from arrayx._lazy import programs
 from arrayx._lazy.numbering import Numbering
 from arrayx._prims.structure.slicing import select
 from tests.fuzz.programs import LARGE, SMALL, fuzz
@@ -50,7 +50,7 @@ def test_it_finds_a_cache_key_that_leaves_out_the_operations(run, monkeypatch):
         key = blueprint._replace(function=(blueprint.function.inputs, blueprint.function.results))
         return cache.get(key) or cache.setdefault(key, Program(blueprint, device))
 
-    monkeypatch.setattr(placement, "program_for", program_for)
+    monkeypatch.setattr(programs, "program_for", program_for)
     with pytest.raises(
         (AssertionError, IndexError, TypeError)
     ):  # the wrong program may also refuse its inputs

@@ -12,7 +12,7 @@ import numpy as np
 from arrayx._backends.xla import options, program
 from arrayx._backends.xla.runtime import load_jax
 from arrayx._base import devices
-from arrayx._lazy import placement
+from arrayx._lazy import programs
 
 # Set before JAX starts. Arrays live on host devices, and only their programs are compiled for the GPU.
 ENVIRONMENT = {
@@ -62,7 +62,7 @@ def for_h100(blueprint, device):
 @contextlib.contextmanager
 def intercepting(visit):
     """Call `visit(blueprint, device)` for each distinct program. Values come from NumPy's kernels where they can."""
-    on_host, seen = placement.program_for, set()
+    on_host, seen = programs.program_for, set()
 
     def compiled(blueprint, device):
         note(blueprint, device)
@@ -76,7 +76,7 @@ def intercepting(visit):
             seen.add((blueprint, device))
             visit(blueprint, device)
 
-    with mock.patch.multiple(placement, compiled=compiled, program_for=program_for):
+    with mock.patch.multiple(programs, compiled=compiled, program_for=program_for):
         yield
 
 

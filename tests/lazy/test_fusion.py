@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import arrayx as ax
-from arrayx._lazy import placement
+from arrayx._lazy import programs
 from tests.helpers import close, counted
 
 
@@ -126,7 +126,7 @@ def test_an_unread_graph_stays_bounded(monkeypatch):
     x = ax.zeros(2, device="xla")
     for _ in range(10_000):
         x = x + 1
-    assert int(ax.xla.explain(x).split()[0]) <= placement.MAX_PROGRAM_NODES
+    assert int(ax.xla.explain(x).split()[0]) <= programs.MAX_PROGRAM_NODES
     assert x.tolist() == [10_000, 10_000]
 
 
@@ -193,5 +193,5 @@ def test_a_value_that_is_read_at_two_offsets_is_computed_once(compiled):
 
     data = np.arange(20_000.0)
     close(flips(ax, ax.asarray(data, device=compiled)), flips(np, data))
-    ((_, program),) = placement._programs.items()
+    ((_, program),) = programs._programs.items()
     assert program.executable.as_text().count(" multiply(") <= 3 * 16

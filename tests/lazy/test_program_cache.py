@@ -6,7 +6,7 @@ import pytest
 
 import arrayx as ax
 from arrayx._base.caches import Cache
-from arrayx._lazy import placement
+from arrayx._lazy import programs
 from arrayx._memory.host import share_of_mappings
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="counts memory mappings as Linux lists them")
@@ -31,14 +31,14 @@ def growth(monkeypatch):
 
 
 def test_the_oldest_program_is_freed_when_the_cache_is_full(growth, monkeypatch):
-    monkeypatch.setattr(placement._programs, "capacity", 1)
+    monkeypatch.setattr(programs._programs, "capacity", 1)
     first, *_, last = (growth() for _ in range(5))
     assert last < 2.5 * first
 
 
 def test_programs_are_freed_before_the_process_runs_out_of_mappings(growth, monkeypatch):
-    monkeypatch.setattr(placement, "MAX_SHARE_OF_MAPPINGS", share_of_mappings())
-    monkeypatch.setattr(placement, "MAX_PROGRAM_NODES", 80)
+    monkeypatch.setattr(programs, "MAX_SHARE_OF_MAPPINGS", share_of_mappings())
+    monkeypatch.setattr(programs, "MAX_PROGRAM_NODES", 80)
     first, *_, last = (growth() for _ in range(5))
     assert last < 2.5 * first
 

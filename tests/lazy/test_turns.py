@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 import arrayx as ax
-from arrayx._lazy import placement
+from arrayx._lazy import programs
 
 
 @pytest.fixture
 def eager_to_compile(monkeypatch):
     monkeypatch.setenv("ARRAYX_COMPILE", "auto")
-    monkeypatch.setattr(placement.Candidate, "pays", lambda self: self.runs >= 3)
-    placement.forget()
+    monkeypatch.setattr(programs.Candidate, "pays", lambda self: self.runs >= 3)
+    programs.forget()
 
 
 def diffuse(xp, state, k):

@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 import arrayx as ax
-from arrayx._lazy import placement
+from arrayx._lazy import programs
 
 ROWS = 1024
 rng = np.random.default_rng(0)
@@ -69,8 +69,8 @@ def check(job, mesh, place):
     for ours, expected in zip(JOBS[job](mesh, place), JOBS[job]("cpu", ax.asarray), strict=True):
         tolerance = 1e-4 if "training" in job else 1e-9
         np.testing.assert_allclose(ours.tolist(), expected.tolist(), rtol=tolerance, atol=tolerance)
-    programs = [program for _, program in placement._programs.items() if program.device is mesh]
-    text = "\n".join(program.executable.as_text() for program in programs)
+    on_mesh = [program for _, program in programs._programs.items() if program.device is mesh]
+    text = "\n".join(program.executable.as_text() for program in on_mesh)
     assert "all-reduce" in text
     for result in re.findall(r"= (.*) all-gather(?:-start)?\(", text):
         for sizes in re.findall(r"\[([\d,]+)\]", result):

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
-from arrayx._alias import writes
+from arrayx._alias import rebinding, writes
 from arrayx._api.arguments.operands import as_array, converted
 from arrayx._api.extensions.sparse import SparseArray, to_sparse
 from arrayx._api.interop.conversion import placed
@@ -127,7 +127,7 @@ class Request:
                         f"{self.op}: out is resized from {out.shape} to {result.shape}, apart from its views"
                     )
                     warnings.warn(message, stacklevel=3)
-                writes.rebind(out, result)
+                rebinding.rebind(out, result)
             result = out
         return result.requires_grad_() if self.options.get("requires_grad") else result
 

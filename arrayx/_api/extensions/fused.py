@@ -16,11 +16,10 @@ from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import Primitive, bind
 from arrayx._core.shortcuts import stored
-from arrayx._prims import fused
 from arrayx._prims.elementwise import special
 from arrayx._prims.elementwise.casts import at_least_single, cast, rounded_once
 from arrayx._prims.elementwise.pointwise import FLOATING, REAL_FLOATING, Pointwise
-from arrayx._prims.networks import attention, gates, standardizing
+from arrayx._prims.networks import affine, attention, entropy, gates, standardizing, updates
 from arrayx._prims.signals import pooling
 from arrayx._prims.signals.geometry import Geometry
 from arrayx._prims.structure import layout
@@ -39,7 +38,7 @@ def linear(x: Array, weight: Array, bias: Array | None = None, /) -> Array:
         )
     if isinstance(bias, Array) and len(shape) >= len(sizes) == 2 and bias.shape == sizes[:1]:
         if dtype in _NATIVE and dtype is weight.dtype is bias.dtype:
-            return bind(fused.linear, (x, weight, bias), {})  # type: ignore[no-any-return]
+            return bind(affine.linear, (x, weight, bias), {})  # type: ignore[no-any-return]
     if bias is None:
         return x @ weight.T
     if dtype in dtypes.HALVES and dtype is weight.dtype is getattr(bias, "dtype", None):
@@ -58,7 +57,7 @@ def cross_entropy(logits: Array, labels: Array, /, ignore_index: int = -100) -> 
             f"{op}: expected shapes (rows, classes) and (rows,), not {logits.shape} and {labels.shape}"
         )
     wide = cast(logits, in_domain(logits.dtype, special.REAL, op))
-    loss = fused.cross_entropy(wide, labels, ignore=as_int(ignore_index, op, "ignore_index"))
+    loss = entropy.cross_entropy(wide, labels, ignore=as_int(ignore_index, op, "ignore_index"))
     return cast(loss, logits.dtype) if logits.dtype._inexact else loss
 
 
@@ -238,11 +237,11 @@ def adam_(
     fresh, fresh_square = scalar(1 - first, work, like), scalar(1 - second, work, like)
     for x, grad, mean, square, *largest in states:
         grad = converted(grad, work, "adam_")
-        _store(fused.lerp, mean, grad, fresh)
-        _store(fused.lerp_square, square, grad, fresh_square)
+        _store(updates.lerp, mean, grad, fresh)
+        _store(updates.lerp_square, square, grad, fresh_square)
         if largest:
             square = largest[0].clip_(min=square)
         if x.dtype is work:
-            _store(fused.add_scaled, x, mean, square, size, floor)
+            _store(updates.add_scaled, x, mean, square, size, floor)
         else:
-            x.copy_(fused.add_scaled(cast(x, work), mean, square, size, floor))
+            x.copy_(updates.add_scaled(cast(x, work), mean, square, size, floor))

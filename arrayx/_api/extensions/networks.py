@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from arrayx._api.arguments.operands import Operand, as_array, promoted, unary
 from arrayx._core.array import Array
-from arrayx._prims import fused
 from arrayx._prims.elementwise import arithmetic, special
 from arrayx._prims.elementwise.casts import cast, rounded_once
+from arrayx._prims.networks import rectifier, updates
 
 
 def relu(x: Operand, /) -> Array:
     """Each element, or zero if it is negative. The gradient at zero is zero."""
-    return unary(fused.relu, x)
+    return unary(rectifier.relu, x)
 
 
 def sigmoid(x: Operand, /) -> Array:
@@ -30,7 +30,7 @@ def rsqrt(x: Operand, /) -> Array:
 
 def lerp(start: Operand, end: Operand, /, weight: Operand) -> Array:
     """`start + weight * (end - start)`."""
-    return rounded_once(fused.lerp, *promoted("lerp", start, end, weight, domain=fused.lerp.domain))
+    return rounded_once(updates.lerp, *promoted("lerp", start, end, weight, domain=updates.lerp.domain))
 
 
 def addcmul(x: Array, a: Operand, b: Operand, /, *, value: Operand = 1) -> Array:
@@ -41,5 +41,5 @@ def addcmul(x: Array, a: Operand, b: Operand, /, *, value: Operand = 1) -> Array
 def addcdiv(x: Array, a: Operand, b: Operand, /, *, value: Operand = 1) -> Array:
     """`x + value * a / b`."""
     return rounded_once(
-        fused.add_quotient, *promoted("addcdiv", x, a, b, value, domain=fused.add_quotient.domain)
+        updates.add_quotient, *promoted("addcdiv", x, a, b, value, domain=updates.add_quotient.domain)
     )

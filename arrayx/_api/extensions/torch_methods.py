@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from arrayx._alias import views
+from arrayx._alias.strides import can_view_as, layout_is, memory_layout, reinterprets
 from arrayx._api.arguments.operands import as_array
 from arrayx._api.interop.conversion import recast
 from arrayx._api.standard import manipulation
@@ -82,7 +83,7 @@ def view(x: Array, /, *shape: Sizes | DTypeLike, dtype: DTypeLike | None = None)
     if dtype is not None and not shape:
         return _reinterpreted(x, as_dtype(dtype, "view"))
     sizes = manipulation.resolved_shape(x, _gathered(shape), "view")
-    if not views.can_view_as(x, sizes):
+    if not can_view_as(x, sizes):
         raise ValueError(
             f"view: this layout of shape {x.shape} cannot become {sizes} without a copy; use reshape()"
         )
@@ -98,7 +99,7 @@ def _reinterpreted(x: Array, dtype: DType) -> Array:
             f"view: the gradient would be lost in a view as {dtype.name}; call .detach() first"
         )
     casts.bitcast.spec(Spec(x.shape, x.dtype), dtype)
-    if not views.layout_is(x, lambda memory: views.reinterprets(memory, dtype.itemsize)):
+    if not layout_is(x, lambda memory: reinterprets(memory, dtype.itemsize)):
         raise ValueError(
             f"view: the last axis must be contiguous to become {dtype.name}; call .contiguous() first"
         )
@@ -157,7 +158,7 @@ def flatten(x: Array, /, start_dim: int = 0, end_dim: int = -1) -> Array:
 
 def is_contiguous(x: Array, /) -> bool:
     """Whether the elements lie in C order with no gaps, or would on cpu."""
-    return views.layout_is(x, lambda memory: memory.flags.c_contiguous)
+    return layout_is(x, lambda memory: memory.flags.c_contiguous)
 
 
 def contiguous(x: Array, /) -> Array:
@@ -167,7 +168,7 @@ def contiguous(x: Array, /) -> Array:
 
 def stride(x: Array, /, dim: int | None = None) -> Any:
     """How many elements apart neighbours lie along each axis, or along one. It is the same on every device."""
-    strides = tuple(step // x.dtype.itemsize for step in views.memory_layout(x).strides)
+    strides = tuple(step // x.dtype.itemsize for step in memory_layout(x).strides)
     return strides if dim is None else strides[as_axis(dim, x.ndim, "stride")]
 
 

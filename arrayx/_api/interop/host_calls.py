@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._alias.views import memory_layout
+from arrayx._alias.strides import memory_layout
 from arrayx._api.arguments.default_dtype import as_written as as_written
 from arrayx._api.interop.conversion import from_data
 from arrayx._api.interop.to_numpy import refuse_tracked, to_ndarray

@@ -6,7 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from arrayx._alias.views import can_view_as, view
+from arrayx._alias.strides import can_view_as
+from arrayx._alias.views import view
 from arrayx._api.arguments.operands import as_array, as_arrays, either
 from arrayx._api.export import values
 from arrayx._api.interop.conversion import from_data

@@ -1,0 +1,104 @@
+"""The mean cross entropy of logits and class labels."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from arrayx._base.dtypes import NDArray
+from arrayx._base.primitive import Routine
+from arrayx._base.shapes import Shape, Spec
+from arrayx._core.array import Array
+from arrayx._core.dispatch import Primitive
+from arrayx._prims.along_axes import reduction_kernels as kernels, reduction_lowerings as lowerings
+from arrayx._prims.along_axes.softmax import below_peak, lower_below_peak, softmax
+from arrayx._prims.elementwise.logic import choose
+from arrayx._prims.structure.layout import all_batched, broadcast
+
+
+def _bad_label(classes: int) -> str:
+    return (
+        f"cross_entropy: index {{}} is out of bounds; it must be at least 0 and less than {classes}, "
+        "the number of classes in the input"
+    )
+
+
+def _labelled(logits: NDArray, labels: NDArray, ignore: int) -> tuple[NDArray, NDArray, NDArray, Any]:
+    """The logits less each row's largest; which rows count; where their labels are; and how many they are."""
+    classes, counted = logits.shape[-1], labels != ignore
+    if (bad := counted & ((labels < 0) | (labels >= classes))).any():
+        raise IndexError(_bad_label(classes).format(labels[bad][0]))
+    shifted = below_peak(logits, (logits.ndim - 1,))
+    return shifted, counted, (labels * counted)[..., None], np.add.reduce(counted, -1).astype(logits.dtype)
+
+
+def _lower_labelled(j: Any, logits: Any, labels: Any, ignore: int) -> tuple[Any, Any, Any, Any]:
+    classes, counted = logits.shape[-1], labels != ignore
+    j.check(counted & ((labels < 0) | (labels >= classes)), IndexError, _bad_label(classes), labels)
+    return (
+        lower_below_peak(j, logits, (logits.ndim - 1,)),
+        counted,
+        j.np.clip(labels, 0, classes - 1)[..., None],
+        counted.sum(-1).astype(logits.dtype),
+    )
+
+
+def _loss(xp: Any, total: Routine, shifted: Any, counted: Any, places: Any, count: Any) -> Any:
+    picked = xp.take_along_axis(shifted, places, -1)[..., 0]
+    weights = np.exp(shifted, out=shifted) if xp is np else xp.exp(shifted)
+    losses = xp.log(total(weights, (shifted.ndim - 1,))) - picked
+    return (xp.sum(xp.where(counted, losses, 0), -1, np.float64) / count).astype(shifted.dtype)
+
+
+def _slope(xp: Any, total: Routine, shifted: Any, counted: Any, places: Any, count: Any) -> Any:
+    errors = np.exp(shifted, out=shifted) if xp is np else xp.exp(shifted)
+    errors /= total(errors, (shifted.ndim - 1,), keepdims=True)
+    if xp is not np:  # the comparison is fused, and takes no memory
+        errors -= places == xp.arange(shifted.shape[-1])
+        return xp.where(counted[..., None], errors / count[..., None, None], 0)
+    np.put_along_axis(errors, places, np.take_along_axis(errors, places, -1) - 1, -1)
+    errors /= count[..., None, None]
+    errors[~counted] = 0
+    return errors
+
+
+def _curvature(g: Array, logits: Array, labels: Array, ignore: int) -> Array:
+    p, counted = softmax(logits, axes=(logits.ndim - 1,)), (labels != ignore)[..., None]
+    change = p * (g - (g * p).sum(-1, keepdims=True))
+    return choose(counted, change / counted.sum(-2, dtype=g.dtype, keepdims=True), 0)
+
+
+def _of_labels(name: str, formula: Routine, keeps_shape: bool, vjp: Routine, **fields: Any) -> Primitive:
+    """Logits are (..., rows, classes), and labels int64 of (..., rows). A row labelled `ignore` does not count."""
+    prim: Primitive = Primitive(
+        name,
+        operands=("logits", "labels"),
+        spec=lambda logits, labels, ignore: logits if keeps_shape else Spec(logits.shape[:-2], logits.dtype),
+        numpy=lambda logits, labels, ignore: formula(np, kernels.total, *_labelled(logits, labels, ignore)),
+        xla=lambda j, logits, labels, ignore: formula(
+            j.np, partial(lowerings.total, j), *_lower_labelled(j, logits, labels, ignore)
+        ),
+        failures=lambda logits, labels, ignore: [_bad_label(logits.shape[-1])],
+        vjp=(vjp, None),
+        batch=lambda args, batched, ignore: prim(*all_batched(args, batched), ignore=ignore),
+        cost=4.0,
+        **fields,
+    )
+    return prim
+
+
+def _cross_entropy_vjp(g: Array, logits: Array, labels: Array, ignore: int) -> Array:
+    return cross_entropy_slope(logits, labels, ignore=ignore) * (g[..., None, None] if g.ndim else g)
+
+
+def _used_logits(g: Array, operand_shape: Shape) -> Array:
+    return broadcast(g[..., None, None], shape=operand_shape)
+
+
+# The mean over the rows, and its gradient.
+cross_entropy = _of_labels(
+    "cross_entropy", _loss, False, _cross_entropy_vjp, mask=(_used_logits,), singular=True
+)
+cross_entropy_slope = _of_labels("cross_entropy_slope", _slope, True, _curvature)
