@@ -150,7 +150,10 @@ def _lower_by_vector(j: Any, matrix: Any, vector: Any) -> Any:
 
 
 def _lower_in_runs(j: Any, x: Any, y: Any) -> Any:
-    return _in_runs(partial(_lower_product, j), lambda parts, axes: total(j, j.hidden(parts), axes), x, y)
+    run = SHORT_SUM // 4  # JAX 0.10 adds all the terms of a run in turn
+    return _in_runs(
+        partial(_lower_product, j), lambda parts, axes: total(j, j.hidden(parts), axes), x, y, run
+    )
 
 
 def _lower_for_any_size(j: Any, x: Any, y: Any) -> Any:
