@@ -147,3 +147,10 @@ def test_numpy_testing_compares_complex_dtypes():
     for other in ax.complex64, ax.float64:
         with pytest.raises(AssertionError):
             np.testing.assert_equal(ax.complex128, other)
+
+
+def test_resize_takes_unsigned_sizes(device):
+    # NumPy 2.2 negates them, and fails, so it is given plain ones.
+    x = ax.arange(5, device=device)
+    assert anp.resize(x, np.uint32(7)).tolist() == np.resize(range(5), 7).tolist()
+    assert anp.resize(x, (np.uint64(2), np.uint8(3))).tolist() == np.resize(range(5), (2, 3)).tolist()
