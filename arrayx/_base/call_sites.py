@@ -13,7 +13,8 @@ from typing import NamedTuple
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 _MODULES = "numpy numpy.linalg numpy.fft linalg fft special stats random nn nn.functional nn.init"
-_SETUP = "PUSH_NULL", "KW_NAMES", "PRECALL", "EXTENDED_ARG"  # of a call, in one Python or another
+# What prepares a call, in one Python or another. From 3.13 on, the names of keywords are a constant.
+_SETUP = "PUSH_NULL", "KW_NAMES", "PRECALL", "EXTENDED_ARG", "LOAD_CONST"
 _AUTOGRAD = PACKAGE + "autograd" + os.sep
 # These run the operations of other calls, which their own name would hide.
 _RUNNERS = _AUTOGRAD, PACKAGE + "_transforms" + os.sep

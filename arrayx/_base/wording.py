@@ -72,10 +72,14 @@ def explain(error: Exception, function: Callable[..., Any]) -> None:
     if _OF_A_SIGNATURE.match(message):
         if not message.startswith(f"{name}("):
             return
-        if ";" not in message and "Did you mean" not in message:
+        if ";" not in message:
             found = inspect.signature(function).parameters.values()
             known = [p.name for p in found if p.kind != p.VAR_KEYWORD]
-            error.args = (message + (_synonym(message, known) or f"; its parameters are {', '.join(known)}"),)
+            fact, guess, _ = message.partition(". Did you mean")  # Python 3.13 offers a similar spelling
+            if way := _synonym(fact, known):
+                error.args = (fact + way,)
+            elif not guess:
+                error.args = (f"{fact}; its parameters are {', '.join(known)}",)
     for words, way in _WAYS.items():
         if re.search(words, message):
             error.args = (f"{message}; {way}",)
