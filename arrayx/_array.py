@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from arrayx import _ndarray_methods as ndarray, _shorthands as shorthands
 from arrayx._alias import indexing
-from arrayx._api import export, operators as writing
+from arrayx._api import operators as writing
 from arrayx._api.arguments.operands import Operand
 from arrayx._api.extensions import (
     nan_reductions,
@@ -26,7 +26,7 @@ from arrayx._api.extensions import (
     torch_shapes,
     value_checks,
 )
-from arrayx._api.interop import dlpack, numpy_protocols, printing, to_numpy
+from arrayx._api.interop import dlpack, numpy_protocols, pickling, printing, to_numpy, to_python
 from arrayx._api.operators import Operator, augmented, in_place, operator, operator_of
 from arrayx._api.standard import (
     creation,
@@ -185,14 +185,14 @@ class Array(ArrayState):
     __array_function__ = numpy_protocols.call_function
     __dlpack__ = dlpack.export
     __dlpack_device__ = dlpack.device_of
-    __reduce__ = export.reduce
-    __bool__ = export.to_bool
-    __int__ = export.to_int
-    __float__ = export.to_float
-    __complex__ = export.to_complex
-    __floor__ = export.to_floor
-    __ceil__ = export.to_ceiling
-    __index__ = export.to_index
+    __reduce__ = pickling.reduce
+    __bool__ = to_python.to_bool
+    __int__ = to_python.to_int
+    __float__ = to_python.to_float
+    __complex__ = to_python.to_complex
+    __floor__ = to_python.to_floor
+    __ceil__ = to_python.to_ceiling
+    __index__ = to_python.to_index
     __repr__ = printing.describe
     __format__ = printing.formatted
     __len__ = torch_methods.length
@@ -319,8 +319,8 @@ class Array(ArrayState):
     copy = ndarray.copy
     numpy = to_numpy.numpy
     item = ndarray.item
-    tolist = export.tolist
-    data_ptr = export.data_ptr
+    tolist = to_python.tolist
+    data_ptr = to_python.data_ptr
     to_sparse = sparse.to_sparse
     to_dense = shorthands.to_dense
     pin_memory = shorthands.pin_memory

@@ -17,6 +17,7 @@ _MOVED = {
     "_api.einsum": "_api.extensions.einsum",
     "_api.elementwise": "_api.standard.elementwise",
     "_api.execution": "_api.extensions.execution",
+    "_api.export": "_api.interop.pickling _api.interop.to_python",
     "_api.extras": "_api.extensions.numpy_functions",
     "_api.foreign": "_api.interop.foreign",
     "_api.fused": "_api.extensions.fused",

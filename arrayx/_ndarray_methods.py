@@ -13,10 +13,10 @@ import numpy as np
 
 from arrayx._alias import rebinding
 from arrayx._alias.strides import layout_is
-from arrayx._api import export
 from arrayx._api.arguments import operands
 from arrayx._api.arguments.default_dtype import as_written
 from arrayx._api.extensions import torch_methods
+from arrayx._api.interop import to_python
 from arrayx._api.interop.host_calls import is_tracked, numpy_layer
 from arrayx._api.standard import data_types, linear_algebra, manipulation
 from arrayx._base.dtypes import DTypeLike
@@ -156,21 +156,21 @@ def item(x: Array, /, *index: Any) -> Any:
     """The one element of the array, or that at a flat position or an index, as a Python number."""
     if len(index) == 1:
         x = x[index[0]] if isinstance(index[0], tuple) else manipulation.flat(x)[index]
-    return export.item(x[index] if len(index) > 1 else x)
+    return to_python.item(x[index] if len(index) > 1 else x)
 
 
 def tobytes(x: Array, /, order: Any = "C") -> bytes:
     """The bytes of the elements."""
-    return export.values(x, "tobytes").tobytes(order)
+    return to_python.values(x, "tobytes").tobytes(order)
 
 
 def tofile(x: Array, /, fid: Any, sep: str = "", format: str = "%s") -> None:
     """Write the elements to a file, as bytes or as text."""
-    export.values(x, "tofile").tofile(fid, sep, format)
+    to_python.values(x, "tofile").tofile(fid, sep, format)
 
 
 def rounded(x: Array, ndigits: int | None = None, /) -> Any:
-    return round(export.item(x)) if ndigits is None else numpy_layer().round(x, ndigits)
+    return round(to_python.item(x)) if ndigits is None else numpy_layer().round(x, ndigits)
 
 
 def set_shape(x: Array, shape: Any) -> None:

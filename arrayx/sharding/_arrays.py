@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from arrayx._api.arguments.operands import as_array
-from arrayx._api.export import values
 from arrayx._api.extensions.execution import sync
 from arrayx._api.interop.conversion import from_data, placed
+from arrayx._api.interop.to_python import values
 from arrayx._backends.xla import transfers
 from arrayx._base.primitive import Params, Record
 from arrayx._base.shapes import Shape, Spec, as_axis, with_size

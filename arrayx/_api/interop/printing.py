@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from arrayx._api.export import values
+from arrayx._api.interop.to_python import values
 from arrayx._base import dtypes
 from arrayx._base.errors import quiet
 from arrayx._core.array import Array

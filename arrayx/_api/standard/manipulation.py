@@ -9,8 +9,8 @@ from typing import Any
 from arrayx._alias.strides import can_view_as
 from arrayx._alias.views import view
 from arrayx._api.arguments.operands import as_array, as_arrays, either
-from arrayx._api.export import values
 from arrayx._api.interop.conversion import from_data
+from arrayx._api.interop.to_python import values
 from arrayx._base import dtypes, keys, spans
 from arrayx._base.caches import memo
 from arrayx._base.devices import CPU
