@@ -3,7 +3,10 @@
 import functools
 import importlib
 import os
+import random
+import sys
 
+import numpy as np
 import pytest
 
 import arrayx as ax
@@ -56,6 +59,25 @@ def pytest_itemcollected(item):
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
     if any(parameters.get(name) is COMPILED for name in FIXTURES) and not _needs_pytorch(item.path):
         item.add_marker("slow")
+
+
+def _seed():
+    ax.manual_seed(0)
+    np.random.seed(0)
+    random.seed(0)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collectstart():
+    _seed()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    """A test draws the same numbers in every run and order, such as the first weights of a layer."""
+    _seed()
 
 
 def _configured(request, monkeypatch):

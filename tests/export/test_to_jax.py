@@ -81,10 +81,12 @@ def test_trees_other_arguments_and_weak_numbers(x64):
 @pytest.mark.not_for_meshes("JAX's arrays are on one device here")
 def test_a_module_s_parameters_are_read_at_each_trace(device):
     layer = ax.nn.Linear(4, 2).to(device, ax.float32)
-    f, x = to_jax(lambda x: layer(x + ax.ones(4, dtype=x.dtype, device=x.device))), X.astype("f4")
+    # With small integers, the sums are exact in any order.
+    layer.load_state_dict({"weight": ax.arange(8.0).reshape(2, 4) - 2, "bias": ax.asarray([1.0, -2.0])})
+    f, x = to_jax(lambda x: layer(x + ax.ones(4, dtype=x.dtype, device=x.device))), np.arange(4, dtype="f4")
     for _ in range(2):
         expected = layer(ax.asarray(x + 1, device=device)).tolist()
-        assert_allclose(jax.jit(lambda x: f(x))(x), expected, 1e-5)
+        assert jax.jit(lambda x: f(x))(x).tolist() == expected
         with ax.no_grad():
             layer.weight *= 2
 
