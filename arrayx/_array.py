@@ -91,7 +91,7 @@ class Array(ArrayState):
 
     @imag.setter
     def imag(self, value: Operand) -> None:
-        if not self.dtype.is_complex:
+        if self.dtype.kind != "c":
             raise TypeError(f"imag: an array of {self.dtype.name} has no imaginary part to set")
         elementwise.imag(self)[...] = value
 

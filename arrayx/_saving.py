@@ -38,8 +38,8 @@ class Encoder:
         while name in self.tensors or name == "__metadata__":
             name += "_"
         host = np.asarray(x.numpy(force=True), order="C")
-        self.tensors[name] = np.stack([host.real, host.imag], axis=-1) if x.dtype.is_complex else host
-        flags = {"complex": x.dtype.is_complex, "requires_grad": x.requires_grad}
+        self.tensors[name] = np.stack([host.real, host.imag], axis=-1) if x.dtype.kind == "c" else host
+        flags = {"complex": x.dtype.kind == "c", "requires_grad": x.requires_grad}
         return {"array": name, "device": str(x.device), **{flag: True for flag, on in flags.items() if on}}
 
     def encode(self, value: Any, path: tuple[str, ...] = ()) -> Any:

@@ -39,7 +39,7 @@ class TensorType:
         return tensor(data[0], self.dtype, device)
 
     def __instancecheck__(self, x: object) -> bool:
-        return isinstance(x, Array) and x.dtype is self.dtype
+        return isinstance(x, Array) and x.dtype == self.dtype
 
     def __repr__(self) -> str:
         return self._name
@@ -121,12 +121,12 @@ def is_tensor(x: object, /) -> bool:
 
 def is_floating_point(x: Array, /) -> bool:
     """Whether the dtype is real and floating."""
-    return x.dtype.is_floating_point
+    return x.dtype in dtypes.FLOATING
 
 
 def is_complex(x: Array, /) -> bool:
     """Whether the dtype is complex."""
-    return x.dtype.is_complex
+    return x.dtype.kind == "c"
 
 
 def to_dense(x: Array, /) -> Array:

@@ -58,7 +58,7 @@ class Normalize:
             raise ValueError(f"Normalize: std must not be zero, and is {std}")
 
     def __call__(self, x: _ax.Array) -> _ax.Array:
-        if not isinstance(x, _ax.Array) or not x.dtype.is_floating_point:
+        if not isinstance(x, _ax.Array) or not x.is_floating_point():
             found = x.dtype.name if isinstance(x, _ax.Array) else type(x).__name__
             raise TypeError(f"Normalize: expected a floating Array, not {found}; apply ToTensor first")
         wide = x.float() if x.dtype.itemsize == 2 else x

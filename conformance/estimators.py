@@ -77,7 +77,7 @@ def _goes_through_numpy(cls: type, data: Sequence[np.ndarray]) -> bool:
     """An array that requires grad refuses to be converted, which shows any step that tries."""
     x, *rest = _on_device(data)
     try:
-        results_of(cls, [x.requires_grad_() * 1 if x.dtype.is_floating_point else x, *rest])
+        results_of(cls, [x.requires_grad_() * 1 if x.is_floating_point() else x, *rest])
     except Exception as error:  # a search reports its fits' errors inside one of its own
         if "gradient would be lost" not in str(error):
             raise

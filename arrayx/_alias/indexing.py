@@ -103,7 +103,7 @@ def _as_item(item: Any) -> Any:
                 f"index: {item!r} is not an index; use integers, slices, None, ... or integer or boolean arrays"
             )
         item = wrap(from_host(host if host.dtype.kind == "b" else host.astype(np.int64), CPU), False)
-    if item.dtype._inexact:
+    if item.dtype in dtypes.INEXACT:
         raise IndexError(
             f"index: an index array must hold integers or booleans, not {item.dtype.name}; "
             "convert it with astype()"

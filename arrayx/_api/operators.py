@@ -37,7 +37,7 @@ def _from_sequence(x: Array, other: object, op: str, reflected: bool = False) ->
         return None
     if op == "add" and reflected and type(other) is list:  # `items += x` extends the list
         return None
-    if op == "multiply" and not x.ndim and x.dtype._kind in "iu":  # and this repeats it
+    if op == "multiply" and not x.ndim and x.dtype.kind in "iu":  # and this repeats it
         return None
     try:
         operand = from_data(other, None, None, None, op)
@@ -84,7 +84,7 @@ def store_result(x: Array, result: Array, op: str) -> Array:
             "compute a new array instead"
         )
     have, want = result.dtype, x.dtype
-    if dtypes.RANK[have._kind] > dtypes.RANK[want._kind] or (have._kind, want._kind) == ("i", "u"):
+    if dtypes.RANK[have] > dtypes.RANK[want] or (have.kind, want.kind) == ("i", "u"):
         raise TypeError(f"{op}: the result is {have.name}, and cannot be stored in {want.name}; use astype()")
     writes.take_over(x, cast(result, want), op)
     return x

@@ -90,7 +90,7 @@ def imported(source: Any) -> NDArray:
     bits = _AsBits(source)
     on_host = not hasattr(source, "__dlpack_device__") or source.__dlpack_device__()[0] in HOST_DEVICES
     host = np.from_dlpack(bits) if on_host else np.from_dlpack(bits, device="cpu")
-    return host.view(bfloat16._numpy) if bits.relabelled else host
+    return host.view(bfloat16) if bits.relabelled else host
 
 
 def as_bfloat16(capsule: object) -> object:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from arrayx._base.dtypes import INEXACT
 from arrayx._base.shapes import Spec, with_size
 
 
@@ -62,7 +63,7 @@ def of_reduction(merging: Merging | None) -> Callable[..., list[Cut]]:
 
     def cuts(result: Spec, x: Spec, axes: Sequence[int]) -> list[Cut]:
         kept = [axis for axis in range(len(x.shape)) if axis not in axes]
-        across = merging is not None and (x.dtype.itemsize != 2 or not x.dtype._inexact)
+        across = merging is not None and (x.dtype.itemsize != 2 or x.dtype not in INEXACT)
         return [
             Cut(kept.index(axis), (axis,)) if axis in kept else Cut(None, (axis,), None, merging)
             for axis in range(len(x.shape))

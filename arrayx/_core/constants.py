@@ -20,7 +20,7 @@ from arrayx._lazy.graph import abstract
 def scalar(value: Any, dtype: DType, like: Array | Device = CPU, op: str = "scalar") -> Array:
     """A number as an uncommitted 0-d array, made on the device of `like` to save it a move."""
     try:
-        host = quiet().run(np.array, value, dtype._numpy)
+        host = quiet().run(np.array, value, dtype)
     except OverflowError:
         raise OverflowError(f"{op}: {value} does not fit in {dtype.name}") from None
     except (TypeError, ValueError) as error:

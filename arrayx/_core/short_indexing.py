@@ -26,7 +26,7 @@ from arrayx._memory.references import others
 
 _BOUNDS = frozenset({int, type(None), np.int64, np.int32})
 _NUMBERS = {dtype: numbers_for(dtype) for dtype in BY_NUMPY}
-_FLOAT = float64._numpy
+_FLOAT = float64
 _REST = (...,)  # makes one element a 0-d view, not a scalar
 
 

@@ -108,7 +108,7 @@ def _is_small(a: NDArray, b: NDArray) -> bool:
 def shortcut(prim: Record, dtypes: Collection[DType]) -> Shortcut:
     """An element-wise primitive as a function, which takes only small operands of one of the `dtypes`."""
     kernel = prim.numpy
-    direct = {dtype._numpy: numbers_for(dtype._numpy) for dtype in dtypes}
+    direct = {dtype: numbers_for(dtype) for dtype in dtypes}
     converts, operators = isinstance(kernel, np.ufunc), on_numbers(prim)
 
     def of_one(x: Any) -> Array | None:

@@ -9,6 +9,7 @@ from operator import attrgetter
 from typing import Any, TypeAlias
 
 from arrayx._base.caches import memo
+from arrayx._base.dtypes import INEXACT
 from arrayx._base.primitive import Params, Record, Wants
 from arrayx._base.shapes import Shape
 from arrayx._core.array import Array
@@ -164,10 +165,12 @@ def _reached(prim: Record, params: Params, edges: Sequence[Edge | None]) -> Sequ
 def edges_of_results(node: PrimitiveNode, out: Any) -> list[tuple[Array, Edge | None]]:
     """Each result of a new node, with its edge if derivatives reach it."""
     if type(out) is not tuple:
-        return [(out, (node, 0) if out.dtype._inexact else None)]
+        return [(out, (node, 0) if out.dtype in INEXACT else None)]
     prim, node._count = node._prim, len(out)
     reached = (
-        [y.dtype._inexact for y in out] if prim.nested is None else _reached(prim, node._params, node._edges)
+        [y.dtype in INEXACT for y in out]
+        if prim.nested is None
+        else _reached(prim, node._params, node._edges)
     )
     return [(y, (node, k) if reached[k] else None) for k, y in enumerate(out)]
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from arrayx._base.call_sites import CallSite, call_site
 from arrayx._base.devices import CPU, META, Device
-from arrayx._base.dtypes import DType, NDArray
+from arrayx._base.dtypes import INEXACT, DType, NDArray
 from arrayx._base.primitive import Params, Wants
 from arrayx._base.shapes import Shape, Spec
 from arrayx._base.sizes import Symbolic
@@ -193,7 +193,7 @@ class Trace(Level):
             self._carrying.add(number)
 
     def detached(self, symbol: Symbol) -> Symbol:
-        if not symbol.dtype._inexact:
+        if symbol.dtype not in INEXACT:
             return symbol
         return self._symbol(self.builder.apply(self._markers.detached, (symbol.number,), {}), symbol.device)
 

@@ -85,7 +85,7 @@ def write(contents: Contents, file: File) -> None:
 
 
 def _weight(archive: zipfile.ZipFile, entry: dict[str, Any]) -> NDArray:
-    flat = np.frombuffer(archive.read(entry["file"]), _DTYPES[entry["dtype"]]._numpy)
+    flat = np.frombuffer(archive.read(entry["file"]), _DTYPES[entry["dtype"]])
     return aligned_copy(flat.reshape(entry["shape"]))
 
 

@@ -6,6 +6,7 @@ import enum
 from collections.abc import Sequence
 from typing import Any
 
+from arrayx._base.dtypes import INEXACT
 from arrayx._ir.function import Function, needed_by, once_per_function
 from arrayx._ir.ops import PICK
 
@@ -23,13 +24,13 @@ def _reached(function: Function, inputs: Sequence[int]) -> list[Any]:
     for k, (op, numbers, _) in enumerate(function.instructions):
         prim, given = op.prim, [values[n] for n in numbers]
         if prim is PICK:
-            values[k] = given[0][op.params["index"]] if op.spec.dtype._inexact else Reach.NO
+            values[k] = given[0][op.params["index"]] if op.spec.dtype in INEXACT else Reach.NO
         elif prim.nested is not None:
             values[k] = prim.nested.reach(given, **op.params) if any(given) else [Reach.NO] * len(op.spec)
         else:
             most = max([reach for i, reach in enumerate(given) if prim.vjp_rule(i)], default=Reach.NO)
             values[k] = (
-                [most] * len(op.spec) if prim.multiple else most if op.spec.dtype._inexact else Reach.NO
+                [most] * len(op.spec) if prim.multiple else most if op.spec.dtype in INEXACT else Reach.NO
             )
     return values
 

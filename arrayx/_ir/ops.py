@@ -107,7 +107,7 @@ class Op:
         self.holds = operand_specs[0].nbytes if self.is_view else self.nbytes
         # Negative powers and indices out of range: only integers make a kernel raise.
         self.may_fail = not self.is_view and any(
-            isinstance(x, Spec) and x.dtype._kind == "i" for x in operand_specs
+            isinstance(x, Spec) and x.dtype.kind == "i" for x in operand_specs
         )
         self.failures: Sequence[str] = prim.failures(*operand_specs, **params) if prim.failures else ()
         self._cuts: list[Cut] | None = None
@@ -181,7 +181,7 @@ PICK = Record(
 
 
 def _numbers(dtype: DType, bits: bytes, shape: Shape) -> NDArray:
-    return np.frombuffer(bits, dtype._numpy).reshape(shape).copy()
+    return np.frombuffer(bits, dtype).reshape(shape).copy()
 
 
 # One number, or one for each turn of a loop. They are kept as bits, since 0.0 == -0.0 and nan != nan.
@@ -199,7 +199,7 @@ SIZE = Record(
     "size",
     operands=(),
     spec=lambda dtype, number: Spec((), dtype),
-    numpy=lambda dtype, number: np.array(number, dtype._numpy),
-    xla=lambda j, dtype, number: j.hidden(j.np.asarray(number).astype(dtype._numpy)),
+    numpy=lambda dtype, number: np.array(number, dtype),
+    xla=lambda j, dtype, number: j.hidden(j.np.asarray(number).astype(dtype)),
     cost=0.0,
 )

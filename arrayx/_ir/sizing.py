@@ -34,7 +34,7 @@ def specialised(function: Function, values: Mapping[str, int]) -> Function:
     def concrete(op: Op) -> Op:
         params = {name: fixed(value) for name, value in op.params.items()}
         if op.prim is SIZE:
-            bits = quiet().run(np.array, params["number"], op.spec.dtype._numpy).tobytes()
+            bits = quiet().run(np.array, params["number"], op.spec.dtype).tobytes()
             return op_for(LITERAL, (), {"dtype": op.spec.dtype, "bits": bits, "shape": ()})
         if op.prim.nested is not None:
             inner = tuple([specialised(body, values) for body in inner_functions(params)])

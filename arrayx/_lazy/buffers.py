@@ -65,7 +65,7 @@ def scratch(spec: Spec, device: Device) -> Any:
             return faults.awaited(array)
     except (MemoryError, *faults.XLA_ERRORS):  # the buffer's program failed
         pass
-    return aligned_empty(spec.shape, spec.dtype._numpy)
+    return aligned_empty(spec.shape, spec.dtype)
 
 
 def raise_error_of(node: Node) -> None:

@@ -86,7 +86,7 @@ class _Group:
                 spent.remove(taken)
             else:
                 check_fits(step.op)
-                step.out = recycled_empty(node.shape, node.dtype._numpy)
+                step.out = recycled_empty(node.shape, node.dtype)
 
         def work() -> None:
             for node in overwritten:
@@ -174,7 +174,7 @@ class _Schedule:
         spent = is_spent(node)
         if not spent and 2 * values.nbytes < target.nbytes:
             return False
-        out = node.args[0].value if spent else recycled_empty(node.shape, node.dtype._numpy)
+        out = node.args[0].value if spent else recycled_empty(node.shape, node.dtype)
         window = op.prim.window(host_value(node.args[0]), values, out, **node.params)  # type: ignore[misc]
         if window is None:
             return False

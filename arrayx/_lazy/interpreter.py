@@ -57,7 +57,7 @@ def _write(node: Node, op: Op) -> None:
 def _evaluate(node: Node, op: Op) -> Any:
     values = list(map(host_value, node.args))
     if op.prim.takes_out and op.nbytes >= LARGE:
-        return op.prim.numpy(*values, out=recycled_empty(node.shape, node.dtype._numpy), **node.params)
+        return op.prim.numpy(*values, out=recycled_empty(node.shape, node.dtype), **node.params)
     value = op.prim.numpy(*values, **node.params)
     # A small view of a large array would keep it alive, and stand in the way of writing to it.
     return value.copy() if op.is_view and op.shrinks and op.nbytes < LARGE else value

@@ -8,7 +8,7 @@ from typing import Any
 
 from arrayx._backends.xla.guests import Guest
 from arrayx._base.caches import memo
-from arrayx._base.dtypes import NDArray
+from arrayx._base.dtypes import INEXACT, NDArray
 from arrayx._base.flags import placed
 from arrayx._base.primitive import Wants
 from arrayx._base.shapes import Spec
@@ -41,7 +41,7 @@ def _vjp(
 def _forward(operands: Sequence[Array], tangents: Sequence[Any], guest: Guest) -> Any:
     moving = tuple([t is not None for t in tangents])
     specs = guest.results(tuple([Spec(x.shape, x.dtype) for x in operands]))
-    inexact = tuple([y.dtype._inexact for y in specs])
+    inexact = tuple([y.dtype in INEXACT for y in specs])
     found = jax_call.results_of(*operands, *compress(tangents, moving), guest=guest.pushed(moving, inexact))
     return found[sum(inexact) :], placed(found, inexact)
 

@@ -9,6 +9,7 @@ from arrayx._alias.views import unshared
 from arrayx._api.arguments.operands import OPERAND_TYPES, as_array, converted
 from arrayx._api.interop.conversion import placed
 from arrayx._base import trees
+from arrayx._base.dtypes import INEXACT
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 from arrayx._core.snapshots import tracked_snapshot
@@ -30,7 +31,7 @@ def entering(value: Any, op: str) -> Array:
 
 def differentiable(value: Any, op: str) -> Array:
     x = entering(value, op)
-    if not x.dtype._inexact:
+    if x.dtype not in INEXACT:
         raise TypeError(
             f"{op}: cannot differentiate with respect to {x.dtype.name}; convert it to a floating dtype"
         )

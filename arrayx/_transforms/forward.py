@@ -8,6 +8,7 @@ from typing import Any
 from arrayx._alias.views import unshared
 from arrayx._api.standard.creation import zeros_like
 from arrayx._base import trees
+from arrayx._base.dtypes import INEXACT
 from arrayx._base.primitive import Forward, Params
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive, bind, live
@@ -38,8 +39,8 @@ def _push(
         if prim.forward is Forward.MULTILINEAR:
             terms.append(bind(prim, [*primals[:i], t, *primals[i + 1 :]], params))
         else:
-            (term,) = apply_rules(prim, prim.vjp_rules, t.conj() if t.dtype.is_complex else t, [i], *context)
-            terms.append(term.conj() if t.dtype.is_complex else term)
+            (term,) = apply_rules(prim, prim.vjp_rules, t.conj() if t.dtype.kind == "c" else t, [i], *context)
+            terms.append(term.conj() if t.dtype.kind == "c" else term)
     total = sum(terms[1:], terms[0])
     return [total if total.shape == out.shape else broadcast(total, shape=out.shape)]
 
@@ -50,7 +51,7 @@ def _transposed(prim: Primitive, tangents: dict[int, Array], context: Any) -> li
 
     def reverse_rule(*cotangents: Array) -> list[Array]:
         remaining = iter(cotangents)
-        g: Any = tuple(next(remaining) if y.dtype._inexact else None for y in results)
+        g: Any = tuple(next(remaining) if y.dtype in INEXACT else None for y in results)
         g = g if type(out) is tuple else g[0]
         terms = apply_rules(prim, prim.vjp_rules, g, list(tangents), *context)
         return [
@@ -58,7 +59,7 @@ def _transposed(prim: Primitive, tangents: dict[int, Array], context: Any) -> li
             for i, term in zip(tangents, terms)
         ]
 
-    linear = Linearization(reverse_rule, [zeros_for(y) for y in results if y.dtype._inexact], False, "jvp")
+    linear = Linearization(reverse_rule, [zeros_for(y) for y in results if y.dtype in INEXACT], False, "jvp")
     return linear.pull_back(dict(enumerate(tangents.values())), retain=False)
 
 
@@ -80,11 +81,11 @@ class _Pushing(Level):
         out = bind(prim, primals, params)
         results = out if type(out) is tuple else (out,)
         tangents = {i: t for i, t in enumerate(given) if t is not None and prim.vjp_rule(i)}
-        if not tangents or not any(y.dtype._inexact for y in results):
+        if not tangents or not any(y.dtype in INEXACT for y in results):
             return out
         with setting("autocast", ()):
             pushed = iter(_push(prim, primals, tangents, out, params))
-        duals = tuple(self.dual(y, next(pushed)) if y.dtype._inexact else y for y in results)
+        duals = tuple(self.dual(y, next(pushed)) if y.dtype in INEXACT else y for y in results)
         return duals if type(out) is tuple else duals[0]
 
 

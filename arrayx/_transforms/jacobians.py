@@ -21,7 +21,7 @@ from arrayx._transforms.reverse import Linearization
 def _blocks(linear: Linearization, k: int) -> list[Array]:
     """The derivatives of output leaf `k` with respect to each input leaf."""
     y = linear.outputs[k]
-    if not y.dtype.is_floating_point:
+    if y.dtype not in dtypes.FLOATING:
         raise TypeError(f"jacobian: the results must be real floating, not {y.dtype.name}; use jvp or vjp")
     basis = reshape(eye(y.size, dtype=dtypes.bool, device=y.device), shape=(y.size, *y.shape))
     # As a mask, each basis vector keeps one output's infinite derivative out of the other rows.

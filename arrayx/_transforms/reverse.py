@@ -9,6 +9,7 @@ from typing import Any
 from arrayx._alias.views import unshared
 from arrayx._api.standard.creation import zeros_like
 from arrayx._base import trees
+from arrayx._base.dtypes import FLOATING, INEXACT
 from arrayx._base.primitive import Params, Wants
 from arrayx._core.array import Array
 from arrayx._core.cotangents import Cotangent, Masked
@@ -129,7 +130,7 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
         seeds = {
             k: arguments.like(g, y, "vjp", "cotangent")
             for k, (g, y) in enumerate(zip(given, linear.outputs))
-            if y.dtype._inexact
+            if y.dtype in INEXACT
         }
         return trees.unflatten(linear.in_structure, linear.pull_back(seeds, retain=True))
 
@@ -145,7 +146,7 @@ def _differentiated(
             f"{op}: the function must return one real scalar; for more results, pass has_aux=True"
         )
     (y,) = linear.outputs
-    if y.shape or not y.dtype.is_floating_point:
+    if y.shape or y.dtype not in FLOATING:
         raise TypeError(
             f"{op}: the function must return a real scalar, not {y.dtype.name} of shape {y.shape}; "
             "reduce it, or use jacobian or vjp"

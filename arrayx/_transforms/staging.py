@@ -8,7 +8,7 @@ from itertools import compress
 from typing import Any
 
 from arrayx._base.devices import CPU, META, Device
-from arrayx._base.dtypes import NDArray
+from arrayx._base.dtypes import INEXACT, NDArray
 from arrayx._base.flags import Flags, placed
 from arrayx._base.primitive import Wants
 from arrayx._base.shapes import Spec
@@ -60,7 +60,7 @@ def _recording(op: str, body: Body, specs: Sequence[Spec], device: Device, diffe
             return body([trace.by_value(x) for x in arguments])
 
         arguments = [wrap(abstract(spec, place), False) for spec in specs]
-        return Recording(op, run, [x for x in arguments if differentiable and x.dtype._inexact])
+        return Recording(op, run, [x for x in arguments if differentiable and x.dtype in INEXACT])
 
     try:
         return attempt(device)
@@ -153,7 +153,7 @@ class Staged:
 
     def pushed(self, moving: Flags) -> Staged:
         """From the inputs and the `moving` ones' tangents to the tangents of the floating results."""
-        count, inexact = len(moving), [y.dtype._inexact for y in self.results]
+        count, inexact = len(moving), [y.dtype in INEXACT for y in self.results]
 
         def body(xs: list[Array]) -> list[Array]:
             results, tangents = pushed_forward(self._body, xs[:count], placed(xs[count:], moving))

@@ -63,7 +63,7 @@ def _seeds(outputs: Arrays, cotangents: Cotangents, op: str) -> list[Seed]:
             g = placed(converted(as_array(cotangent, op), y.dtype, op), y.device)
             if g.shape != y.shape:
                 raise RuntimeError(f"{op}: the gradient has shape {g.shape}, and its output {y.shape}")
-        elif y.size == 1 and not y.dtype.is_complex:
+        elif y.size == 1 and y.dtype.kind != "c":
             g = uniform(1, y.shape, y.dtype, y)
         else:
             raise RuntimeError(

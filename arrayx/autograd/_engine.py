@@ -317,7 +317,7 @@ def _used(node: PrimitiveNode, slots: dict[int, _Slot], g: Any) -> _Mask | None:
 def _rejoined(saved: Array, edge: Edge | None) -> Array:
     """A saved value back on the tape, for a derivative of the derivative."""
     value = bare(saved)
-    value._edge = edge if value.dtype._inexact else None
+    value._edge = edge if value.dtype in dtypes.INEXACT else None
     return value
 
 

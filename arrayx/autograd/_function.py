@@ -10,6 +10,7 @@ from arrayx._alias import views, writes
 from arrayx._api.arguments.operands import converted
 from arrayx._api.interop.conversion import placed
 from arrayx._base import trees
+from arrayx._base.dtypes import INEXACT
 from arrayx._core.array import Array, alias_of
 from arrayx._core.dispatch import live, without_derivatives
 from arrayx._core.modes import modes, setting
@@ -106,7 +107,7 @@ def _replaced(value: Any, kind: type, change: Any) -> Any:
 
 
 def _fitted(gradient: Any, x: Array, name: str, position: int) -> Array | None:
-    if gradient is None or not x.dtype._inexact:
+    if gradient is None or x.dtype not in INEXACT:
         return None
     if not isinstance(gradient, Array):
         raise TypeError(f"{name}: backward must return Arrays or None, not {type(gradient).__name__}")

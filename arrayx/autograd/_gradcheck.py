@@ -9,24 +9,24 @@ import numpy as np
 
 from arrayx._api.interop.conversion import asarray
 from arrayx._base import trees
-from arrayx._base.dtypes import NDArray
+from arrayx._base.dtypes import INEXACT, NDArray
 from arrayx._core.array import Array
 from arrayx._core.modes import setting
 from arrayx.autograd._backward import grad
 
 
 def _floating(results: Any) -> list[Array]:
-    return [y for y in trees.flatten(results)[0] if isinstance(y, Array) and y.dtype._inexact]
+    return [y for y in trees.flatten(results)[0] if isinstance(y, Array) and y.dtype in INEXACT]
 
 
 def _reals(x: Array) -> NDArray:
     """The elements in a row, each complex one as two numbers."""
     flat = np.array(x.detach().cpu().numpy()).ravel()
-    return flat.astype(np.complex128 if x.dtype.is_complex else np.float64).view(np.float64)
+    return flat.astype(np.complex128 if x.dtype.kind == "c" else np.float64).view(np.float64)
 
 
 def _shaped(reals: NDArray, like: Array) -> Array:
-    values = reals.view(np.complex128) if like.dtype.is_complex else reals
+    values = reals.view(np.complex128) if like.dtype.kind == "c" else reals
     return asarray(values.reshape(like.shape), dtype=like.dtype, device=like.device, copy=True)
 
 

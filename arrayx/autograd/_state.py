@@ -8,6 +8,7 @@ from collections.abc import Callable, MutableMapping
 from typing import Any
 
 from arrayx._alias import rebinding, views
+from arrayx._base.dtypes import INEXACT
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 from arrayx._core.modes import switch
@@ -50,7 +51,7 @@ def requires_grad_(x: Array, /, requires_grad: bool = True) -> Array:
         return x
     if not requires_grad and grad_fn(x) is not None:
         raise RuntimeError("requires_grad: only a leaf can stop requiring grad; use .detach()")
-    if not x.dtype._inexact:
+    if x.dtype not in INEXACT:
         raise TypeError(f"requires_grad: {x.dtype.name} has no gradients; convert to a floating dtype first")
     if (level := level_of(current)) is not None:
         raise RuntimeError(f"requires_grad: it cannot be changed inside {level.name}; nest arrayx.grad")
@@ -95,7 +96,7 @@ def set_data(x: Array, value: Array, /) -> None:
         if current._alias.steps == value._alias.steps:
             return  # as after `x.data -= step`, which has written already
     if current._edge is not None:
-        if not value.dtype._inexact:
+        if value.dtype not in INEXACT:
             raise TypeError(f"data: this array requires grad, so it cannot become {value.dtype.name}")
         if (value.shape, value.dtype, value.device) != (x.shape, x.dtype, x.device):
             # Graphs that were recorded before expect the old kind of array, so it starts a new history.

@@ -24,12 +24,12 @@ def _frequencies(
     if n < 1:
         raise ValueError(f"{op}: n must be positive, not {n}")
     spacing = as_array(d, op)
-    if spacing.ndim or spacing.dtype.is_complex:
+    if spacing.ndim or spacing.dtype.kind == "c":
         raise TypeError(f"{op}: d must be one real number, not {spacing.dtype.name} of shape {spacing.shape}")
     request = Request(
         op, defaulted() if dtype is None else dtype, device, {}, d if isinstance(d, Array) else None
     )
-    if request.dtype is None or not request.dtype.is_floating_point:
+    if request.dtype is None or request.dtype not in dtypes.FLOATING:
         raise TypeError(f"{op}: dtype must be real floating, not {dtype}")
     cycles = iota(n // 2 + 1 if one_sided else n, request.device)
     if not one_sided:

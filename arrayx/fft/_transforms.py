@@ -97,7 +97,7 @@ def _last_axis(call: _Call) -> int:
 
 
 def _from_real(call: _Call) -> Array:
-    if call.x.dtype.is_complex:
+    if call.x.dtype.kind == "c":
         raise TypeError(
             f"{call.op}: the input must be real, not {call.x.dtype.name}; use fft(), or take real()"
         )

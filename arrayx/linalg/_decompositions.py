@@ -46,13 +46,13 @@ def eigvalsh(x: Array, /) -> Array:
 def eig(x: Array, /) -> EigResult:
     """The eigenvalues, in no set order, and right eigenvectors of square matrices. Both are always complex."""
     x = working(matrices(x, "eig", square=True))
-    return EigResult(*spectral.eig.results_of(x, is_real=not x.dtype.is_complex))
+    return EigResult(*spectral.eig.results_of(x, is_real=x.dtype.kind != "c"))
 
 
 def eigvals(x: Array, /) -> Array:
     """The eigenvalues of `eig`, without the work for its vectors."""
     x = working(matrices(x, "eigvals", square=True))
-    return spectral.eigvals(x, is_real=not x.dtype.is_complex)
+    return spectral.eigvals(x, is_real=x.dtype.kind != "c")
 
 
 def svd(x: Array, /, *, full_matrices: bool = True) -> SVDResult:

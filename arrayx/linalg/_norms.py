@@ -28,7 +28,7 @@ def _largest(sizes: Array, axes: tuple[int, ...]) -> Array:
 
 def _vector_norm(x: Array, axes: tuple[int, ...], order: float) -> Array:
     if order == 2:
-        if x.dtype.is_complex:
+        if x.dtype.kind == "c":
             return hypot(reductions.norm(real(x), axes=axes), reductions.norm(imag(x), axes=axes))
         return reductions.norm(x, axes=axes)
     if order == 0:

@@ -24,7 +24,7 @@ def relu(input: Array, inplace: bool = False) -> Array:
 def leaky_relu(input: Array, negative_slope: float = 0.01, inplace: bool = False) -> Array:
     """Each element, times `negative_slope` unless it is positive."""
     x = widened(input)
-    if isinstance(negative_slope, int | float) and not negative_slope and x.dtype.is_floating_point:
+    if isinstance(negative_slope, int | float) and not negative_slope and x.is_floating_point():
         return _stored(input, ax.relu(x), inplace)  # zero times -inf would be NaN
     return _stored(input, ax.where(x > 0, x, x * negative_slope), inplace)
 
@@ -86,7 +86,7 @@ def _dropped(input: Array, shape: tuple[int, ...], p: float, training: bool, inp
     if not _check_probability(p) or not training:
         return input
     x = widened(input)
-    dtype = x.dtype if x.dtype.is_floating_point else ax.float64
+    dtype = x.dtype if x.is_floating_point() else ax.float64
     keep = ax.rand_like(input.new_zeros((), dtype=ax.float32).expand(shape)) >= p
     return _stored(input, x * (keep.to(dtype) * (1 / (1 - p) if p < 1 else 0)), inplace)
 

@@ -28,7 +28,7 @@ def _attention_weights(
     q, k = widened(query), _repeated_heads(widened(key), repeats)
     scale = max(query.shape[-1], 1) ** -0.5 if scale is None else scale * 1.0
     factor: Any = 1
-    if all(x.dtype.is_floating_point and x.size for x in (q, k)) and not (
+    if all(x.is_floating_point() and x.size for x in (q, k)) and not (
         query.dtype is key.dtype is ax.float16 or (is_moderate(q) and is_moderate(k))
     ):
         # Scores that may overflow stay scaled down until the largest has been subtracted.
@@ -113,7 +113,7 @@ def _check_inputs(query: Array, key: Array, value: Array, embed_dim: int, num_he
 def _check_mask(name: str, mask: Array | None, *shapes: tuple[int, ...]) -> None:
     if mask is None:
         return
-    if not (mask.dtype is ax.bool or mask.dtype.is_floating_point):
+    if not (mask.dtype is ax.bool or mask.is_floating_point()):
         raise TypeError(f"{_OP}: {name} must be boolean or floating, not {mask.dtype.name}")
     if mask.shape not in shapes:
         raise ValueError(f"{_OP}: {name} must have shape {' or '.join(map(str, shapes))}, not {mask.shape}")

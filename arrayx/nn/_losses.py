@@ -196,7 +196,7 @@ def cross_entropy(
             return ax.fused.cross_entropy(input, target, ignore_index)
     axis = _class_axis(op, input, weight)
     logs = ax.special.log_softmax(widened(input), axis)
-    if target.shape != input.shape or not target.dtype.is_floating_point:
+    if target.shape != input.shape or not target.is_floating_point():
         return narrowed(_of_labels(op, logs, target, weight, ignore_index, reduction, label_smoothing), input)
     shares = widened(target)
     if label_smoothing:

@@ -259,7 +259,7 @@ class Module:
             raise TypeError(f"to: a module can only be cast to a floating dtype, not {dtype}")
         to_complex = dtype is not None and ax.isdtype(dtype, "complex floating")
         for x in (*self.parameters(), *self.buffers()):
-            wanted = dtype if x.dtype.is_floating_point or (x.dtype.is_complex and to_complex) else None
+            wanted = dtype if x.is_floating_point() or (x.dtype.kind == "c" and to_complex) else None
             grad = x.grad
             x.data = x.detach().to(device=device, dtype=wanted)
             if grad is not None:

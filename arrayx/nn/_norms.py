@@ -22,7 +22,7 @@ from arrayx.nn._precision import (
 
 
 def _rounded(out: Array, input: Array) -> Array:
-    return out.to(input.dtype) if input.dtype.is_floating_point else out
+    return out.to(input.dtype) if input.is_floating_point() else out
 
 
 def _as_shape(sizes: Sizes) -> tuple[int, ...]:
@@ -101,7 +101,7 @@ def rms_norm(
         raise ValueError(f"rms_norm: the weight has shape {weight.shape}, not {shape}")
     axes = tuple(range(-len(shape), 0))
     x = _in_range(input, axes)
-    squares = average(ax.square(abs(x) if x.dtype.is_complex else x), axes, keepdims=True)
+    squares = average(ax.square(abs(x) if x.dtype.kind == "c" else x), axes, keepdims=True)
     out = x * ax.rsqrt(squares + (ax.finfo(squares.dtype).eps if eps is None else eps))
     return _rounded(out if weight is None else out * widened(weight), input)
 

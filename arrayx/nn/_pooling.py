@@ -138,7 +138,7 @@ def _divisor(x: Array, axes: list[_Axis], count_include_pad: bool) -> Array | in
 def _avg_pool(op: str, x: Array, axes: list[_Axis], count_include_pad: bool, override: int | None) -> Array:
     if override == 0:
         raise ValueError(f"{op}: divisor_override cannot be 0")
-    dtype = x.dtype if x.dtype.is_floating_point else ax.float64
+    dtype = x.dtype if x.is_floating_point() else ax.float64
     x = x.to(ax.result_type(dtype, ax.float32))
     divisor: Any = _divisor(x, axes, count_include_pad) if override is None else override
     if not (dtype is ax.float16 or is_moderate(x)):

@@ -24,7 +24,7 @@ def in_dtype_of(input: Array, weight: Array | None) -> Array:
     if not isinstance(input, Array):
         raise TypeError(not_an_array(input))
     dtype = input.dtype
-    if weight is None or dtype is weight.dtype or dtype.is_complex:
+    if weight is None or dtype is weight.dtype or dtype.kind == "c":
         return input
     return input.to(weight.dtype)
 
@@ -54,7 +54,7 @@ def is_moderate(x: Array) -> bool:
 
     On cpu a look costs far less than the guard. Elsewhere it would force a read, and the guard is fused.
     """
-    if not (isinstance(x, Array) and x.dtype.is_floating_point and x.size) or x.device == "meta":
+    if not (isinstance(x, Array) and x.is_floating_point() and x.size) or x.device == "meta":
         return True
     if x.device != "cpu":
         return False
@@ -73,4 +73,4 @@ def shrinkage(x: Array, axes: int | tuple[int, ...] | None) -> Array:
 
 def average(x: Array, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Array:
     """A mean that does not overflow where it fits. The input may have been widened from bfloat16."""
-    return x.mean(axis, dtype=x.dtype if x.dtype.is_floating_point else None, keepdims=keepdims)
+    return x.mean(axis, dtype=x.dtype if x.is_floating_point() else None, keepdims=keepdims)

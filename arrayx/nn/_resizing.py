@@ -128,7 +128,7 @@ def _check(input: Array, mode: str, align_corners: bool | None, antialias: bool)
     for name, given in (("align_corners", align_corners is not None), ("antialias", antialias)):
         if given and mode not in _SMOOTH:
             raise ValueError(f"{op}: {name} is for the modes {', '.join(_SMOOTH)}, not {mode!r}")
-    if not (mode.startswith("nearest") or input.dtype.is_floating_point or input.dtype is ax.uint8):
+    if not (mode.startswith("nearest") or input.is_floating_point() or input.dtype is ax.uint8):
         raise TypeError(f"{op}: mode {mode!r} needs real floating or uint8 input, not {input.dtype.name}")
 
 

@@ -61,7 +61,7 @@ class Summary:
 
 def _flops(call: ax.PrimitiveCall) -> int:
     """Two for each term of a product; for other floating arithmetic, one for each element."""
-    if call.is_view or call.name in _FREE or not any(x.dtype.is_floating_point for x in call.operands):
+    if call.is_view or call.name in _FREE or not any(x.is_floating_point() for x in call.operands):
         return 0
     result = call.run()
     results = result if isinstance(result, tuple) else (result,)

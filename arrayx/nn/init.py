@@ -60,7 +60,7 @@ def trunc_normal_(
     generator: _ax.Generator | None = None,
 ) -> _ax.Array:
     """Fill with those normal numbers that lie in [a, b]. The bounds are values, not multiples of `std`."""
-    if not (std > 0 and a <= b and tensor.dtype.is_floating_point):
+    if not (std > 0 and a <= b and tensor.is_floating_point()):
         raise ValueError(
             f"trunc_normal_: it needs std > 0, a <= b and a floating dtype, not {std}, {a}, {b} and {tensor.dtype.name}"
         )

@@ -107,7 +107,7 @@ def interp(
 ) -> Array:
     at, knots, values = cast_to(ordered(x), ax.float64), cast_to(ordered(xp), ax.float64), as_array(fp)
     values = cast_to(values, ax.result_type(values, ax.float64))
-    if values.dtype.is_complex:  # an infinity in one part must not spread to the other
+    if values.dtype.kind == "c":  # an infinity in one part must not spread to the other
         parts = []
         for part in (real, imag):
             before, after = (None if end is None else part(end) for end in (left, right))
@@ -164,6 +164,6 @@ def convolve(a: ArrayLike, v: ArrayLike, mode: Any = "full") -> Array:
 @native
 def correlate(a: ArrayLike, v: ArrayLike, mode: Any = "valid") -> Array:
     x, y, mode = as_array(a), as_array(v), _NUMBERED_MODES.get(mode, mode)
-    y = y.conj() if y.dtype.is_complex else y
+    y = y.conj() if y.dtype.kind == "c" else y
     # Of an even overlap, "same" keeps the half that depends on which is the longer.
     return ax.convolve(x, y.flip(), mode) if x.size >= y.size else ax.convolve(y, x.flip(), mode).flip()

@@ -87,13 +87,13 @@ def operand(value: ArrayLike) -> Any:
 def ordered(value: ArrayLike) -> Array:
     """An array for a function that compares. Only NumPy has an order for complex numbers."""
     x = as_array(value)
-    if x.dtype.is_complex:
+    if x.dtype.kind == "c":
         raise Unsupported
     return x
 
 
 def is_inexact(x: Array) -> bool:
-    return x.dtype.is_floating_point or x.dtype.is_complex
+    return x.is_floating_point() or x.dtype.kind == "c"
 
 
 def inexact(value: ArrayLike) -> Array:
@@ -106,7 +106,7 @@ def cast_to(x: Array, dtype: DTypeLike) -> Array:
     if dtype is None or x.dtype is dtype:
         return x
     wanted = as_dtype(dtype)
-    if x.dtype.is_complex and not wanted.is_complex and wanted is not ax.bool:
+    if x.dtype.kind == "c" and wanted.kind != "c" and wanted is not ax.bool:
         x = x.real
     return x.astype(wanted, copy=False)
 

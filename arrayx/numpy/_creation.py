@@ -81,7 +81,7 @@ def _from(data: Any, dtype: DTypeLike, order: str | None, copy: bool | None, dev
     if is_foreign(data):
         inside = getattr(data, "data", None) if hasattr(data, "dims") else None
         data = inside if isinstance(inside, Array) else np.asarray(data)
-    if isinstance(data, Array) and wanted is not None and data.dtype.is_complex and copy is not False:
+    if isinstance(data, Array) and wanted is not None and data.dtype.kind == "c" and copy is not False:
         data = cast_to(data, wanted)
     x = converted(data, wanted, copy=copy, device=device)
     result = in_order(x, order)
@@ -333,7 +333,9 @@ def arange(
     start, stop = (0, start) if stop is None else (0 if start is None else start, stop)
     ends = [operand(value) for value in (start, stop, 1 if step is None else step)]
     wanted, natural = optional_dtype(dtype), ax.result_type(*ends)
-    if natural.is_complex or (wanted is not None and wanted.kind in "biu" and natural.is_floating_point):
+    if natural.kind == "c" or (
+        wanted is not None and wanted.kind in "biu" and ax.isdtype(natural, "real floating")
+    ):
         raise Unsupported
     if not isinstance(ends[2], Array) and ends[2] == 0:
         raise ZeroDivisionError("arange: the step is zero")

@@ -40,7 +40,7 @@ def imag(val: ArrayLike) -> Array:
 @native
 def angle(z: ArrayLike, deg: bool = False) -> Array:
     x = as_array(z)
-    radians = ax.atan2(x.imag if x.dtype.is_complex else 0, x.real)
+    radians = ax.atan2(x.imag if x.dtype.kind == "c" else 0, x.real)
     return radians * (180 / math.pi) if deg else radians
 
 
@@ -57,7 +57,7 @@ def isreal(x: ArrayLike) -> Array:
 @native
 def real_if_close(a: ArrayLike, tol: float = 100) -> Array:
     x = as_array(a)
-    if not x.dtype.is_complex:
+    if x.dtype.kind != "c":
         return x
     return x.real if (abs(x.imag) < (tol * ax.finfo(x).eps if tol > 1 else tol)).all() else x
 
@@ -84,7 +84,7 @@ def round(a: ArrayLike, decimals: int = 0, out: Any = None) -> Array:
         raise Unsupported
     if not decimals or (decimals > 0 and not is_inexact(x)):
         return ax.round(x)
-    if x.dtype.is_complex:
+    if x.dtype.kind == "c":
         result = x.copy()
         result.real[...], result.imag[...] = round(x.real, decimals), round(x.imag, decimals)
         return result
@@ -129,7 +129,7 @@ def nan_to_num(
         raise Unsupported
     result = as_array(x).copy() if copy else as_array(x)
     for part in (
-        (result.real, result.imag) if result.dtype.is_complex else (result,) if is_inexact(result) else ()
+        (result.real, result.imag) if result.dtype.kind == "c" else (result,) if is_inexact(result) else ()
     ):
         limit = ax.finfo(part).max
         high, low = limit if posinf is None else posinf, -limit if neginf is None else neginf
@@ -141,7 +141,7 @@ def nan_to_num(
 @native
 def sinc(x: ArrayLike) -> Array:
     values = inexact(x)
-    if not values.dtype.is_complex:
+    if values.dtype.kind != "c":
         return ax.special.sinc(values)
     return ax.where(values == 0, 1, ax.sin(math.pi * values) / (math.pi * values))
 

@@ -19,9 +19,7 @@ def in_double(function: F) -> F:
 
     @functools.wraps(function)
     def call(*operands: Array) -> Any:
-        return function(
-            *[x.astype(ax.float64, copy=False) if x.dtype.is_floating_point else x for x in operands]
-        )
+        return function(*[x.astype(ax.float64, copy=False) if x.is_floating_point() else x for x in operands])
 
     return cast(F, call)
 
@@ -45,7 +43,7 @@ def logaddexp2(x: Array, y: Array) -> Array:
 
 
 def fmod(x: Array, y: Array) -> Array:
-    if x.dtype.is_floating_point:
+    if x.is_floating_point():
         direction = ax.copysign(1, x.detach())
         return (x * direction) % abs(y) * direction
     rest = x % y
@@ -129,4 +127,4 @@ def matvec(matrices: Array, vectors: Array) -> Array:
 
 
 def vecmat(vectors: Array, matrices: Array) -> Array:
-    return ((vectors.conj() if vectors.dtype.is_complex else vectors)[..., None, :] @ matrices)[..., 0, :]
+    return ((vectors.conj() if vectors.dtype.kind == "c" else vectors)[..., None, :] @ matrices)[..., 0, :]

@@ -56,7 +56,7 @@ def _from_triangle(op: str, a: ArrayLike, triangle: str) -> Array:
 
 def _are_real(x: Array, values: Array) -> bool:
     """Whether NumPy would give eigenvalues as real numbers. Where they cannot be read, they stay complex."""
-    if x.dtype.is_complex or np.linalg.eigvals([[1.0]]).dtype.kind == "c":  # as from NumPy 2.5 on
+    if x.dtype.kind == "c" or np.linalg.eigvals([[1.0]]).dtype.kind == "c":  # as from NumPy 2.5 on
         return False
     try:
         return not values.imag.any()
@@ -145,7 +145,7 @@ def _whole(op: str, a: ArrayLike, hermitian: bool) -> Array:
     if not hermitian:
         return x
     below = count_up(x.shape[-1], x, 0, 2) >= count_up(x.shape[-1], x)
-    return ax.where(below, x, x.mT.conj() if x.dtype.is_complex else x.mT)
+    return ax.where(below, x, x.mT.conj() if x.dtype.kind == "c" else x.mT)
 
 
 @_native

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-import arrayx as ax
 from arrayx import Array
 from arrayx.numpy._calls import (
     ArrayLike,
@@ -69,7 +68,7 @@ def isfortran(a: Array) -> bool:
 
 
 def _dtype_of(value: Any) -> Any:
-    return np.dtype(value.dtype) if isinstance(value, Array | ax.DType) else value
+    return value.dtype if isinstance(value, Array) else value
 
 
 @native

@@ -126,7 +126,7 @@ def poly(seq_of_zeros: ArrayLike) -> Array:
     result = filled([1], 1, zeros)
     for zero in zeros:
         result = ax.pad(result, (0, 1)) - zero * ax.pad(result, (1, 0))
-    values = zeros.detach().tolist() if zeros.dtype.is_complex else None
+    values = zeros.detach().tolist() if zeros.dtype.kind == "c" else None
     in_pairs = values and np.array_equal(np.sort(values), np.sort(np.conj(values)))
     return result.real.copy() if in_pairs else result if zeros.size else result[0]
 
@@ -143,7 +143,7 @@ def roots(p: ArrayLike) -> Array:
         companion = ax.diag(filled([len(core) - 2], 1, core), -1)
         companion[0] = -core[1:] / core[0]
         found = ax.linalg.eigvals(companion)
-    found = found if given.dtype.is_complex else _real_if_it_is(found)
+    found = found if given.dtype.kind == "c" else _real_if_it_is(found)
     return ax.pad(found, (0, len(given) - len(core)))
 
 

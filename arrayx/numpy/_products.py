@@ -37,7 +37,7 @@ def dot(a: ArrayLike, b: ArrayLike, out: Any = None) -> Array:
 @native
 def vdot(a: ArrayLike, b: ArrayLike, /) -> Array:
     x = as_array(a).reshape(-1)
-    return (x.conj() if x.dtype.is_complex else x) @ as_array(b).reshape(-1)
+    return (x.conj() if x.dtype.kind == "c" else x) @ as_array(b).reshape(-1)
 
 
 @native

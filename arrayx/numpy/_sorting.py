@@ -41,7 +41,7 @@ def sort(
     descending: bool = False,
 ) -> Array:
     x, stable = as_array(a), _is_stable("sort", kind, order, stable)
-    if descending or x.dtype.is_complex:
+    if descending or x.dtype.kind == "c":
         return ax.take_along_axis(x, argsort(x, axis, descending=descending), axis)
     return ax.sort(x, axis, stable=stable)
 
@@ -58,7 +58,7 @@ def argsort(
 ) -> Array:
     x, axis = flat_or_along(as_array(a), axis)
     stable = _is_stable("argsort", kind, order, stable)
-    keys = [x.imag, x.real, x.imag.isnan(), x.real.isnan()] if x.dtype.is_complex else [x]
+    keys = [x.imag, x.real, x.imag.isnan(), x.real.isnan()] if x.dtype.kind == "c" else [x]
     if descending:  # NaN stays at the end
         keys = [
             key if key.dtype is ax.bool and len(keys) > 1 else -key if is_inexact(key) else ~key
@@ -86,7 +86,7 @@ def lexsort(keys: Sequence[ArrayLike], axis: int = -1) -> Array:
 def sort_complex(a: ArrayLike) -> Array:
     x = sort(as_array(a))
     is_small = x.dtype.kind in "iu" and x.itemsize <= 2
-    return x if x.dtype.is_complex else x.astype(ax.complex64 if is_small else ax.complex128)
+    return x if x.dtype.kind == "c" else x.astype(ax.complex64 if is_small else ax.complex128)
 
 
 def _to_partition(op: str, a: ArrayLike, kth: Any, axis: int | None, order: Any) -> tuple[Array, int]:
@@ -147,7 +147,7 @@ def unique(
 ) -> Any:
     x = as_array(ar)
     is_flat = axis is None or x.ndim == 1
-    if not is_flat and (x.dtype.is_complex or not x.size):
+    if not is_flat and (x.dtype.kind == "c" or not x.size):
         raise Unsupported
     rows = x.reshape(-1) if axis is None else ax.moveaxis(x, axis, 0)
     if is_flat and not (return_index or return_inverse):

@@ -115,7 +115,7 @@ def cov(
             x * shares,
             (shares.sum() - ddof * (shares * reliability).sum() / shares.sum()).clip(0),
         )
-    return cast_to(x @ (weighted.conj() if wanted.is_complex else weighted).T / freedom, wanted).squeeze()
+    return cast_to(x @ (weighted.conj() if wanted.kind == "c" else weighted).T / freedom, wanted).squeeze()
 
 
 @native
@@ -125,7 +125,7 @@ def corrcoef(x: ArrayLike, y: ArrayLike = None, rowvar: bool = True, *, dtype: D
         return covariance / covariance
     deviations = ax.sqrt(ax.diag(covariance).real)
     result = covariance / deviations[:, None] / deviations
-    for part in (result.real, result.imag) if result.dtype.is_complex else (result,):
+    for part in (result.real, result.imag) if result.dtype.kind == "c" else (result,):
         part += part.detach().clip(-1, 1) - part.detach()  # only rounding goes beyond, so the slope stays
     return result
 

@@ -46,7 +46,7 @@ def _loop(original: np.ufunc, given: tuple[Any, ...], signature: Any, casting: A
             half if dtype is ax.float16 else dtype for dtype in _loop(original, stand_ins, None, casting)
         )
     dtypes = (
-        *[np.dtype(d) if isinstance(d, ax.DType) or d is bool else d for d in given],
+        *[ax.bool if d is bool else d for d in given],
         *[None] * original.nout,
     )
     options = {} if signature is None else {"signature": signature}
@@ -119,7 +119,7 @@ class ufunc:
         if self._function is None or core.keys() - ({"axis"} if self.__name__ == "vecdot" else set()):
             raise Unsupported
         if self._real and any(
-            type(x) is complex or (isinstance(x, Array) and x.dtype.is_complex) for x in values
+            type(x) is complex or (isinstance(x, Array) and x.dtype.kind == "c") for x in values
         ):
             raise Unsupported
         if dtype is not None:
@@ -168,7 +168,7 @@ class ufunc:
     def _folded(self, array: ArrayLike, dtype: DTypeLike) -> Array:
         """An array in the dtype that this function takes and gives when it is repeated."""
         x = as_array(array)
-        if self._function is None or (self._real and x.dtype.is_complex):
+        if self._function is None or (self._real and x.dtype.kind == "c"):
             raise Unsupported
         if dtype is None and x.dtype is not ax.bfloat16:
             dtype = self._original.reduce(np.ones(1, x.dtype), keepdims=True).dtype

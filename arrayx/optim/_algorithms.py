@@ -22,7 +22,7 @@ def _momentum(group: Group, x: Array) -> float | Array:
 
 def _real_rows(rows: list[list[Array]]) -> list[list[Array]]:
     """Each row of complex arrays as two of views: the real and imaginary parts are optimised apart."""
-    if not rows[0][0].dtype.is_complex:
+    if rows[0][0].dtype.kind != "c":
         return rows
     return [list(map(part, row)) for row in rows for part in (ax.real, ax.imag)]
 
@@ -243,7 +243,7 @@ class Adagrad(Optimizer):
 
     def _initial(self, x: Array, group: Group) -> Array:
         start = group["initial_accumulator_value"]
-        return super()._initial(x, group).fill_(complex(start, start) if x.dtype.is_complex else start)
+        return super()._initial(x, group).fill_(complex(start, start) if x.dtype.kind == "c" else start)
 
     def update(self, group: Group, params: list[Array], states: list[dict[str, Array]], step: Array) -> None:
         rate = _beside(group.rate / (1 + (step - 1) * group["lr_decay"]), params[0])

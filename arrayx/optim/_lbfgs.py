@@ -15,12 +15,12 @@ _LEAST_CURVATURE = 1e-10  # a pair with less would spoil the estimate of the Hes
 
 
 def _real_size(x: Array) -> int:
-    return x.size * (1 + x.dtype.is_complex)
+    return x.size * (1 + x.is_complex())
 
 
 def _flat(parts: Iterable[Array]) -> Array:
     """A new vector of the elements, in at least float32. A complex one takes two places."""
-    reals = [ax.stack([x.real, x.imag], axis=-1) if x.dtype.is_complex else x for x in parts]
+    reals = [ax.stack([x.real, x.imag], axis=-1) if x.dtype.kind == "c" else x for x in parts]
     return ax.concat([widened(x).reshape(-1) for x in reals])
 
 
@@ -98,7 +98,7 @@ class LBFGS(Optimizer):
 
     def _store(self, vector: Array) -> None:
         for x, part in zip(self._params, vector.split(list(map(_real_size, self._params)))):
-            x.copy_((part[::2] + 1j * part[1::2] if x.dtype.is_complex else part).reshape(x.shape))
+            x.copy_((part[::2] + 1j * part[1::2] if x.dtype.kind == "c" else part).reshape(x.shape))
 
     def _measure(self, closure: Callable[[], Any]) -> tuple[Any, float, Array]:
         """What the closure returns, that as a number, and the gradient."""

@@ -40,7 +40,7 @@ def _fraction(bits: Array, dtype: DType = dtypes.float64) -> Array:
 
 def _floating(request: Request) -> DType:
     dtype = request.dtype or defaulted()
-    if not dtype._inexact:
+    if dtype not in dtypes.INEXACT:
         raise TypeError(
             f"{request.op}: the dtype must be floating, not {dtype.name}; randint() draws integers"
         )
@@ -49,7 +49,7 @@ def _floating(request: Request) -> DType:
 
 def _uniform(request: Request, shape: Shape, generator: Generator | None) -> Array:
     dtype = _floating(request)
-    if dtype.is_complex:
+    if dtype.kind == "c":
         parts = _fraction(_words(request, (2, *shape), generator), dtypes.real_of(dtype))
         return casts.make_complex(parts[0], parts[1])
     return _fraction(_words(request, shape, generator), dtype)
@@ -59,11 +59,11 @@ def _standard_normal(request: Request, shape: Shape, dtype: DType, generator: Ge
     """Box and Muller's transform: each pair of words gives a point of the plane."""
     size = math.prod(shape)
     work = dtypes.promote(dtypes.real_of(dtype), dtypes.float32)
-    fractions = _fraction(_words(request, (2, size if dtype.is_complex else -(-size // 2)), generator))
-    radius = (cast(1 - fractions[0], work).log() * (-1 if dtype.is_complex else -2)).sqrt()
+    fractions = _fraction(_words(request, (2, size if dtype.kind == "c" else -(-size // 2)), generator))
+    radius = (cast(1 - fractions[0], work).log() * (-1 if dtype.kind == "c" else -2)).sqrt()
     angle = cast(fractions[1], work) * math.tau
     x, y = radius * angle.cos(), radius * angle.sin()
-    if dtype.is_complex:
+    if dtype.kind == "c":
         return layout.reshape(casts.make_complex(x, y), shape=shape)
     return cast(layout.reshape(layout.concat(x, y[: size // 2], axis=0), shape=shape), dtype)
 
@@ -160,7 +160,7 @@ def normal(
     request.committed |= any(x._committed for x in arrays)
     if dtype is None and options.get("out") is None:
         natural = common_dtype("normal", given)
-        request.dtype = defaulted(natural if natural._inexact else dtypes.float64, given)
+        request.dtype = defaulted(natural if natural in dtypes.INEXACT else dtypes.float64, given)
     shape = shapes.broadcast("normal", *(x.shape for x in arrays))
     if size is not None:
         shapes.check_broadcasts_to(shape, shape := as_shape(size, "normal"), "normal")
@@ -172,7 +172,7 @@ def normal(
 
 def _whole_numbers(dtype: DType) -> tuple[int, int]:
     """The ends of the range of integers that a dtype holds without gaps."""
-    if dtype._inexact:
+    if dtype in dtypes.INEXACT:
         most = 2 ** _DIGITS[dtypes.real_of(dtype)]
         return -most, most
     return dtypes.LIMITS.get(dtype, (0, 1))
@@ -282,7 +282,7 @@ def multinomial(
     weights = as_array(weights, "multinomial")
     request = Request("multinomial", dtypes.int64, None, {"out": out}, weights)
     count = as_int(num_samples, "multinomial", "num_samples")
-    if weights.dtype.is_complex:
+    if weights.dtype.kind == "c":
         raise TypeError(f"multinomial: the weights must be real, not {weights.dtype.name}")
     if not weights.ndim or count < 1 or weights.shape[-1] < (1 if replacement else count):
         how = "with" if replacement else "without"
@@ -310,7 +310,7 @@ def uniform_(
     if not -math.inf < low <= high < math.inf:
         raise ValueError(f"uniform_: cannot draw from {low} up to {high}")
     fractions = _uniform(Request("uniform_", None, None, {}, x), x.shape, generator)
-    if x.dtype.is_complex:
+    if x.dtype.kind == "c":
         return x.copy_(fractions * (high - low) + complex(low, low))
     wide = cast(fractions, dtypes.float64)
     values = cast((1 - wide) * low + wide * high, x.dtype)

@@ -328,13 +328,15 @@ def multigammaln(a: Operand, d: int | Array) -> Array:
     wide = cast(a, wanted)
     terms = special.gammaln(wide[..., None] - iota(count, a, wanted) / 2)
     total = terms.sum(-1) + count * (count - 1) / 4 * math.log(math.pi)
-    return cast(choose(wide > (count - 1) / 2, total, math.nan), a.dtype if a.dtype._inexact else wanted)
+    return cast(
+        choose(wide > (count - 1) / 2, total, math.nan), a.dtype if a.dtype in dtypes.INEXACT else wanted
+    )
 
 
 def _over_axes(prim: Primitive, over: Reduction) -> Array:
     dtype = over.x.dtype
     result = prim(cast(over.x, in_domain(dtype, special.REAL, prim.name)), axes=over.axes)
-    return cast(result, dtype) if dtype._inexact else result
+    return cast(result, dtype) if dtype in dtypes.INEXACT else result
 
 
 def logsumexp(x: Array, /, axis: Axes = None, *, keepdims: bool = False, **aliases: Unpack[Aliases]) -> Array:
@@ -347,7 +349,7 @@ def _normalised(prim: Primitive, x: Array, axis: Axes, dim: Axes, dtype: DType |
     op = prim.name
     if dtype is not None:
         x = astype(as_array(x, op), dtype, copy=False)
-        if not x.dtype.is_floating_point:
+        if x.dtype not in dtypes.FLOATING:
             raise TypeError(f"{op}: dtype must be a real floating one, not {x.dtype.name}")
     return _over_axes(prim, Reduction(op, x, either(op, axis, dim, None), False, {}))
 

@@ -15,7 +15,7 @@ from arrayx._prims.elementwise.pointwise import REAL_FLOATING
 from arrayx._prims.elementwise.transcendental import log
 
 # Counts of any width are computed as float64, so that a narrow one does not lower the precision.
-_DOMAIN = {dtype: dtype if dtype._inexact else dtypes.float64 for dtype in REAL_FLOATING}
+_DOMAIN = {dtype: dtype if dtype in dtypes.INEXACT else dtypes.float64 for dtype in REAL_FLOATING}
 
 
 class Distribution:

@@ -9,6 +9,7 @@ from arrayx._api.standard.data_types import finfo
 from arrayx._api.standard.elementwise import exp, log
 from arrayx._api.standard.manipulation import concat, moveaxis
 from arrayx._base import shapes
+from arrayx._base.dtypes import FLOATING
 from arrayx._core.array import Array
 from arrayx._prims.elementwise.special_lowerings import LOG_ROOT_TAU
 from arrayx.linalg import cholesky, diagonal, solve_triangular
@@ -19,7 +20,7 @@ from arrayx.stats._densities import Distribution, Evaluation, is_count, is_no_co
 def _slack(shares: Operand, op: str) -> float:
     """How far from 1 rounding may leave a sum, in the precision in which its terms were given."""
     dtype = as_array(shares, op).dtype
-    return math.sqrt(finfo(dtype).eps) if dtype.is_floating_point else 0.0
+    return math.sqrt(finfo(dtype).eps) if dtype in FLOATING else 0.0
 
 
 def _whitened(factor: Array, offsets: Array) -> Array:

@@ -46,9 +46,7 @@ class ndarray(metaclass=_SubclassesNumPy):
 
 
 def _read(value: Any) -> Any:
-    if isinstance(value, ax.Array):
-        return np.asarray(value)[()]
-    return np.dtype(value) if isinstance(value, ax.DType) else value
+    return np.asarray(value)[()] if isinstance(value, ax.Array) else value
 
 
 def _reading(comparison: Callable[..., Any]) -> Callable[..., Any]:

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 import arrayx as ax
+from arrayx._base.dtypes import INEXACT
 from tests.fuzz import programs as fuzz
 from tests.table import ROWS
 
@@ -25,7 +26,7 @@ def deterministic():
 
 def with_gradients(function, operands):
     """The results of a call, and the gradients that they send back."""
-    moving = [x.requires_grad_() for x in operands if x.dtype._inexact]
+    moving = [x.requires_grad_() for x in operands if x.dtype in INEXACT]
     results = list(function(*operands))
     if tracked := [y for y in results if y.requires_grad]:
         results += ax.autograd.grad(tracked, moving, [y.detach() for y in tracked], materialize_grads=True)

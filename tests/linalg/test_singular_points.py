@@ -25,7 +25,7 @@ def differences(f, x, step=1e-6):
 
 def weighted(y):
     weights = WEIGHTS[: y.shape[-2], : y.shape[-1]]
-    return ax.sum(ax.real(y * (weights * (1 + 0.5j) if y.dtype.is_complex else weights)))
+    return ax.sum(ax.real(y * (weights * (1 + 0.5j) if y.dtype.kind == "c" else weights)))
 
 
 def assert_gradient(f, x, device):

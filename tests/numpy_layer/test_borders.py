@@ -169,17 +169,22 @@ def test_scipy_takes_a_generator():
 
 
 @pytest.mark.parametrize("name", ["bool", "uint8", "int64", "float16", "float64", "complex64"])
-def test_numpy_recognises_a_dtype(name):
-    ours, theirs = getattr(ax, name), np.dtype(name)
-    assert ours == theirs == ours == name and ours == theirs.type and {theirs: 1}[ours] == 1
-    assert (ours.kind, ours.type, ours.char, ours.str) == (theirs.kind, theirs.type, theirs.char, theirs.str)
-    assert np.issubdtype(ours, np.inexact) == np.issubdtype(theirs, np.inexact)
-    assert (
-        np.result_type(ours, np.int8) == np.result_type(theirs, np.int8) and np.zeros(1, ours).dtype is theirs
-    )
-    assert isinstance(ours, np.dtype) and isinstance(ours, ax.DType) and repr(ours) == f"arrayx.{name}"
-    assert pickle.loads(pickle.dumps(ours)) is copy.deepcopy(ours) is ours
-    assert all(ours != other for other in (None, "no dtype", ax.int16, np.int16, 3))
+def test_dtypes_are_numpy_s_own(name, device):
+    dtype = np.dtype(name)
+    assert getattr(ax, name) is dtype and ax.ones(2, dtype=name, device=device).dtype is dtype
+    for equal in (pickle.loads(pickle.dumps(dtype)), copy.deepcopy(dtype), dtype.newbyteorder()):
+        assert ax.zeros(2, dtype=equal, device=device).dtype is dtype
+
+
+def test_an_unpickled_meta_array_has_the_one_dtype():
+    for dtype in (ax.float32, ax.bfloat16):
+        assert pickle.loads(pickle.dumps(ax.empty(2, dtype=dtype, device="meta"))).dtype is dtype
+
+
+def test_float64_is_not_taken_for_no_dtype():
+    """NumPy's float64 equals None."""
+    low, high = ax.asarray([0.1, 0.7], dtype=ax.float32)
+    assert ax.linspace(low, high, 3, dtype=ax.float64)[1].item() == (low.item() + high.item()) / 2
 
 
 def test_a_list_keeps_its_own_operators():

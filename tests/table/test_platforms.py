@@ -8,6 +8,7 @@ import pytest
 import arrayx as ax
 from arrayx._backends.xla.options import scoped_configuration
 from arrayx._backends.xla.signature import Signature
+from arrayx._base.dtypes import INEXACT
 from arrayx._lazy.graph import topological
 from arrayx._lazy.numbering import Numbering
 from tests.table import ROWS
@@ -20,7 +21,7 @@ def pending_results(op):
     dtypes = [dtype for dtype in ("float32", "complex64") if dtype in op.dtypes] or op.dtypes[-1:]
     for dtype in dtypes:
         operands = [ax.asarray(x, device="xla") for x in op.operands(dtype)]
-        moving = [] if op.no_derivative else [x.requires_grad_() for x in operands if x.dtype._inexact]
+        moving = [] if op.no_derivative else [x.requires_grad_() for x in operands if x.dtype in INEXACT]
         results = op(*operands)
         yield from results
         if tracked := [y for y in results if y.requires_grad]:

@@ -5,6 +5,7 @@ import pytest
 
 import arrayx as ax
 from arrayx._backends.xla.options import HOST_OPTIONS
+from arrayx._base.dtypes import INEXACT
 from tests.symbolic.programs import Program
 from tests.table import ROWS
 from tests.table.test_table import on, rows
@@ -17,7 +18,7 @@ COMPILED = {op.name for op in SYMBOLIC[::8]}
 def with_gradients(op):
     def f(*operands):
         operands = [x.clone() for x in operands]
-        moving = [] if op.no_derivative else [x.requires_grad_() for x in operands if x.dtype._inexact]
+        moving = [] if op.no_derivative else [x.requires_grad_() for x in operands if x.dtype in INEXACT]
         results = op(*operands)
         tracked = [y for y in results if y.requires_grad]
         seeds = [y.detach() for y in tracked]

@@ -8,6 +8,7 @@ import pytest
 
 import arrayx as ax
 from arrayx._backends.xla.options import HOST_OPTIONS
+from arrayx._base.dtypes import INEXACT
 from tests.table import ROWS, WITHOUT_ROW
 from tests.table.row import draw
 
@@ -113,7 +114,7 @@ def derivative_claims(op, dtype, device, first_only):
         operands = on(arrays[0].device, point)
         for k, x in zip(moving, arrays):
             operands[k] = x
-        return [y for y in op(*operands) if y.dtype.is_floating_point or y.dtype.is_complex]
+        return [y for y in op(*operands) if y.is_floating_point() or y.dtype.kind == "c"]
 
     x = [point[k] for k in moving]
     u, v, w = random_like(x), random_like(x), random_like([y.numpy() for y in f(*on("cpu", x))])
@@ -167,8 +168,8 @@ def test_a_sample_that_is_not_used_adds_nothing(op):
     operands = on("cpu", op.operands("float64" if "float64" in op.dtypes else "complex128"))
 
     def sample(t):  # its slope at 0 is infinite
-        moved = [x + ax.sqrt(t) if x.dtype._inexact else x for x in operands]
-        return sum(ax.sum(ax.real(y)) for y in op(*moved) if y.dtype._inexact)
+        moved = [x + ax.sqrt(t) if x.dtype in INEXACT else x for x in operands]
+        return sum(ax.sum(ax.real(y)) for y in op(*moved) if y.dtype in INEXACT)
 
     assert ax.grad(lambda t: ax.vmap(sample)(t)[1])(ax.zeros(2))[0].item() == 0
 

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from arrayx._base.dtypes import DType, complex_of, float64, scalar_dtype
+from arrayx._base.dtypes import INEXACT, DType, complex_of, float64, scalar_dtype
 from arrayx._base.wording import MISTAKES, explain
 from arrayx._core.array import Array
 from arrayx._core.modes import modes, setting
@@ -21,14 +21,14 @@ class Default:
 
 def defaulted(dtype: DType = float64, operands: Sequence[Any] = ()) -> DType:
     """`dtype`, which `operands` promote to, or the default in its place if no floating array is among them."""
-    if Default.dtype is float64 or not dtype._inexact:
+    if Default.dtype is float64 or dtype not in INEXACT:
         return dtype
     typed = [x for x in operands if not scalar_dtype(x)]
     # An array that stands for a Python number counts as one, and arithmetic among those stays Python's.
     arrays = [x for x in typed if not (isinstance(x, Array) and is_weak(x))]
     if (typed and not arrays) or any(x.dtype.kind not in "biu" for x in arrays) or modes.as_written:
         return dtype
-    return complex_of(Default.dtype) if dtype.is_complex else Default.dtype
+    return complex_of(Default.dtype) if dtype.kind == "c" else Default.dtype
 
 
 def as_written(function: F) -> F:

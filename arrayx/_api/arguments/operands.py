@@ -59,7 +59,7 @@ def usable(host: Any, op: str) -> NDArray:
                 TypeError(f"{op}: this masked array has masked entries; fill them first, with .filled(value)")
             )
         host = np.asarray(host)
-    dtype = dtypes.from_numpy_dtype(host.dtype, op)._numpy
+    dtype = dtypes.from_numpy_dtype(host.dtype, op)
     if host.dtype != dtype or not host.flags.aligned:
         return host.astype(dtype, order="C")  # type: ignore[no-any-return]
     host = host.view(dtype)  # the caller keeps the right to reshape theirs
@@ -154,7 +154,7 @@ def promoted(op: str, *operands: Any, domain: Domain | None = None) -> list[Arra
 
 def converted(x: Array, dtype: DType, op: str) -> Array:
     """`cast`, refusing to drop imaginary parts."""
-    if x.dtype.is_complex and not dtype.is_complex and dtype is not dtypes.bool:
+    if x.dtype.kind == "c" and dtype.kind != "c" and dtype is not dtypes.bool:
         raise named(
             TypeError(
                 f"{op}: {x.dtype.name} to {dtype.name} would drop the imaginary part; take real() or abs()"
@@ -180,7 +180,11 @@ def beside(x: Array, other: Any, prim: Pointwise) -> Array | None:
         return None
     if isinstance(other, Array):
         return other if other.dtype is dtype else None
-    return scalar(other, dtype, x, prim.name) if dtype._kind in _ABSORBED_BY.get(type(other), "") else None
+    return (
+        scalar(other, dtype, x, prim.name)
+        if dtypes.KIND[dtype] in _ABSORBED_BY.get(type(other), "")
+        else None
+    )
 
 
 def binary(prim: Pointwise, x: Any, y: Any) -> Array:

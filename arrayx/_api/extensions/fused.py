@@ -58,7 +58,7 @@ def cross_entropy(logits: Array, labels: Array, /, ignore_index: int = -100) -> 
         )
     wide = cast(logits, in_domain(logits.dtype, special.REAL, op))
     loss = entropy.cross_entropy(wide, labels, ignore=as_int(ignore_index, op, "ignore_index"))
-    return cast(loss, logits.dtype) if logits.dtype._inexact else loss
+    return cast(loss, logits.dtype) if logits.dtype in dtypes.INEXACT else loss
 
 
 def _pool(
@@ -102,7 +102,7 @@ def max_pool(
     The arguments have one entry for each of those axes. That of `padding` is the room before it and after it.
     """
     x = as_array(x, "max_pool")
-    if x.dtype.is_complex:
+    if x.dtype.kind == "c":
         raise TypeError(f"max_pool: {x.dtype.name} has no order")
     return _pool("max_pool", pooling.window_max, x, window, stride, padding, dilation)
 
@@ -124,7 +124,7 @@ def gelu(x: Operand, /, approximate: str = "none") -> Array:
     """Each element times the normal probability below it, or with "tanh" an approximation of that."""
     if approximate not in ("none", "tanh"):
         raise ValueError(f"gelu: approximate must be 'none' or 'tanh', not {approximate!r}")
-    if approximate == "none" and isinstance(x, Array) and x.dtype.is_complex:
+    if approximate == "none" and isinstance(x, Array) and x.dtype.kind == "c":
         return x * special.ndtr(x)
     return _activated(gates.gelu if approximate == "none" else gates.tanh_gelu, x)
 
@@ -157,7 +157,7 @@ def standardize(
     floor = cast(eps, x.dtype) if isinstance(eps, Array) else scalar(eps, x.dtype, x, op)
     if floor.ndim:
         raise ValueError(f"{op}: eps must be one number, not of shape {floor.shape}")
-    if x.dtype.is_complex:
+    if x.dtype.kind == "c":
         mean = x.mean(axes, keepdims=True)
         variance = ((x - mean) ** 2).mean(axes, keepdims=True)
         y = (x - mean) / (variance + floor).sqrt()
@@ -227,7 +227,7 @@ def adam_(
     for x, grad, *means in states:
         shape = x.shape
         fits = len(means) in (2, 3) and all(mean.dtype is work and mean.shape == shape for mean in means)
-        if not (fits and work in _NATIVE and grad.shape == shape and x.dtype.is_floating_point):
+        if not (fits and work in _NATIVE and grad.shape == shape and x.dtype in dtypes.FLOATING):
             raise ValueError(
                 f"adam_: a real parameter of shape {shape} needs a gradient and {work.name} means like it"
             )

@@ -18,7 +18,7 @@ from arrayx._prims.elementwise.pointwise import QUOTIENT
 
 
 def _with_nan_as(x: Array, value: float) -> Array:
-    return choose(x.isnan(), value, x) if x.dtype._inexact else x
+    return choose(x.isnan(), value, x) if x.dtype in dtypes.INEXACT else x
 
 
 def nansum(
@@ -54,7 +54,7 @@ def nanmean(
 def _extreme(reduce: Callable[[Array, Axes], Array], worst: float, over: Reduction) -> Array:
     result = reduce(_with_nan_as(over.x, worst), over.axes)
     return over.finish(
-        choose(over.x.isnan().all(over.axes), math.nan, result) if result.dtype._inexact else result
+        choose(over.x.isnan().all(over.axes), math.nan, result) if result.dtype in dtypes.INEXACT else result
     )
 
 

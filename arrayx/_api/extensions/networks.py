@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from arrayx._api.arguments.operands import Operand, as_array, promoted, unary
+from arrayx._base.dtypes import INEXACT
 from arrayx._core.array import Array
 from arrayx._prims.elementwise import arithmetic, special
 from arrayx._prims.elementwise.casts import cast, rounded_once
@@ -18,7 +19,7 @@ def sigmoid(x: Operand, /) -> Array:
     """The logistic function, `1 / (1 + exp(-x))`."""
     x = as_array(x, "sigmoid")
     result = unary(special.expit, x)
-    return cast(result, x.dtype) if x.dtype._inexact else result
+    return cast(result, x.dtype) if x.dtype in INEXACT else result
 
 
 def rsqrt(x: Operand, /) -> Array:

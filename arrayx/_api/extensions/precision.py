@@ -22,7 +22,7 @@ def set_default_dtype(d: DTypeLike, /) -> None:
     dtype of its precision. NumPy's arrays keep their dtypes, and the functions of `arrayx.numpy` give NumPy's.
     """
     dtype = as_dtype(d, "set_default_dtype")
-    if not dtype.is_floating_point:
+    if dtype not in dtypes.FLOATING:
         raise TypeError(f"set_default_dtype: the dtype must be real floating, not {dtype.name}")
     Default.dtype = dtype
 

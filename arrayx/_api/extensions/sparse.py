@@ -207,7 +207,7 @@ class SparseArray(Sparse):
     ) -> Any:
         """The sum over the given axes, which is sparse; or over all, which is an ordinary array."""
         axes = as_axes(either("sum", axis, dim, None), self.ndim, "sum")
-        source = self.coalesce() if dtype is not None or not self.dtype._inexact else self
+        source = self.coalesce() if dtype is not None or self.dtype not in dtypes.INEXACT else self
         data, keep = source._data.sum((), dtype=dtype), keepdims or keepdim
         if len(axes) == self.ndim:
             return data.sum(dtype=dtype).reshape((1,) * self.ndim * keep)
@@ -216,7 +216,7 @@ class SparseArray(Sparse):
 
     def _as(self, dtype: DType) -> SparseArray:
         # Entries at one place add up in their own dtype, where booleans saturate and integers wrap.
-        return self if self.dtype._inexact or dtype is self.dtype else self.coalesce()
+        return self if self.dtype in dtypes.INEXACT or dtype is self.dtype else self.coalesce()
 
     def __add__(self, other: SparseArray | Array) -> Any:
         """The sum: sparse with a sparse array, and dense with a dense one."""

@@ -12,7 +12,7 @@ from arrayx._api.arguments.operands import as_array
 from arrayx._api.interop.conversion import recast
 from arrayx._api.standard import manipulation
 from arrayx._base.devices import CPU, Device, DeviceLike, as_device
-from arrayx._base.dtypes import DType, DTypeLike, as_dtype
+from arrayx._base.dtypes import INEXACT, DType, DTypeLike, as_dtype
 from arrayx._base.shapes import Spec, as_axis, as_ints
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
@@ -94,7 +94,7 @@ def _reinterpreted(x: Array, dtype: DType) -> Array:
     x = live(x)
     if dtype is x.dtype:
         return x[...]
-    if carries_derivative(x) and dtype._inexact:
+    if carries_derivative(x) and dtype in INEXACT:
         raise RuntimeError(
             f"view: the gradient would be lost in a view as {dtype.name}; call .detach() first"
         )

@@ -63,7 +63,7 @@ def _extreme(
 ) -> Array:
     best = _combined(x.detach(), values.detach(), cells[axis], axis, combine)
     best = choose(counts_x, combine(x.detach(), best), best)
-    if not x.dtype._inexact:
+    if x.dtype not in dtypes.INEXACT:
         return best
     # The winners share the gradient evenly, through terms that are zero.
     own, given = counts_x & (x == best), values == gathering.gather(best, *cells, axis=0)
@@ -116,5 +116,5 @@ def scatter_reduce(
         result = _added(choose(counts_x, wide, 0), values, cells)
     if reduce == "mean":
         counts = counts + counts_x
-        result = result / cast(counts, wide.dtype) if x.dtype._inexact else result // counts
+        result = result / cast(counts, wide.dtype) if x.dtype in dtypes.INEXACT else result // counts
     return cast(result, x.dtype)

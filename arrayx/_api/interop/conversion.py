@@ -86,7 +86,7 @@ def _host_data(obj: Any, dtype: DType | None, kinds: set[type], op: str) -> NDAr
         raise TypeError(f"{op}: Unsupported data, a string; arrays hold booleans and numbers")
     try:
         if dtype is not None and (kinds or {type(obj)}) <= {bool, int, float}:
-            return quiet().run(np.array, obj, dtype._numpy)  # straight to the dtype, which checks the range
+            return quiet().run(np.array, obj, dtype)  # straight to the dtype, which checks the range
         if any(issubclass(kind, np.ndarray) and kind is not np.ndarray for kind in kinds):
             for leaf in _leaves(obj):
                 usable(leaf, op)
@@ -101,13 +101,13 @@ def _host_data(obj: Any, dtype: DType | None, kinds: set[type], op: str) -> NDAr
             return host.astype(np.float64)
         raise OverflowError(f"{op}: an integer does not fit in 64 bits; pass a floating dtype")
     host = usable(host, op)
-    if dtype is None or host.dtype == dtype._numpy:
+    if dtype is None or host.dtype == dtype:
         return host
-    if host.dtype.kind == "c" and dtype._kind not in "cb":
+    if host.dtype.kind == "c" and dtype.kind not in "cb":
         raise TypeError(
             f"{op}: complex values to {dtype.name} would drop the imaginary part; take real() or abs()"
         )
-    return quiet().run(host.astype, dtype._numpy, order="C")
+    return quiet().run(host.astype, dtype, order="C")
 
 
 def _not_numbers(obj: Any, op: str) -> TypeError:
@@ -161,7 +161,7 @@ def from_data(
     host = _host_data(obj, wanted, kinds, op)
     if Default.dtype is not dtypes.float64 and literal and wanted is None and op in _CONSTRUCTORS:
         if not any(issubclass(kind, np.ndarray | np.generic) for kind in kinds or [type(obj)]):
-            host = quiet().run(host.astype, defaulted(dtypes.BY_NUMPY[host.dtype])._numpy, copy=False)
+            host = quiet().run(host.astype, defaulted(dtypes.BY_NUMPY[host.dtype]), copy=False)
     shared = not literal and (not host.size or np.may_share_memory(host, obj))
     target = place or current_device()
     if copy is False and not (shared and target is CPU):

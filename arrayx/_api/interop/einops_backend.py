@@ -8,6 +8,7 @@ from einops._backends import AbstractBackend
 
 from arrayx._api.extensions.einsum import einsum
 from arrayx._api.standard import manipulation
+from arrayx._base.dtypes import FLOATING
 from arrayx._core.array import Array
 
 
@@ -23,4 +24,4 @@ class Backend(AbstractBackend):  # type: ignore[misc]
         return isinstance(tensor, Array)
 
     def is_float_type(self, x: Array) -> bool:
-        return x.dtype.is_floating_point
+        return x.dtype in FLOATING

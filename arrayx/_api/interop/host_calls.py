@@ -64,9 +64,7 @@ def mapped(value: Any, convert: Callable[[Any], Any]) -> Any:
 
 
 def _for_numpy(value: Any) -> Any:
-    if isinstance(value, Array):
-        return to_ndarray(value)
-    return value._numpy if isinstance(value, dtypes.DType) else value
+    return to_ndarray(value) if isinstance(value, Array) else value
 
 
 def on_host(function: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:

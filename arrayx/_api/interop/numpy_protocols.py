@@ -186,7 +186,7 @@ def call_function(x: Array, function: Any, types: Collection[Any], args: Any, kw
         if not _only_converts(function, args):
             return ours(*args, **kwargs)
     if function in _OF_THE_OUTLINE and args:
-        outline = np.broadcast_to(np.empty((), args[0].dtype._numpy), args[0].shape)
+        outline = np.broadcast_to(np.empty((), args[0].dtype), args[0].shape)
         return function(outline, *args[1:], **kwargs)
     args, kwargs = _converted(args, kwargs, _targets(function, args, kwargs), to_ndarray)
     # NumPy would come back here for Arrays inside other containers; its implementation converts them itself.

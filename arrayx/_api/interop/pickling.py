@@ -62,7 +62,7 @@ def _as_leaf(cls: type[Array], x: Array, has_history: bool) -> tuple[Any, ...]:
             "copy or pickle", "an independent leaf", "use .clone() to keep it, or .detach() first to drop it"
         )
     if x.device is META:
-        return rebuild_meta, (cls, x.shape, x.dtype, x.requires_grad)
+        return rebuild_meta, (cls, x.shape, x.dtype.name, x.requires_grad)
     host, rest = values(x, "pickle"), (x.device, x._committed, x.requires_grad)
     # NumPy's pickle of bfloat16 damages that dtype under another version of ml_dtypes.
     if x.dtype is dtypes.bfloat16:
@@ -71,8 +71,11 @@ def _as_leaf(cls: type[Array], x: Array, has_history: bool) -> tuple[Any, ...]:
 
 
 def rebuild_bfloat16(cls: type[Array], bits: NDArray, *rest: Any) -> Array:
-    return rebuild(cls, bits.astype(np.uint16).view(dtypes.bfloat16._numpy), *rest)
+    return rebuild(cls, bits.astype(np.uint16).view(dtypes.bfloat16), *rest)
 
 
-def rebuild_meta(cls: type[Array], shape: tuple[int, ...], dtype: dtypes.DType, requires_grad: bool) -> Array:
-    return as_instance(wrap(abstract(Spec(shape, dtype), META), True), cls).requires_grad_(requires_grad)
+def rebuild_meta(
+    cls: type[Array], shape: tuple[int, ...], dtype: dtypes.DTypeLike, requires_grad: bool
+) -> Array:
+    spec = Spec(shape, dtypes.as_dtype(dtype, "unpickling"))
+    return as_instance(wrap(abstract(spec, META), True), cls).requires_grad_(requires_grad)

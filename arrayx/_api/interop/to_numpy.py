@@ -47,7 +47,7 @@ def shares(x: Array) -> bool:
 
 def to_read(x: Array, dtype: Any = None, copy: bool | None = None) -> NDArray:
     """`to_ndarray` for a caller that announces its writes."""
-    if not copy and (dtype is None or dtype == x.dtype._numpy) and (memory := lent(x)) is not None:
+    if not copy and (dtype is None or dtype == x.dtype) and (memory := lent(x)) is not None:
         return memory
     host = as_numpy(x, "conversion to NumPy")
     if copy is False and not (x.device is CPU or x.device._host):

@@ -83,7 +83,7 @@ def _note_number(x: Array, op: str) -> None:
 def to_index(x: Array, /) -> int:
     if (data := plain(x)) is not None and not data.ndim and data.dtype.kind in "iu":
         return int(data)
-    if x.shape or x.dtype._kind not in "iu":
+    if x.shape or x.dtype.kind not in "iu":
         raise TypeError(
             f"index: only a 0-d integer array is an integer, not {x.dtype.name} of shape {x.shape}; "
             "check the order of the arguments, or take int() of one element"

@@ -176,7 +176,7 @@ def arange(
         wanted = request.dtype or wanted
     request.check_fits(shape, wanted)
 
-    exact = whole and not wanted._inexact
+    exact = whole and wanted not in dtypes.INEXACT
     if exact:
         for value in (first, first + (count - 1) * stride) if not at_most(count, 0) else ():
             request.number(value, wanted)  # raises if it does not fit
@@ -203,7 +203,7 @@ def _spaced(request: Request, start: Operand, stop: Operand, num: Any, endpoint:
     (count,) = as_shape(as_int(num, request.op, "num"), request.op)
     request.check_fits((count,), dtypes.float64)
     natural = common_dtype(request.op, [start, stop])
-    single = natural in (dtypes.float32, dtypes.complex64) and request.dtype in (None, natural)
+    single = natural in (dtypes.float32, dtypes.complex64) and (request.dtype or natural) is natural
     work = natural if single else dtypes.promote(natural, dtypes.float64)
     first, last = (
         request.number(end, work)
@@ -224,9 +224,11 @@ def _spaced(request: Request, start: Operand, stop: Operand, num: Any, endpoint:
 
 def _finish_spaced(request: Request, result: Array, start: Operand, stop: Operand, explicit: bool) -> Array:
     natural = common_dtype(request.op, [start, stop])
-    natural = defaulted(natural if natural._inexact else dtypes.float64, [start, stop])
+    natural = defaulted(natural if natural in dtypes.INEXACT else dtypes.float64, [start, stop])
     wanted = request.dtype if explicit and request.dtype else natural
-    return request.finish(converted(result if wanted._inexact else result.floor(), wanted, request.op))
+    return request.finish(
+        converted(result if wanted in dtypes.INEXACT else result.floor(), wanted, request.op)
+    )
 
 
 def _stop(op: str, stop: Operand | None, end: Operand | None) -> Operand:

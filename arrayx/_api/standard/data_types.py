@@ -59,12 +59,12 @@ def result_type(*arrays_and_dtypes: Array | DTypeLike | Scalar) -> DType:
         _dtype_of(value, "result_type") for value in arrays_and_dtypes if not dtypes.scalar_dtype(value)
     ]
     # Floating types go first: int8 with uint8 is int16, yet float16 holds each of the two.
-    result, *rest = sorted(others or scalars, key=lambda dtype: -dtypes.RANK[dtype._kind])
+    result, *rest = sorted(others or scalars, key=lambda dtype: -dtypes.RANK[dtype])
     for dtype in rest:
         result = dtypes.promote(result, dtype)
     for dtype in scalars:
         result = dtypes.promote_scalar(result, dtype)
-    return result if any(dtype._inexact for dtype in others) else defaulted(result)
+    return result if any(dtype in dtypes.INEXACT for dtype in others) else defaulted(result)
 
 
 def isdtype(dtype: DType, kind: DType | str | tuple[DType | str, ...]) -> bool:
@@ -75,7 +75,7 @@ def isdtype(dtype: DType, kind: DType | str | tuple[DType | str, ...]) -> bool:
         if not isinstance(entry, str):
             matches |= dtype is as_dtype(entry, "isdtype")
         elif entry in KINDS:
-            matches |= dtype._kind in KINDS[entry]
+            matches |= dtypes.KIND[dtype] in KINDS[entry]
         else:
             raise ValueError(f"isdtype: unknown kind {entry!r}; use one of {', '.join(map(repr, KINDS))}")
     return matches
@@ -113,9 +113,9 @@ def finfo(type: DTypeLike | Array, /) -> FloatInfo:
 
 @memo
 def _limits(dtype: DType) -> FloatInfo:
-    if not dtype.is_floating_point:
+    if dtype not in dtypes.FLOATING:
         raise ValueError(f"finfo: {dtype.name} is not a floating dtype; integers have iinfo()")
-    info = ml_dtypes.finfo(dtype._numpy)
+    info = ml_dtypes.finfo(dtype)
     limits = (
         info.eps,
         info.max,

@@ -241,9 +241,9 @@ def pow(x1: Operand, x2: Operand, /) -> Array:
     if type(x2) in (int, float) and x2 in (2, 3, 4) and isinstance(x1, Array):
         # These exponents are part of the program's structure, so that it can multiply instead.
         if (
-            x1.dtype.is_floating_point
-            or (x2 == 2 and x1.dtype.is_complex)
-            or (type(x2) is int and x1.dtype._kind in "iu")
+            x1.dtype in dtypes.FLOATING
+            or (x2 == 2 and x1.dtype.kind == "c")
+            or (type(x2) is int and x1.dtype.kind in "iu")
         ):
             return unary(arithmetic.square, x1) if x2 == 2 else transcendental.small_power(x1, n=int(x2))  # type: ignore[arg-type]
     return binary(transcendental.power, x1, x2)
@@ -257,13 +257,13 @@ def positive(x: Operand, /) -> Array:
 def real(x: Operand, /) -> Array:
     """The real part of each element, as a view."""
     x = as_array(x, "real")
-    return view(x, casts.real, {}) if x.dtype.is_complex else x
+    return view(x, casts.real, {}) if x.dtype.kind == "c" else x
 
 
 def imag(x: Operand, /) -> Array:
     """The imaginary part of each element: a view of a complex array, and new zeros for any other."""
     x = as_array(x, "imag")
-    if x.dtype.is_complex:
+    if x.dtype.kind == "c":
         return view(x, casts.imag, {})
     return choose(scalar(False, dtypes.bool, x), x, 0)  # selecting nothing keeps it on the tape
 
@@ -285,7 +285,7 @@ def clip(x: Operand, /, min: Operand | None = None, max: Operand | None = None) 
         result = prim(*promoted("clip", result, bound, domain=REAL))
     if result is x:
         return layout.copy(x)
-    if result.dtype is x.dtype or dtypes.RANK[result.dtype._kind] != dtypes.RANK[x.dtype._kind]:
+    if result.dtype is x.dtype or dtypes.RANK[result.dtype] != dtypes.RANK[x.dtype]:
         return result
     if x.dtype in dtypes.LIMITS:  # a bound beyond the dtype would wrap around
         result = clip(result, *dtypes.LIMITS[x.dtype])

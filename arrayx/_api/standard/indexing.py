@@ -22,7 +22,7 @@ def as_indices(indices: Any, op: str) -> Array:
     array = (
         as_array(indices, op) if isinstance(indices, np.ndarray) else from_data(indices, None, None, None, op)
     )
-    if array.dtype._kind not in "iu" and (array.size or array is indices):
+    if array.dtype.kind not in "iu" and (array.size or array is indices):
         raise named(
             TypeError(
                 f"{op}: indices must be integers, not {array.dtype.name}; convert them with astype(int64)"

@@ -103,5 +103,5 @@ def vecdot(x1: Array, x2: Array, /, *, axis: int = -1, dim: int | None = None) -
         raise ValueError(
             f"vecdot: the vectors have {x.shape[-1]} and {y.shape[-1]} elements; pass an axis along which they agree"
         )
-    terms = at_least_single(x.conj() if x.dtype.is_complex else x) * y
+    terms = at_least_single(x.conj() if x.dtype.kind == "c" else x) * y
     return cast(terms.sum(-1, dtype=terms.dtype), x.dtype)

@@ -24,15 +24,15 @@ def _compare(prim: Pointwise, x: Any, y: Any) -> Array:
         return _compare_to_int(prim, as_array(x, prim.name), y, reflected=False)
     if hasattr(x, "dtype") and hasattr(y, "dtype"):
         x, y = as_array(x, prim.name), as_array(y, prim.name)
-        if x.dtype is dtypes.uint64 and y.dtype._kind == "i":
+        if x.dtype is dtypes.uint64 and y.dtype.kind == "i":
             return logic.choose(y < 0, prim.numpy(1, 0).item(), prim(x, cast(y, dtypes.uint64)))
-        if y.dtype is dtypes.uint64 and x.dtype._kind == "i":
+        if y.dtype is dtypes.uint64 and x.dtype.kind == "i":
             return logic.choose(x < 0, prim.numpy(0, 1).item(), prim(cast(x, dtypes.uint64), y))
     return binary(prim, x, y)
 
 
 def _compare_to_int(prim: Pointwise, x: Array, number: int, reflected: bool) -> Array:
-    if not x.dtype._inexact:
+    if x.dtype not in dtypes.INEXACT:
         lowest, highest = dtypes.LIMITS.get(x.dtype, (0, 1))
         if not lowest <= number <= highest:
             beyond = np.int8(1 if number > highest else -1)

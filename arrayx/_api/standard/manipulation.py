@@ -266,7 +266,7 @@ def repeat(x: Array, /, repeats: int | Array, axis: int | None = None, *, dim: i
         x, axis = flat(x), 0
     axis = as_axis(axis, x.ndim, "repeat")
     counts = None if isinstance(repeats, int) else from_data(repeats, None, None, None, "repeat")
-    if counts is not None and counts.dtype._inexact:
+    if counts is not None and counts.dtype in dtypes.INEXACT:
         raise named(TypeError(f"repeat: the counts must be integers, not {counts.dtype.name}"))
     if counts is not None and counts.shape not in ((), (1,), (x.shape[axis],)):
         raise named(

@@ -91,7 +91,7 @@ def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> Array:
         found = equal(x1, x2).any() if type(x1) is int else equal(x1, x2)
         return ~found if invert else found
     wanted, members = as_array(x1, "isin"), as_array(x2, "isin")
-    if wanted.dtype._inexact or members.dtype._inexact:
+    if wanted.dtype in dtypes.INEXACT or members.dtype in dtypes.INEXACT:
         wanted, members = promoted("isin", x1, x2)
     if not members.size:
         found = (wanted != wanted) & (wanted == wanted)

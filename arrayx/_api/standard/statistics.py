@@ -31,7 +31,7 @@ def _total_dtype(x: Array, dtype: DTypeLike | None, op: str) -> DType:
     if dtype is not None:
         return as_dtype(dtype, op)
     own = x.dtype
-    return own if own._inexact else dtypes.uint64 if own._kind == "u" else dtypes.int64
+    return own if own in dtypes.INEXACT else dtypes.uint64 if own.kind == "u" else dtypes.int64
 
 
 def widened(x: Array, dtype: DType, op: str) -> Array:
@@ -109,7 +109,7 @@ def mean(
         return over.finish(over.by(reductions.plain_mean, over.x))
     wanted = QUOTIENT[over.x.dtype] if dtype is None else as_dtype(dtype, "mean")
     x = widened(over.x, wanted, "mean")
-    if wanted._inexact:
+    if wanted in dtypes.INEXACT:
         return over.finish(cast(over.by(reductions.reduce_mean, x), wanted))
     return over.finish(cast(reductions.reduce_sum(x, axes=over.axes) / over.count, wanted))
 
@@ -120,7 +120,7 @@ def _variance(
     """The variance in float64, and the dtype that is due."""
     wanted = QUOTIENT[over.x.dtype]
     x = widened(over.x, wanted, op)
-    parts = [casts.real(x), casts.imag(x)] if wanted.is_complex else [x]
+    parts = [casts.real(x), casts.imag(x)] if wanted.kind == "c" else [x]
     first, *rest = [reductions.squared_deviations(part, axes=over.axes) for part in parts]
     correction = either(op, correction, ddof, 0.0, "correction and ddof")
     correction = float(either(op, correction, unbiased, 0.0, "correction and unbiased"))

@@ -189,7 +189,7 @@ class _Program:
 
     @staticmethod
     def _in_slot(step: Step, length: int, slot: NDArray) -> NDArray:
-        shape, dtype = with_size(step.op.spec.shape, step.cut.axis, length), step.op.spec.dtype._numpy  # type: ignore[arg-type]
+        shape, dtype = with_size(step.op.spec.shape, step.cut.axis, length), step.op.spec.dtype  # type: ignore[arg-type]
         if not step.turned:
             return np.ndarray(shape, dtype, slot)
         return np.ndarray((shape[-1], *shape[:-1]), dtype, slot).transpose(*range(1, len(shape)), 0)
@@ -259,7 +259,7 @@ def run(steps: Sequence[Step]) -> None:
     for step, parts in zip(across, zip(*partials)):
         assert step.cut.merging is not None
         result = step.cut.merging.finish(_merged(step, parts), step.op.operand_specs[0], **step.params)
-        step.out = np.asarray(result, step.op.spec.dtype._numpy)
+        step.out = np.asarray(result, step.op.spec.dtype)
 
 
 def run_alone(
@@ -270,12 +270,10 @@ def run_alone(
     if cut is None:
         if not op.prim.takes_out:
             return None
-        return np.asarray(
-            op.prim.numpy(*values, out=recycled_empty(op.spec.shape, op.spec.dtype._numpy), **params)
-        )
+        return np.asarray(op.prim.numpy(*values, out=recycled_empty(op.spec.shape, op.spec.dtype), **params))
     step = Step(op, params, cut, values)
     if cut.axis is not None:
-        step.out = recycled_empty(op.spec.shape, op.spec.dtype._numpy) if out is None else out
+        step.out = recycled_empty(op.spec.shape, op.spec.dtype) if out is None else out
     run([step])
     return step.out  # type: ignore[no-any-return]
 

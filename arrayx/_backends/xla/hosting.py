@@ -19,7 +19,7 @@ from arrayx._backends.xla.options import scoped_configuration
 from arrayx._backends.xla.runtime import load_jax, load_jax_extensions
 from arrayx._backends.xla.verdicts import Check
 from arrayx._base.caches import Cache
-from arrayx._base.dtypes import NDArray
+from arrayx._base.dtypes import INEXACT, NDArray
 from arrayx._base.flags import Flags, merged, placed
 from arrayx._base.shapes import Spec
 from arrayx._ir.function import Function
@@ -52,9 +52,7 @@ def _raise(checks: Sequence[Check], raw: Any) -> None:
 
 def _lower(platform: str, staged: Derivable, *values: Any) -> list[Any]:
     j = Lowering(platform, None, hidden_zero(platform))
-    given = [
-        x if x.dtype == spec.dtype._numpy else j.from_bytes(x, spec) for x, spec in zip(values, staged.inputs)
-    ]
+    given = [x if x.dtype == spec.dtype else j.from_bytes(x, spec) for x, spec in zip(values, staged.inputs)]
     results, failure, checks = evaluated(j, staged, given)
     if not checks:
         return results
@@ -76,7 +74,7 @@ def _types(*operands: Any, staged: Derivable) -> list[Any]:
     if operands and (axes := operands[0].manual_axis_type).varying:
         whole = jax.NamedSharding(operands[0].sharding.mesh, jax.P())
         shaped = partial(shaped, sharding=whole, manual_axis_type=axes)
-    return [shaped(for_jax(y.shape, scope), y.dtype._numpy) for y in staged.results]
+    return [shaped(for_jax(y.shape, scope), y.dtype) for y in staged.results]
 
 
 def _zero_tangent(value: Any) -> Any:
@@ -86,12 +84,12 @@ def _zero_tangent(value: Any) -> Any:
 
 def _are_nonzero(values: Sequence[Any], specs: Sequence[Spec]) -> Flags:
     zero = load_jax().interpreters.ad.Zero
-    return tuple([type(x) is not zero and spec.dtype._inexact for x, spec in zip(values, specs)])
+    return tuple([type(x) is not zero and spec.dtype in INEXACT for x, spec in zip(values, specs)])
 
 
 def _jvp(primals: Sequence[Any], tangents: Sequence[Any], staged: Derivable) -> tuple[list[Any], list[Any]]:
     results, moving = hosted(staged, primals), _are_nonzero(tangents, staged.inputs)
-    inexact = tuple([any(moving) and y.dtype._inexact for y in staged.results])
+    inexact = tuple([any(moving) and y.dtype in INEXACT for y in staged.results])
     pushed = hosted(staged.pushed(moving), [*primals, *compress(tangents, moving)]) if any(inexact) else []
     return results, merged(map(_zero_tangent, results), inexact, pushed)
 
@@ -105,7 +103,7 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, staged: Derivable) -> 
     primal, moving = staged.tangent_of or (None, ())
     if primal is not None and all(linear[len(moving) :]):
         # Its reverse rule knows which elements are used, and the transpose of its forward rule does not.
-        inexact = tuple([y.dtype._inexact for y in primal.results])
+        inexact = tuple([y.dtype in INEXACT for y in primal.results])
         rule = primal.pulled(moving, tuple(merged(inexact, inexact, given)))
         point = list(operands[: len(moving)])
     else:

@@ -238,23 +238,21 @@ class Lowering:
         return (self.np.stack([x.real, x.imag], axis=-1) if x.dtype.kind == "c" else x).ravel().view(np.uint8)
 
     def from_bytes(self, raw: Any, spec: Spec) -> Any:
-        parts = raw.view(real_of(spec.dtype)._numpy)
-        return (self.lax.complex(parts[::2], parts[1::2]) if spec.dtype.is_complex else parts).reshape(
+        parts = raw.view(real_of(spec.dtype))
+        return (self.lax.complex(parts[::2], parts[1::2]) if spec.dtype.kind == "c" else parts).reshape(
             spec.shape
         )
 
 
 def _on_host(op: Op, *raw: Any) -> list[Any]:
     counters["host_fallbacks"] += 1
-    operands = [
-        np.array(x).view(spec.dtype._numpy).reshape(spec.shape) for x, spec in zip(raw, op.operand_specs)
-    ]
+    operands = [np.array(x).view(spec.dtype).reshape(spec.shape) for x, spec in zip(raw, op.operand_specs)]
     result = quiet().run(op.prim.numpy, *operands, **op.params)
     return [np.ravel(part).view(np.uint8) for part in ((result,) if isinstance(op.spec, Spec) else result)]
 
 
 def _conforming(result: Any, spec: Spec, op: Op) -> Any:
-    if result.shape != spec.shape or result.dtype != spec.dtype._numpy:
+    if result.shape != spec.shape or result.dtype != spec.dtype:
         raise RuntimeError(
             f"{op.prim.name}: lowered to {result.dtype}{result.shape}, but its rule says {spec}"
         )

@@ -84,4 +84,4 @@ class Configuration(NamedTuple):
 
     def has(self, dtype: DType) -> bool:
         """Whether JAX leaves values of this dtype as they are."""
-        return self.x64 or dtype.itemsize < (16 if dtype.is_complex else 8)
+        return self.x64 or dtype.itemsize < (16 if dtype.kind == "c" else 8)

@@ -19,6 +19,7 @@ from arrayx._backends.xla.options import Configuration, scoped_configuration
 from arrayx._backends.xla.runtime import load_jax
 from arrayx._backends.xla.signature import abstract_value
 from arrayx._backends.xla.verdicts import Check
+from arrayx._base.dtypes import INEXACT
 from arrayx._base.flags import placed
 from arrayx._base.shapes import Spec
 from arrayx._ir.ops import Op
@@ -58,8 +59,8 @@ class Findings:
 def _differentiable(staged: Derivable, platform: str, run: Callable[..., Any], findings: Findings) -> Any:
     """`run`, which gives the results of `staged` and a failure, with arrayx's reverse rule to every order."""
     jax = load_jax()
-    wanted = tuple([x.dtype._inexact for x in staged.inputs])
-    given = tuple([y.dtype._inexact for y in staged.results])
+    wanted = tuple([x.dtype in INEXACT for x in staged.inputs])
+    given = tuple([y.dtype in INEXACT for y in staged.results])
 
     def backward(values: Sequence[Any], cotangents: Any) -> tuple[Any, ...]:
         rule = staged.pulled(wanted, given)

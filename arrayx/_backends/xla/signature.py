@@ -46,7 +46,7 @@ def _depending_on(value: Any, unused: Sequence[Any]) -> Any:
 def abstract_value(spec: Spec, sharding: Any = None, scope: Any = None) -> Any:
     """With symbolic sizes, all arguments of one function need the same `scope`; see `scope_for`."""
     shape = for_jax(spec.shape, scope or scope_for([spec])) if is_symbolic(spec.shape) else spec.shape
-    return load_jax().ShapeDtypeStruct(shape, spec.dtype._numpy, sharding=sharding)
+    return load_jax().ShapeDtypeStruct(shape, spec.dtype, sharding=sharding)
 
 
 class Signature:
@@ -61,7 +61,7 @@ class Signature:
         self.arrays = sorted(set(range(len(inputs))) - set(blueprint.scalars))
         self.packs: dict[np.dtype[Any], list[int]] = {}
         for k in blueprint.scalars:
-            self.packs.setdefault(inputs[k].dtype._numpy, []).append(k)
+            self.packs.setdefault(inputs[k].dtype, []).append(k)
         self.checks: list[Check] = []
         self.has_foreign_code = False
 

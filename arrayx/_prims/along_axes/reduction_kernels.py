@@ -21,8 +21,8 @@ Axes = tuple[int, ...]
 # Up to this many terms may be added in turn in single precision.
 SHORT_SUM = 1024
 
-HALF = frozenset(dtype._numpy for dtype in dtypes.HALVES)
-SINGLE = frozenset((dtypes.float32._numpy, dtypes.complex64._numpy))
+HALF = frozenset(dtype for dtype in dtypes.HALVES)
+SINGLE = frozenset((dtypes.float32, dtypes.complex64))
 
 
 _TINY = {4: float(np.finfo(np.float32).tiny), 8: float(np.finfo(np.float64).tiny)}

@@ -33,7 +33,7 @@ argsort: Primitive = Primitive(
 
 def _comparable(x: NDArray) -> NDArray:
     # NumPy's generic sort, which bfloat16 gets, does not order NaN.
-    return x.astype(np.float32) if x.dtype == dtypes.bfloat16._numpy else x
+    return x.astype(np.float32) if x.dtype == dtypes.bfloat16 else x
 
 
 def _argsort(x: NDArray, axis: int, stable: bool) -> NDArray:

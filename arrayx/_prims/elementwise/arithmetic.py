@@ -138,7 +138,7 @@ def _sign(x: NDArray, **options: Any) -> Any:
 
 
 def _sign_vjp(g: Array, x: Array, out: Array) -> Array:
-    if not x.dtype.is_complex:
+    if x.dtype.kind != "c":
         return flat(g)
     along_circle = imag(g * out.conj()) / absolute(x)
     return choose(x == 0, 0, make_complex(-imag(out), real(out)) * along_circle)
@@ -155,7 +155,7 @@ sign: Pointwise = unary(
     ),
     domain=SIGNED,
     vjp=(_sign_vjp,),
-    mask=(lambda g, x: g if x.dtype.is_complex else flat(g),),
+    mask=(lambda g, x: g if x.dtype.kind == "c" else flat(g),),
     selects=True,
 )
 

@@ -34,11 +34,11 @@ def _linear(name: str, **fields: Any) -> Primitive:
 def _lower_cast(j: Any, x: Any, dtype: DType, source: DType) -> Any:
     if dtype is dtypes.bool:
         return x != 0
-    if source._kind == "f" and dtype._kind in "iu" and dtype is not dtypes.int64:
+    if source in dtypes.FLOATING and dtype.kind in "iu" and dtype is not dtypes.int64:
         # XLA saturates, where NumPy goes through a wider signed integer and wraps.
-        wrapped = x.astype(np.int64).astype(dtype._numpy)
+        wrapped = x.astype(np.int64).astype(dtype)
         return j.np.where(x < 0, wrapped, x.astype(np.uint64)) if dtype is dtypes.uint64 else wrapped
-    result = j.lax.convert_element_type(x, dtype._numpy)
+    result = j.lax.convert_element_type(x, dtype)
     # A product with converted booleans would become a selection, in which zero times NaN is zero.
     return j.hidden(result) if source is dtypes.bool else result
 
@@ -47,7 +47,7 @@ def _converted(
     x: NDArray, dtype: DType, source: DType, out: NDArray | None = None, order: str = "C"
 ) -> NDArray:
     if out is None:
-        return x.astype(dtype._numpy, order="C")
+        return x.astype(dtype, order="C")
     np.copyto(out, x, "unsafe")
     return out
 
@@ -58,7 +58,7 @@ _cast = _linear(
     numpy=_converted,
     ufunc=True,
     xla=_lower_cast,
-    vjp=(lambda g, source: cast(real(g) if g.dtype.is_complex and not source.is_complex else g, source),),
+    vjp=(lambda g, source: cast(real(g) if g.dtype.kind == "c" and source.kind != "c" else g, source),),
 )
 
 
@@ -114,7 +114,7 @@ imag: Primitive = _linear(
 
 def conjugate(x: Array) -> Array:
     """The complex conjugate, or a real `x` itself."""
-    return x.conj() if x.dtype.is_complex else x
+    return x.conj() if x.dtype.kind == "c" else x
 
 
 def _bitcast_spec(x: Spec, dtype: DType) -> Spec:
@@ -130,15 +130,15 @@ def _bitcast_spec(x: Spec, dtype: DType) -> Spec:
 def _bitcast(x: NDArray, dtype: DType) -> NDArray:
     if x.itemsize != dtype.itemsize and x.ndim and x.shape[-1] > 1 and x.strides[-1] != x.itemsize:
         x = x.copy()  # only for values inside the engine: `view` refuses such a layout
-    return x.view(dtype._numpy)
+    return x.view(dtype)
 
 
 def _lower_bitcast(j: Any, x: Any, dtype: DType) -> Any:
     shape = _bitcast_spec(Spec(x.shape, dtypes.BY_NUMPY[x.dtype]), dtype).shape
     if x.dtype.kind == "c":
         x = j.np.stack([x.real, x.imag], axis=-1)
-    parts = x.reshape(-1).view(dtypes.real_of(dtype)._numpy)
-    return (j.lax.complex(parts[::2], parts[1::2]) if dtype.is_complex else parts).reshape(shape)
+    parts = x.reshape(-1).view(dtypes.real_of(dtype))
+    return (j.lax.complex(parts[::2], parts[1::2]) if dtype.kind == "c" else parts).reshape(shape)
 
 
 bitcast: Primitive = Primitive(

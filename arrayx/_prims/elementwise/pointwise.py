@@ -24,7 +24,7 @@ Domain = dict[DType, DType]
 
 
 def _domain(kinds: str, convert: Callable[[DType], DType] = lambda dtype: dtype) -> Domain:
-    return {dtype: convert(dtype) for dtype in dtypes.ALL if dtype._kind in kinds}
+    return {dtype: convert(dtype) for dtype in dtypes.ALL if dtypes.KIND[dtype] in kinds}
 
 
 def _bool_as_int8(dtype: DType) -> DType:
@@ -40,7 +40,7 @@ BITS = _domain("biu")
 INTEGRAL = _domain("biu", _bool_as_int8)
 FLOATING = _domain("biufc", dtypes.floating_of)
 REAL_FLOATING = _domain("biuf", dtypes.floating_of)
-QUOTIENT = _domain("biufc", lambda dtype: dtype if dtype._inexact else dtypes.float64)
+QUOTIENT = _domain("biufc", lambda dtype: dtype if dtype in dtypes.INEXACT else dtypes.float64)
 LOGICAL = _domain("biufc", lambda dtype: dtypes.bool)
 
 
@@ -90,7 +90,7 @@ def _as_vjp(derivative: Routine, rounds: bool) -> Routine:
 
     def vjp(g: Array, *values: Any) -> Any:
         dtype = g.dtype
-        if dtype.is_complex:  # with PyTorch's convention, the cotangent takes the conjugate derivative
+        if dtype.kind == "c":  # with PyTorch's convention, the cotangent takes the conjugate derivative
             return derivative(g.conj(), *values).conj() if linear else g * derivative(*values).conj()
         if rounds and dtype in dtypes.HALVES:
             return cast(

@@ -29,7 +29,7 @@ from arrayx._prims.elementwise.transcendental import cos, exp, expm1, log, log1p
 
 # SciPy has no kernels narrower than float32.
 COMPLEX = {dtype: dtypes.promote(dtype, dtypes.float32) for dtype in dtypes.ALL}
-REAL = {dtype: wide for dtype, wide in COMPLEX.items() if not dtype.is_complex}
+REAL = {dtype: wide for dtype, wide in COMPLEX.items() if dtype.kind != "c"}
 
 
 @functools.cache
@@ -67,7 +67,7 @@ def _special(name: str, operands: str, *derivatives: Routine, **fields: Any) -> 
         "numpy": lambda *values, **options: _scipy(name)(*values, **options),
         "domain": REAL,
         "cost": 10.0,
-        "prefers_numpy": lambda *specs: specs[0].dtype.is_complex,
+        "prefers_numpy": lambda *specs: specs[0].dtype.kind == "c",
     }
     return pointwise(name, operands.split(), derivatives=derivatives, **{**defaults, **fields})
 
@@ -133,7 +133,7 @@ ndtri = _special("ndtri", "x", lambda out: exp(0.5 * (out * out) + LOG_ROOT_TAU)
 
 def _log_ndtr_slope(x: Array, out: Array) -> Array:
     # Far to the left, the terms of the exponent cancel.
-    far = (x.real < -10) & (x.real < -2 * abs(x.imag)) if x.dtype.is_complex else x < -14
+    far = (x.real < -10) & (x.real < -2 * abs(x.imag)) if x.dtype.kind == "c" else x < -14
     series = -x / polynomial(1 / (x * x), MILLS)
     return choose(far, series, exp(-0.5 * (x * x) - LOG_ROOT_TAU - out))
 
@@ -206,7 +206,7 @@ sinc = _special("sinc", "x", _sinc_slope, numpy=_widened("sinc"), xla=_in_double
 
 
 def _trigamma(x: Array) -> Array:
-    if x.dtype.is_complex:
+    if x.dtype.kind == "c":
         raise NotImplementedError(
             "psi: the derivative is not implemented for complex numbers; pass x.detach()"
         )

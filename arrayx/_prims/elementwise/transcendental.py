@@ -188,7 +188,7 @@ power: Pointwise = binary(
     "pow",
     numpy=_power,
     xla=_lower_power,
-    failures=lambda x, y: [_NEGATIVE_POWER] if y.dtype._kind == "i" else [],
+    failures=lambda x, y: [_NEGATIVE_POWER] if y.dtype.kind == "i" else [],
     domain=NUMERIC,
     derivatives=(_power_by_base, _power_by_exponent),
     cost=6.0,

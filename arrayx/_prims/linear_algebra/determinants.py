@@ -140,7 +140,7 @@ det: Primitive = matrix_primitive(
 def _slogdet_vjp(g: tuple[Array | None, Array | None], x: Array, out: tuple[Array, Array]) -> Array:
     sign, logarithm = out
     factor = zero_if_none(g[1], logarithm)
-    if x.dtype.is_complex and g[0] is not None:
+    if x.dtype.kind == "c" and g[0] is not None:
         factor = make_complex(factor, imag(sign.conj() * g[0]))
     regular = sign != 0
     factor = divide_or_zero(cast(factor, x.dtype), regular)

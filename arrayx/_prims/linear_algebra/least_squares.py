@@ -137,7 +137,7 @@ def _qr_spec(x: Spec, complete: bool) -> tuple[Spec, Spec]:
 def _tall_qr_vjp(gq: Array, gr: Array, q: Array, r: Array) -> Array:
     inner = gr @ adjoint(r) - adjoint(q) @ gq
     above = triangle(inner, lower=False, strict=True)
-    diagonal = choose(diagonal_offsets(inner) == 0, real(inner) if inner.dtype.is_complex else inner, 0)
+    diagonal = choose(diagonal_offsets(inner) == 0, real(inner) if inner.dtype.kind == "c" else inner, 0)
     total = gq + q @ (above + adjoint(above) + diagonal)
     return adjoint(solve_triangular(r, adjoint(total), lower=False, unit=False))
 

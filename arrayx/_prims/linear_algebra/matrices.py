@@ -54,8 +54,8 @@ def matrix_primitive(name: str, *, spec: Routine, numpy: Routine, xla: Routine, 
             *[Spec((1,) * x.ndim, dtypes.BY_NUMPY[x.dtype]) for x in operands], **params
         )  # for the dtypes
         if isinstance(specs, Spec):
-            return j.np.asarray(results, specs.dtype._numpy)
-        return [j.np.asarray(result, part.dtype._numpy) for result, part in zip(results, specs)]
+            return j.np.asarray(results, specs.dtype)
+        return [j.np.asarray(result, part.dtype) for result, part in zip(results, specs)]
 
     fields = {"batch": layout.batch_by_broadcasting(lambda: prim), "cost": 30.0, **fields}
     fields["failures"] = lambda *specs, op=name, **params: [f"{op}: "]
@@ -101,7 +101,7 @@ def constant(x: Array) -> Array:
 
 
 def epsilon(x: Array) -> float:
-    return float(np.finfo(x.dtype._numpy).eps)
+    return float(np.finfo(x.dtype).eps)
 
 
 def as_row(x: Array) -> Array:

@@ -176,7 +176,7 @@ def lower_matmul(j: Any, x: Any, y: Any) -> Any:
     if dtype is dtypes.bool:
         return j.np.matmul(x.astype(np.int32), y.astype(np.int32)) != 0
     product = partial(_lower_product, j)
-    if j.mesh is not None or not dtype._inexact:
+    if j.mesh is not None or dtype not in dtypes.INEXACT:
         return product(x, y).astype(x.dtype)
     if y.ndim == 2 and x.ndim > 2:
         return lower_matmul(j, x.reshape(-1, x.shape[-1]), y).reshape(*x.shape[:-1], y.shape[1])
@@ -194,7 +194,7 @@ def lower_matmul(j: Any, x: Any, y: Any) -> Any:
 
 def _large_product(x: Spec, y: Spec) -> bool:
     """Whether BLAS beats XLA: on large squares, and on long sums such as a covariance."""
-    return x.dtype._inexact and (x.shape[-1] >= 4096 or min(*x.shape[-2:], y.shape[-1]) >= 256)
+    return x.dtype in dtypes.INEXACT and (x.shape[-1] >= 4096 or min(*x.shape[-2:], y.shape[-1]) >= 256)
 
 
 def _sides(g: Any, x: Any, left: bool) -> tuple[Any, Any]:

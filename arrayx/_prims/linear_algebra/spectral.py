@@ -127,7 +127,7 @@ def _eigh_vjp(g: Cotangents, out: tuple[Array, Array]) -> Array:
         used = _weighted(v, w, gw)
         total = (used * as_row(gw)) @ adjoint(used)
     if gv is not None:
-        if v.dtype.is_complex:
+        if v.dtype.kind == "c":
             gv = _with_fixed_phase(gv, v, _phase_cotangent(gv, v))
         inner = adjoint(v) @ gv
         rotation = _over_gaps((inner - adjoint(inner)) * 0.5, w, _column_sizes(gv), gw is not None)
@@ -269,7 +269,7 @@ def _svd_vjp(g: Cotangents, out: tuple[Array, Array, Array]) -> Array:
 
 def _singular_vectors_vjp(gu: Array, gv: Array, u: Array, s: Array, v: Array, values_used: bool) -> Array:
     m, n = u.shape[-2], v.shape[-2]
-    if u.dtype.is_complex:
+    if u.dtype.kind == "c":
         slope = _phase_cotangent(gu, u) + _phase_cotangent(gv, v)
         gu, gv = (gu, _with_fixed_phase(gv, v, slope)) if m >= n else (_with_fixed_phase(gu, u, slope), gv)
     inner_u, inner_v = adjoint(u) @ gu, adjoint(v) @ gv

@@ -70,7 +70,7 @@ def _choice_dtype(geometry: Geometry) -> dtypes.DType:
 def _choose(xp: Any, x: Any, peak: Any, geometry: Geometry) -> Any:
     """The first element that is the `peak`, or NaN, found by counting those before it."""
     x, inside = _padded(xp, x, 0, geometry), _padded(xp, xp.ones(geometry.space, bool), False, geometry)
-    count, missing = xp.zeros(peak.shape, _choice_dtype(geometry)._numpy), xp.ones((), bool)
+    count, missing = xp.zeros(peak.shape, _choice_dtype(geometry)), xp.ones((), bool)
     has_nan = xp is not np or np.isnan(peak).any()
     for tap in geometry.taps()[:-1]:
         other = x[tap] != peak

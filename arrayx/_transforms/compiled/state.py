@@ -21,7 +21,6 @@ from typing import Any
 import numpy as np
 
 from arrayx._base.devices import Device
-from arrayx._base.dtypes import DType
 from arrayx._core.array import Array
 from arrayx._transforms.compiled import places
 from arrayx._transforms.compiled.places import MISSING, Place, Watch
@@ -39,7 +38,6 @@ VALUES = (
     range,
     slice,
     enum.Enum,
-    DType,
     Device,
 )
 _CONTAINERS = (dict, list, set, collections.deque)

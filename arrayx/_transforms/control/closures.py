@@ -178,7 +178,7 @@ class Closure:
         outputs = builder.inline(function, [values[key] for key in keys])
         values.update(zip(written, outputs))
         for key in changed.keys() - written.keys():  # a `.grad` that is None adds nothing to the next
-            zero = builder.literal(np.zeros((), specs[key].dtype._numpy))
+            zero = builder.literal(np.zeros((), specs[key].dtype))
             values[key] = builder.apply(fill, (zero,), {"shape": specs[key].shape})
         return builder.finish([*map(values.__getitem__, self._state), *outputs[len(written) :]])
 

@@ -27,7 +27,7 @@ def _arrays(tree: Any, op: str, name: str) -> tuple[list[Array], trees.Structure
 
 def _single(value: Any, op: str, name: str, kinds: str, noun: str) -> Array:
     x = operand(value, op, name)
-    if x.shape or x.dtype._kind not in kinds:
+    if x.shape or x.dtype.kind not in kinds:
         raise TypeError(f"{op}: {name} must be one {noun}, not {x.dtype.name} of shape {x.shape}")
     return x
 

@@ -80,7 +80,7 @@ def _kernel(
     *values: NDArray, body: Function, constants: int, carries: int, length: int, reverse: bool
 ) -> Any:
     fixed, carry, xs = split(values, constants, carries)
-    ys = [np.empty((length, *y.shape), y.dtype._numpy) for y in body.results[carries:]]
+    ys = [np.empty((length, *y.shape), y.dtype) for y in body.results[carries:]]
     for k in range(length)[:: -1 if reverse else 1]:
         carry = [*fixed, *carry, *[x[k, ...] for x in xs]]
         carry = interpreter.run(body, carry)

@@ -35,7 +35,7 @@ class _Scope:
             if dtype is None:
                 return self.builder.literal(table)
             bits = b"".join(map(self._literals.__getitem__, table.ravel().tolist()))
-            return self.builder.literal(np.frombuffer(bits, dtype._numpy).reshape(table.shape))
+            return self.builder.literal(np.frombuffer(bits, dtype).reshape(table.shape))
         first = table.take([0], self._depth - 1)
         is_constant = bool((table == first).all())
         outside = self._outer._entry(first.squeeze(self._depth - 1) if is_constant else table, dtype)
@@ -74,7 +74,7 @@ class _Scope:
             [values[n] for n in loop.outputs],
             [*inner.constants, *inputs[:carried], *unread, *inputs[carried:], *inner.rows],
         )
-        zeros = [self.builder.literal(np.zeros((), spec.dtype._numpy)) for spec in lasts]
+        zeros = [self.builder.literal(np.zeros((), spec.dtype)) for spec in lasts]
         zeros = [self.builder.apply(fill, (n,), {"shape": spec.shape}) for n, spec in zip(zeros, lasts)]
         given = [
             *inner.constants.values(),

@@ -57,7 +57,7 @@ def is_of(step: Step, *prims: Any) -> bool:
 
 def _split(op: Op, literals: dict[bytes, int]) -> tuple[Op, Numbers]:
     # Booleans stay as they are, as in `opened`.
-    if op.prim is not LITERAL or op.spec.shape or op.spec.dtype._kind == "b":
+    if op.prim is not LITERAL or op.spec.shape or op.spec.dtype.kind == "b":
         return starts_of(op)
     blank = op_for(LITERAL, (), {**op.params, "bits": b""})
     return blank, (literals.setdefault(op.params["bits"], len(literals)),)
