@@ -94,7 +94,7 @@ from arrayx._api.interop.conversion import (
     tensor as tensor,
 )
 from arrayx._api.interop.dlpack import from_dlpack as from_dlpack
-from arrayx._api.interop.ecosystem import enable_dispatch as enable_dispatch
+from arrayx._api.interop.pickling import to_numpy as to_numpy
 from arrayx._api.standard.creation import (
     arange as arange,
     empty as empty,
@@ -275,6 +275,8 @@ from arrayx._base.layouts import (
 )
 from arrayx._base.lost_gradients import LostGradientWarning as LostGradientWarning
 from arrayx._base.missing_names import no_such_name as _no_such_name
+from arrayx._interop.report import dispatch_report as dispatch_report
+from arrayx._interop.switching import disable_dispatch as disable_dispatch, enable_dispatch as enable_dispatch
 from arrayx._ndarray_methods import cumprod as cumprod, cumsum as cumsum
 from arrayx._shorthands import (
     BFloat16Tensor as BFloat16Tensor,

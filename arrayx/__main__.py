@@ -1,12 +1,16 @@
-"""`python -m arrayx`: versions, devices and settings, for a bug report."""
+"""`python -m arrayx`: versions, devices and settings, for a bug report; `run`: a script under dispatch."""
 
+import argparse
 import os
 import platform
+import sys
 from importlib import metadata
 
 import arrayx as ax
 from arrayx._backends.xla import disk
 from arrayx._backends.xla.discovery import xla_devices
+from arrayx._interop.routing import LARGE_ENOUGH, Offload
+from arrayx._interop.scripts import run_script
 
 
 def _version(package: str) -> str:
@@ -23,7 +27,7 @@ def _devices() -> str:
         return f"cpu, meta; XLA does not start: {error}"
 
 
-def _main() -> None:
+def _describe() -> None:
     packages = "numpy", "jax", "jaxlib", "ml_dtypes", "array-api-compat", "scipy", "scikit-learn"
     prefixes = "ARRAYX_", "XLA_", "JAX_"
     settings = ["ARRAYX_DEVICE", "ARRAYX_COMPILE", "SCIPY_ARRAY_API"]
@@ -38,6 +42,55 @@ def _main() -> None:
     }
     for name, value in report.items():
         print(f"{name:<19} {value}")
+
+
+def _bytes(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of bytes")
+    return int(text)
+
+
+def _main() -> None:
+    parser = argparse.ArgumentParser("python -m arrayx", description="Show versions, devices and settings.")
+    run = parser.add_subparsers(dest="command").add_parser(
+        "run",
+        help="run an unchanged scikit-learn or SciPy script",
+        description="Run a script. The calls of scikit-learn and SciPy that can use the device get their large "
+        "ndarrays moved there, and give NumPy's arrays back. Other arguments, and all after --, are the script's.",
+        allow_abbrev=False,
+        add_help=False,
+    )
+    run.add_argument("script", nargs="?")
+    run.add_argument("-h", "--help", action="store_true", help="show this")
+    run.add_argument("--device", default="xla", help="where to compute (default: xla)")
+    run.add_argument(
+        "--min-bytes",
+        type=_bytes,
+        default=LARGE_ENOUGH,
+        help=f"the size from which an ndarray is worth moving (default: {LARGE_ENOUGH})",
+    )
+    run.add_argument(
+        "--report", action="store_true", help="at the end, print what ran where to standard error"
+    )
+    given = sys.argv[1:]
+    cut = given.index("--") if "--" in given else len(given)
+    options, others = parser.parse_known_args(given[:cut])
+    if options.command is None:
+        parser.parse_args()
+        return _describe()
+    if options.help:
+        return run.print_help()
+    if options.script is None or not os.path.exists(options.script):
+        run.error(f"there is no script {options.script!r}" if options.script else "name a script")
+    try:
+        offload = Offload(ax.device(options.device), options.min_bytes)
+    except (ValueError, RuntimeError) as error:
+        run.error(str(error))
+    try:
+        run_script(options.script, others + given[cut + 1 :], offload)
+    finally:
+        if options.report:
+            print(ax.dispatch_report(), file=sys.stderr)
 
 
 if __name__ == "__main__":

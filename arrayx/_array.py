@@ -153,6 +153,7 @@ class Array(ArrayState):
     compress = ndarray.compress
     fill = ndarray.fill
     partition = ndarray.partition
+    setflags = ndarray.setflags
     tobytes = ndarray.tobytes
     tofile = ndarray.tofile
 

@@ -85,8 +85,8 @@ def cumprod(
 
 def astype(
     x: Array,
-    dtype: DTypeLike,
     /,
+    dtype: DTypeLike,
     order: str = "K",
     casting: Any = "unsafe",
     subok: bool = True,
@@ -173,6 +173,18 @@ def rounded(x: Array, ndigits: int | None = None, /) -> Any:
     return round(to_python.item(x)) if ndigits is None else numpy_layer().round(x, ndigits)
 
 
+def setflags(
+    x: Array, /, write: bool | None = None, align: bool | None = None, uic: bool | None = None
+) -> None:
+    """Allow or forbid writes. An array is always aligned, and never a copy that is to be written back."""
+    if uic or not (align is None or align):
+        raise ValueError(
+            "setflags: only `write` can change; an array is always aligned, and never written back"
+        )
+    if write is not None:
+        Flags(x).writeable = write
+
+
 def set_shape(x: Array, shape: Any) -> None:
     rebinding.become_view(x, lambda old: torch_methods.view(old, shape), "reshape_")
 
@@ -186,7 +198,7 @@ class Flags:
     """How the elements of an array lie in memory."""
 
     __slots__ = ("_array", "c_contiguous", "f_contiguous", "contiguous", "owndata")
-    aligned = True
+    aligned, writebackifcopy = True, False
     _SHORT: ClassVar = {"C": "c_contiguous", "F": "f_contiguous", "FORTRAN": "f_contiguous", "W": "writeable"}
     _SHORT |= {"O": "owndata", "A": "aligned"}
 
@@ -194,6 +206,30 @@ class Flags:
         self._array, self.owndata = x, x._base is None
         self.f_contiguous = layout_is(live(x), attrgetter("flags.f_contiguous"))
         self.c_contiguous = self.contiguous = layout_is(live(x), attrgetter("flags.c_contiguous"))
+
+    @property
+    def fortran(self) -> bool:
+        return self.f_contiguous
+
+    @property
+    def fnc(self) -> bool:
+        return self.f_contiguous and not self.c_contiguous
+
+    @property
+    def forc(self) -> bool:
+        return self.f_contiguous or self.c_contiguous
+
+    @property
+    def behaved(self) -> bool:
+        return self.writeable
+
+    @property
+    def carray(self) -> bool:
+        return self.writeable and self.c_contiguous
+
+    @property
+    def farray(self) -> bool:
+        return self.writeable and self.fnc
 
     @property
     def writeable(self) -> bool:

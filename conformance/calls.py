@@ -1,6 +1,6 @@
 """Calls into SciPy and scikit-learn to differentiate: each is a function of one float64 array, `X0`.
 
-Set SCIPY_ARRAY_API=1 before importing this, and switch on scikit-learn's array_api_dispatch.
+They need `enable_dispatch`, or the two libraries' own switches.
 """
 
 import numpy as np

@@ -112,13 +112,13 @@ def _survey(argv: list[str]) -> int:
         f"{PROGRAM} survey",
         description="Call a sample of a library's functions with xla arrays, and print a Markdown table of "
         "where each computes, and whether it has a gradient. With 'estimators', fit every one of "
-        "scikit-learn's, and print the page docs/estimators.md.",
+        "scikit-learn's, and count the outcomes.",
     )
     parser.add_argument("library", choices=["scipy", "sklearn", "estimators"])
     library = parser.parse_args(argv).library
-    from conformance.survey import estimator_page, survey  # the others import arrayx only in a subprocess
+    from conformance import estimators, survey  # the other commands import arrayx only in a subprocess
 
-    table = estimator_page() if library == "estimators" else survey(library)
+    table = estimators.table() if library == "estimators" else survey.survey(library)
     print(table)
     return 1 if "WRONG" in table else 0
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import arrayx as ax
+from conformance import calls
 from conformance.tables import compact_markdown
 
 Call = Callable[[Any], Any]
@@ -56,7 +57,6 @@ def _transforms(call: Call, point: np.ndarray) -> str:
 def survey(library: str) -> str:
     """A Markdown table of the calls into `library`, with one row for all that behave alike."""
     ax.enable_dispatch()
-    from conformance import calls  # imports SciPy
 
     groups: dict[tuple[str, ...], list[str]] = {}
     for name, call in sorted(calls.ALL.items(), key=lambda item: item[0].lower()):
@@ -73,11 +73,3 @@ def survey(library: str) -> str:
     ranked = sorted(groups.items(), key=lambda item: (item[0][2] != "yes", -len(item[1])))
     rows = [[*behaviour, ", ".join(f"`{name}`" for name in names)] for behaviour, names in ranked]
     return compact_markdown(header, rows)
-
-
-def estimator_page() -> str:
-    """The manual's page on every estimator of scikit-learn."""
-    ax.enable_dispatch()
-    from conformance import estimators  # imports SciPy
-
-    return estimators.page()

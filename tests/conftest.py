@@ -11,7 +11,6 @@ import pytest
 
 import arrayx as ax
 
-os.environ["SCIPY_ARRAY_API"] = "1"  # SciPy reads it on import
 os.environ["ARRAYX_CACHE_DIR"] = ""  # so that every test compiles for itself
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")  # for meshes
 
@@ -78,6 +77,12 @@ def pytest_collectstart():
 def pytest_runtest_setup():
     """A test draws the same numbers in every run and order, such as the first weights of a layer."""
     _seed()
+
+
+@pytest.fixture
+def dispatch():
+    with ax.enable_dispatch():
+        yield
 
 
 def _configured(request, monkeypatch):

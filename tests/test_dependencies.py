@@ -35,8 +35,8 @@ def test_the_dependencies_are_exactly_what_is_imported():
     modules |= {node.module for node in NODES if isinstance(node, ast.ImportFrom)}
     modules |= {name for name, *_ in arguments_of("import_module")}
     imported = {package_of(name) for name in modules if name.partition(".")[0] not in sys.stdlib_module_names}
-    # `enable_dispatch` imports scikit-learn and einops only if they are installed.
-    assert imported - {"arrayx", "scikit-learn", "einops"} == declared(PROJECT["dependencies"])
+    # `enable_dispatch` imports einops only if it is installed.
+    assert imported - {"arrayx", "einops"} == declared(PROJECT["dependencies"])
 
 
 def test_an_optional_import_names_the_extra_that_brings_it():

@@ -37,6 +37,7 @@ LAYERS = [
         "_ndarray_methods",
     },
     {"_array"},
+    {"_interop"},
     {"__init__", "__main__"},
 ]
 PUBLIC_ONLY = {"nn", "numpy", "optim", "data", "vision", "tensorboard"}

@@ -81,7 +81,8 @@ def test_the_ported_model_agrees_with_pytorch(tmp_path):
 def test_the_main_job(tmp_path):
     output = output_of(ROOT / "docs/examples/quickstart.py", cwd=tmp_path)
     on_numpy, on_arrayx = map(float, re.findall(r"accuracy ([\d.]+)", output))
-    assert on_arrayx == on_numpy > 0.9 and f"an Array on {ax.device('xla')}" in output
+    assert on_arrayx == on_numpy > 0.9 and re.search(r"SVC.fit +NumPy", output)
+    assert re.search(rf"PCA.fit_transform +{ax.device('xla')}", output)
     assert float(re.search(r"finite differences: (\S+)", output)[1]) < 1e-8
 
 

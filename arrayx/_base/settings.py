@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 # `os.environ[...]` costs 0.5 µs in encoding and decoding, and ARRAYX_COMPILE is read for every graph that
 # runs. Where the mapping exposes its table, the raw entry tells at a tenth of that whether it changed.
@@ -48,6 +50,8 @@ class Options:
     matmul_precision = "highest"  # anything lower lets a GPU multiply float32 in TF32
     deterministic = False
     numpy_dispatch = False
+    # While `enable_dispatch` is on: given a ufunc of another library, what takes its calls, or None.
+    library_ufunc: Callable[[Any], Callable[..., Any] | None] | None = None
 
     @classmethod
     def of_programs(cls) -> tuple[object, ...]:

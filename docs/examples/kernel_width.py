@@ -2,13 +2,12 @@
 
 import numpy as np
 from matplotlib.figure import Figure
+from sklearn.linear_model import Ridge
+from sklearn.metrics.pairwise import rbf_kernel
 
 import arrayx as ax
 
-ax.enable_dispatch()  # before SciPy or scikit-learn is imported
-
-from sklearn.linear_model import Ridge  # noqa: E402
-from sklearn.metrics.pairwise import rbf_kernel  # noqa: E402
+ax.enable_dispatch()
 
 DEVICE = "xla"
 rng = np.random.default_rng(0)

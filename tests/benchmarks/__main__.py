@@ -56,7 +56,6 @@ def main(arguments=None):
         parser.error("--chart needs the section jobs")
     available = peers.installed(options.device)
     options.peers = [name for name in available if name in {"NumPy", "arrayx", *(options.peers or available)}]
-    ax.enable_dispatch()
     if options.dtype == "float64":
         import jax
 

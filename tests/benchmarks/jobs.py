@@ -1,6 +1,7 @@
 """The library jobs, each from its first call in a new process."""
 
 import importlib
+import os
 import statistics
 import warnings
 from functools import partial
@@ -13,8 +14,12 @@ from tests.benchmarks import report
 from tests.benchmarks.measuring import in_new_process, peak_growth, table, timed
 
 
-def _jobs():
-    ax.enable_dispatch()
+def _jobs(peer="arrayx"):
+    if peer == "arrayx":
+        ax.enable_dispatch()
+    elif peer != "NumPy":  # each peer has a process of its own
+        os.environ["SCIPY_ARRAY_API"] = "1"
+        importlib.import_module("sklearn").set_config(array_api_dispatch=True)
     return {job.__name__: job for job in importlib.import_module("tests.benchmarks.library_jobs").JOBS}
 
 
@@ -25,7 +30,7 @@ def calls_of(name, peer, device, calls):
     put = put or partial(
         importlib.import_module("torch").asarray, device=device if "cuda" in device else "cpu"
     )
-    job, times, sample = _jobs()[name](put), [], []
+    job, times, sample = _jobs(peer)[name](put), [], []
 
     def call():
         result = job()

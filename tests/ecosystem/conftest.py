@@ -1,12 +1,13 @@
-"""scikit-learn's dispatch is on in this folder, and cpu stays the default device."""
+"""Dispatch is on in this folder, and cpu stays the default device."""
 
 import pytest
-import sklearn
+
+import arrayx as ax
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture(autouse=True, scope="module")
 def dispatch():
-    with sklearn.config_context(array_api_dispatch=True):
+    with ax.enable_dispatch():
         yield
 
 

@@ -34,10 +34,9 @@ def test_iterative_methods_have_their_derivative_under_transforms(name, place):
     close(ax.jvp(f, (a,), (ax.ones_like(a),))[1], expected, rtol=1e-6)
 
 
-def test_coefficients_that_come_from_numpy_go_to_the_default_device(place):
+def test_a_fit_on_numpy_predicts_on_the_device(place):
     x = ax.asarray(np.random.default_rng(0).normal(size=(20, 3)), device=place)
     y = 2 * x[:, 0] + 1
-    with ax.default_device(place):
-        predicted = LinearRegression().fit(x, y).predict(x)
+    predicted = LinearRegression().fit(x, y).predict(x)
     assert predicted.device == place
     close(predicted, y.numpy())

@@ -76,7 +76,7 @@ def test_input_is_never_modified(estimator, place):
     ],
     ids=lambda estimator: type(estimator).__name__,
 )
-def test_without_dispatch_an_array_is_a_plain_array_like(estimator, place):
+def test_with_scikit_learn_s_switch_off_the_results_are_ndarrays(estimator, place):
     x, y = data(place)
     with sklearn.config_context(array_api_dispatch=False):
         predicted, expected = clone(estimator).fit(x, y).predict(x), clone(estimator).fit(X, Y).predict(X)

@@ -1,21 +1,26 @@
-"""The survey of estimators tells its outcomes apart, and the manual's page agrees with a sample."""
-
-import re
-from pathlib import Path
+"""Every estimator is right on both devices, and the survey that says so tells its outcomes apart."""
 
 import numpy as np
 import pytest
-import sklearn
 from sklearn.base import BaseEstimator
 from sklearn.utils import all_estimators
 
 import arrayx as ax
 from conformance import estimators
-from conformance.estimators import Verdict, verdict
+
+STAYING = """Binarizer FeatureUnion FixedThresholdClassifier FrozenEstimator FunctionTransformer GaussianNB
+    GaussianRandomProjection GridSearchCV KernelCenterer LabelBinarizer LabelEncoder LinearDiscriminantAnalysis
+    MaxAbsScaler MinMaxScaler Normalizer Nystroem PCA Pipeline PolynomialFeatures RandomizedSearchCV Ridge RidgeCV
+    RidgeClassifier RidgeClassifierCV SelfTrainingClassifier SequentialFeatureSelector StandardScaler""".split()  # noqa: SIM905
 
 
 def transformer(function):
     class Transformer(BaseEstimator):
+        def __sklearn_tags__(self):
+            tags = super().__sklearn_tags__()
+            tags.array_api_support = True
+            return tags
+
         def fit(self, x, y):
             return self
 
@@ -25,32 +30,27 @@ def transformer(function):
     return Transformer
 
 
-def on_the_default_device(x):
-    if isinstance(x, ax.Array) and ax.ones(1).device != x.device:
-        raise ValueError("different devices")
-    return x
-
-
 @pytest.mark.parametrize(
     ("function", "expected"),
     [
-        (lambda x: 2 * x, Verdict(estimators.STAYS)),
-        (lambda x: x - np.asarray(x).mean(), Verdict(estimators.PARTLY)),
-        (np.asarray, Verdict(estimators.CONVERTS, estimators.MOVE_BACK)),
-        (on_the_default_device, Verdict(estimators.FAILS, estimators.DEFAULT_DEVICE)),
-        (lambda x: x + isinstance(x, np.ndarray), Verdict(estimators.DIFFERS, estimators.NUMPY)),
+        (lambda x: 2 * x, estimators.STAYS),
+        (lambda x: x - np.asarray(x).mean(), estimators.THROUGH_NUMPY),
+        (np.asarray, estimators.STRAYS),
+        (lambda x: x * x.data.nbytes * x.ctypes.data * 0, estimators.FAILS),
+        (lambda x: x + isinstance(x, np.ndarray), estimators.DIFFERS),
     ],
 )
 def test_each_outcome_is_recognised(function, expected):
-    assert verdict(transformer(function)) == expected
+    assert estimators.verdict(transformer(function), "xla") == expected
 
 
-def test_the_page_is_current():
-    page = (Path(__file__).parents[2] / "docs/estimators.md").read_text()
-    listed = {name: Verdict(*cells) for name, *cells in re.findall(r"\| `(\w+)` \| (.*?) \| (.*?) \|", page)}
-    present = dict(all_estimators())
-    sample = ["Ridge", "StandardScaler"]
-    if f"scikit-learn {sklearn.__version__} " in page:
-        assert listed.keys() <= present.keys() and len(listed) > 200
-        sample += ["LinearRegression", "LogisticRegression", "GaussianMixture", "KMeans", "SVC"]
-    assert {name: verdict(present[name]) for name in sample} == {name: listed[name] for name in sample}
+@pytest.mark.parametrize(
+    ("name", "cls"),
+    [
+        pytest.param(*pair, id=pair[0], marks=[pytest.mark.slow] * (pair[0] not in STAYING))
+        for pair in all_estimators()
+    ],
+)
+def test_an_estimator_is_right_and_stays_if_it_can(name, cls, place):
+    verdict = estimators.verdict(cls, ax.device(place))
+    assert verdict == estimators.STAYS if name in STAYING else "WRONG" not in verdict

@@ -77,7 +77,7 @@ def run(code, *arguments, cwd):
 @pytest.mark.slow
 def test_three_models_at_three_sizes_in_a_new_process(tmp_path):
     expected = {}
-    with sklearn.config_context(array_api_dispatch=True, assume_finite=True):
+    with ax.enable_dispatch(), sklearn.config_context(assume_finite=True):
         for make in (classifier, transformer, pipeline):
             (f, example, batches), name = make(), make.__name__
             ax.export(f)(example).save(tmp_path / f"{name}.arrayx")

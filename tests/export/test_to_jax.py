@@ -19,6 +19,7 @@ def energy(x):
     return scipy.special.logsumexp(y) * x[0]
 
 
+@pytest.mark.usefixtures("dispatch")
 def test_writes_and_scipy_under_every_transform(x64):
     f, x, rows = to_jax(energy), ax.asarray(X), np.stack([X, 2 * X, -X], axis=1)
     gradient, hessian = ax.grad(energy)(x), ax.hessian(energy)(x)

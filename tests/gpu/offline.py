@@ -20,7 +20,6 @@ ENVIRONMENT = {
     "JAX_NUM_CPU_DEVICES": "2",
     "ARRAYX_COMPILE": "always",
     "ARRAYX_CACHE_DIR": "",
-    "SCIPY_ARRAY_API": "1",
     "PYTHONFAULTHANDLER": "1",
 }
 NO_PLUGIN = "XLA's GPU compiler is not installed: pip install '.[cuda]'"

@@ -91,11 +91,11 @@ def test_indices_from_the_host_are_checked_there(accelerator):
 
 
 def test_a_fit_waits_only_for_what_scikit_learn_reads(accelerator, record_property):
-    sklearn = pytest.importorskip("sklearn", "1.9", reason="counting a fit's waits needs scikit-learn 1.9")
+    pytest.importorskip("sklearn", "1.9", reason="counting a fit's waits needs scikit-learn 1.9")
     from sklearn.decomposition import PCA
 
     x = ax.asarray(np.random.default_rng(0).normal(size=(32, 4)), device=accelerator)
-    with sklearn.config_context(array_api_dispatch=True), counted_waits() as waits:
+    with ax.enable_dispatch(), counted_waits() as waits:
         PCA(2, svd_solver="full").fit(x)
     record_property("waits", dict(Counter(waits)))
     assert set(waits) == {"to_bool"}  # its check that the input is finite

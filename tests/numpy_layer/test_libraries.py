@@ -51,14 +51,16 @@ einops.pack([x, x[:, 0]], "a *")[0]
 opt_einsum.contract("ab,ac,dc->db", x, DATA, x)""".splitlines()
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture(autouse=True, scope="module")
 def dispatch():
-    import sklearn
-
-    with sklearn.config_context():
-        ax.enable_dispatch(numpy=True)
+    with ax.enable_dispatch():
         yield
-        ax.enable_dispatch(numpy=False)
+
+
+@pytest.fixture(autouse=True)
+def numpy_dispatch(dispatch):
+    with ax.enable_dispatch(numpy=True):
+        yield
 
 
 def evaluated(call, x):

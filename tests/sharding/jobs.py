@@ -14,16 +14,10 @@ X = rng.normal(size=(ROWS, 12)) * np.arange(1, 13)
 LABELS = (X[:, 0] + X[:, 1] > 0).astype(np.int64)
 
 
-def _dispatching():
-    from sklearn import config_context
-
-    return config_context(array_api_dispatch=True)
-
-
 def scaler(device, place):
     from sklearn.preprocessing import StandardScaler
 
-    with _dispatching():
+    with ax.enable_dispatch():
         model = StandardScaler()
         scaled = model.fit_transform(place(X))
     return model.mean_, model.var_, ax.sum(scaled**3, axis=0)
@@ -32,7 +26,7 @@ def scaler(device, place):
 def pca(device, place):
     from sklearn.decomposition import PCA
 
-    with _dispatching():
+    with ax.enable_dispatch():
         model = PCA(3, svd_solver="covariance_eigh")
         reduced = model.fit_transform(place(X))
     return model.components_, model.explained_variance_, ax.sum(reduced**3, axis=0)

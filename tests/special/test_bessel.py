@@ -71,6 +71,7 @@ def test_a_matern_kernel_has_a_gradient_despite_its_diagonal(device):
 
 
 @pytest.mark.parametrize("name", ["j0", "j1", "y0", "y1", "k0", "k0e", "k1", "k1e"])
+@pytest.mark.usefixtures("dispatch")
 def test_scipy_calls_them(name):
     x = ax.tensor(1.5, device="xla", requires_grad=True)
     f = getattr(scipy.special, name)

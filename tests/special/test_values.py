@@ -154,6 +154,7 @@ def test_multigammaln_is_nan_outside_its_domain_and_needs_a_whole_dimension(devi
         ax.special.multigammaln(ax.asarray(4.0), 2.5)
 
 
+@pytest.mark.usefixtures("dispatch")
 def test_scipy_calls_these_functions(device):
     x = ax.tensor([0.5], device=device, requires_grad=True)
     y = scipy.special.ndtr(x)

@@ -83,6 +83,6 @@ def test_a_fitted_pipeline():
     from sklearn.preprocessing import MinMaxScaler, Normalizer, StandardScaler
 
     pipeline = make_pipeline(StandardScaler(), MinMaxScaler(), PCA(2, svd_solver="full"), Normalizer())
-    with sklearn.config_context(array_api_dispatch=True, assume_finite=True):
+    with ax.enable_dispatch(), sklearn.config_context(assume_finite=True):
         pipeline.fit(ax.asarray(RNG.normal(size=(20, 4))))
         check(lambda x: [pipeline.transform(x)], [meta("b, 4")], [[RNG.normal(size=(n, 4))] for n in (1, 7)])

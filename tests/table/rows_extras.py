@@ -58,6 +58,7 @@ ROWS = [
 ]
 
 WITHOUT_ROW = {
-    ax.enable_dispatch: "it changes settings, and takes no array",
+    **dict.fromkeys([ax.enable_dispatch, ax.disable_dispatch, ax.dispatch_report], "it takes no array"),
+    ax.to_numpy: "it returns no Array",
     ax.symbolic_shape: "it makes a shape, and takes no array",
 }

@@ -125,6 +125,8 @@ def call_ufunc(x: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: A
     elif method == "__call__" and not kwargs and ufunc in _OPERATOR_UFUNCS:
         if isinstance(inputs[0], np.ndarray | np.generic):
             return _OPERATOR_UFUNCS[ufunc](*inputs)
+    elif method == "__call__" and Options.library_ufunc and (routed := Options.library_ufunc(ufunc)):
+        return routed(*inputs, **kwargs)
     targets = inputs[:1] if method == "at" else kwargs.get("out", ())
     args, kwargs = _converted(inputs, kwargs, targets, to_read)
     if method == "at" and isinstance(inputs[0], Array) and not args[0].flags.writeable:
@@ -185,6 +187,8 @@ def call_function(x: Array, function: Any, types: Collection[Any], args: Any, kw
     if Options.numpy_dispatch and not is_on_host() and (ours := _counterpart(function)) is not None:
         if not _only_converts(function, args):
             return ours(*args, **kwargs)
+    if function is np.sinc and Options.library_ufunc and (routed := Options.library_ufunc(function)):
+        return routed(*args, **kwargs)
     if function in _OF_THE_OUTLINE and args:
         outline = np.broadcast_to(np.empty((), args[0].dtype), args[0].shape)
         return function(outline, *args[1:], **kwargs)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+import operator
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,20 @@ from arrayx._core.tracers import carries_derivative, is_traced
 from arrayx._lazy.graph import abstract
 from arrayx._prims.structure import layout
 
+_as_ndarrays = ContextVar("whether copies of arrays are ndarrays", default=False)
+
+
+def to_numpy(model: Any, /) -> Any:
+    """A deep copy of a fitted model, or of any other object, with an ndarray in the place of each array.
+
+    A 0-d array becomes a NumPy scalar. The copy has no gradients, and its pickle loads where arrayx is absent.
+    """
+    token = _as_ndarrays.set(True)
+    try:
+        return copy.deepcopy(model)
+    finally:
+        _as_ndarrays.reset(token)
+
 
 def rebuild(cls: type[Array], host: NDArray, device: Device, committed: bool, requires_grad: bool) -> Array:
     """The array that `reduce` described. Stored pickles name this function and hold its arguments."""
@@ -33,6 +49,9 @@ def rebuild(cls: type[Array], host: NDArray, device: Device, committed: bool, re
 
 def reduce(x: Array, /) -> tuple[Any, ...]:
     """Describe a copy, for `pickle` and `copy`: an independent leaf, except for `copy` inside a transform."""
+    if _as_ndarrays.get():
+        host = values(x, "to_numpy")
+        return (np.asarray, (host,)) if host.ndim else (operator.getitem, (host, ()))
     current, attributes = live(x), getattr(x, "__dict__", None) or None
     if is_traced(current) or (current._edge is not None and modes.grad and in_transform()):
         return copy.copy, (_WithHistory(type(x), current),), (attributes, {})

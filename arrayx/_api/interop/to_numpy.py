@@ -17,10 +17,18 @@ from arrayx._core.snapshots import handed_over
 from arrayx._core.storages import stored_memory
 from arrayx._core.tracers import carries_derivative
 
+LOST = "gradient would be lost"  # in every error about a tracked array that would leave arrayx
+
+
+def loses_gradient(x: Array) -> bool:
+    """Whether a derivative would end where this array became an ndarray."""
+    x = live(x)
+    return carries_derivative(x) and (modes.grad or x._edge is None)
+
 
 def refuse_tracked(x: Array, op: str, error: type[Exception] = RuntimeError) -> None:
-    if carries_derivative(x) and (modes.grad or x._edge is None):
-        raise error(f"{op}: this array requires grad, and its gradient would be lost; call .detach() first")
+    if loses_gradient(x):
+        raise error(f"{op}: this array requires grad, and its {LOST}; call .detach() first")
 
 
 def numpy(x: Array, /, *, force: bool = False) -> NDArray:

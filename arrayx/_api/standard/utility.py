@@ -31,9 +31,8 @@ def any(x: Array, /, axis: Axes = None, *, keepdims: bool = False, **aliases: Un
 def diff(
     x: Array,
     /,
-    *,
-    axis: int = -1,
     n: int = 1,
+    axis: int = -1,
     prepend: Operand | None = None,
     append: Operand | None = None,
     dim: int | None = None,

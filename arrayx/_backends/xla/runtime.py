@@ -8,6 +8,8 @@ import os
 import sys
 from typing import Any
 
+import numpy as np
+
 _jax: Any = None
 _forked = _running = False
 
@@ -25,11 +27,14 @@ def load_jax() -> Any:
     global _jax
     refuse_after_fork()
     if _jax is None:
-        import jax
-        import jax.experimental.serialize_executable
-        import jax.scipy.linalg
-        import jax.scipy.special
-
+        state = np.random.get_state(legacy=False)  # importing JAX draws from NumPy's global generator
+        try:
+            import jax
+            import jax.experimental.serialize_executable
+            import jax.scipy.linalg
+            import jax.scipy.special
+        finally:
+            np.random.set_state(state)
         _jax = jax
     return _jax
 

@@ -1,0 +1,1 @@
+"""`enable_dispatch`: all that knows the insides of scikit-learn, SciPy, joblib and einops."""

@@ -1,0 +1,87 @@
+"""Taking the arrays of one call to NumPy or to a device, and its results back."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from arrayx._api.interop.conversion import from_data, placed
+from arrayx._api.interop.to_numpy import loses_gradient, shares, to_ndarray
+from arrayx._base.devices import Device
+from arrayx._core.array import Array
+from arrayx._core.dispatch import live
+from arrayx._core.payloads import has_values
+from arrayx._interop.contents import is_numeric
+
+
+def is_bound_to_arrayx(x: Array) -> bool:
+    """Whether NumPy cannot stand in for this array: it has a gradient to keep, or no values."""
+    return loses_gradient(x) or not has_values(live(x))
+
+
+class Border:
+    """It converts each array once, so that what was one object stays one, and knows the way back."""
+
+    def __init__(self, device: Device | None, committed: bool = True) -> None:
+        self.device, self._committed = device, committed
+        self.bytes_to_numpy = self.bytes_to_device = 0
+        self._other: dict[int, tuple[Any, Any]] = {}  # by the id of either side: that side and the other
+        self._copies: list[tuple[Array, Any, Any]] = []
+
+    def _paired(self, given: Any, made: Any) -> Any:
+        self._other[id(given)], self._other[id(made)] = (given, made), (made, given)
+        return made
+
+    def to_numpy(self, value: Any) -> Any:
+        """An argument for NumPy: the array's own memory where it can be. A 0-d array is a number."""
+        if value is sys.modules["arrayx"]:  # SciPy's results keep their namespace
+            return np
+        if not isinstance(value, Array):
+            return value
+        if id(value) in self._other:
+            return self._other[id(value)][1]
+        host = to_ndarray(value)
+        self.bytes_to_numpy += host.nbytes
+        if not host.ndim:
+            return host[()]
+        if not host.flags.writeable and not shares(value):
+            snapshot, host = host, host.copy()
+            self._copies.append((value, snapshot, host))
+        return self._paired(value, host)
+
+    def constants_to_numpy(self, value: Any) -> Any:
+        """`to_numpy`, which leaves what NumPy cannot stand in for to the call that uses it."""
+        return value if isinstance(value, Array) and is_bound_to_arrayx(value) else self.to_numpy(value)
+
+    def result_to_numpy(self, value: Any) -> Any:
+        """An ndarray that the caller owns. Lent memory would turn read-only when another alias is used."""
+        if isinstance(value, Array) and live(value)._version:  # it no longer holds what it was made from
+            self._other.pop(id(value), None)
+        if isinstance(value, Array) and id(value) not in self._other:
+            if is_bound_to_arrayx(value):
+                return value
+            if value.ndim and not shares(value) and value._alias is not None:
+                self.bytes_to_numpy += value.nbytes
+                return self._paired(value, to_ndarray(value, copy=True))
+        return self.to_numpy(value)
+
+    def to_device(self, value: Any) -> Any:
+        if isinstance(value, Array):
+            return placed(value, self.device or value.device)
+        if not is_numeric(value):
+            return value
+        if id(value) in self._other:
+            return self._other[id(value)][1]
+        x = from_data(value, None, self.device, None, "dispatch")
+        x._committed = self._committed
+        self.bytes_to_device += value.nbytes
+        return self._paired(value, x)
+
+    def write_back(self) -> None:
+        """Pass on what the library wrote into an array whose memory it could not be given."""
+        for x, snapshot, host in self._copies:
+            bits = f"u{min(host.itemsize, 8)}"
+            if not np.array_equal(snapshot.ravel().view(bits), host.ravel().view(bits)):
+                x.detach()[...] = host
