@@ -2,7 +2,7 @@ site_name: arrayx
 nav:
   - index.md
   - Start: [tutorial.md, start-scikit-learn.md, start-numpy.md, start-pytorch.md, choosing.md]
-  - Concepts: [devices.md, views.md, gradients.md, derivatives.md, transforms.md, symbolic.md]
+  - Concepts: [kinds.md, devices.md, views.md, gradients.md, derivatives.md, transforms.md, symbolic.md]
   - Uses: [numpy.md, dispatch.md, scikit-learn.md, scipy.md, science.md, training.md, scaling.md, export.md, jax.md]
   - Coming from: [from-numpy-and-jax.md, from-pytorch.md]
   - Evidence: [performance.md, conformance.md, guarantees.md]

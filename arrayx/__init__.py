@@ -248,7 +248,6 @@ from arrayx._api.standard.statistics import (
     var as var,
 )
 from arrayx._api.standard.utility import all as all, any as any, diff as diff
-from arrayx._array import Array as Array
 from arrayx._base.devices import Device as _Device
 from arrayx._base.dtypes import (
     DType as DType,
@@ -277,7 +276,10 @@ from arrayx._base.lost_gradients import LostGradientWarning as LostGradientWarni
 from arrayx._base.missing_names import no_such_name as _no_such_name
 from arrayx._interop.report import dispatch_report as dispatch_report
 from arrayx._interop.switching import disable_dispatch as disable_dispatch, enable_dispatch as enable_dispatch
-from arrayx._ndarray_methods import cumprod as cumprod, cumsum as cumsum
+from arrayx._kinds import ndarray as _ndarray  # noqa: F401
+from arrayx._kinds.array import Array as Array
+from arrayx._kinds.tensor import Tensor as Tensor
+from arrayx._ndarray_methods import cumprod as cumprod, cumsum as cumsum, of_numpy as _of_numpy
 from arrayx._shorthands import (
     BFloat16Tensor as BFloat16Tensor,
     BoolTensor as BoolTensor,
@@ -353,7 +355,6 @@ device = _Device
 newaxis = None
 
 # PyTorch's names.
-Tensor = Array
 cat = concat
 clamp = clip
 unsqueeze = expand_dims
@@ -410,7 +411,7 @@ else:
         if name in _FUNCTIONS:
             return getattr(_import_module(f"arrayx.{_FUNCTIONS[name]}"), name)
         if name in _OF_NUMPY:
-            return getattr(_import_module("arrayx.numpy"), name)
+            return _of_numpy(name)
         raise _no_such_name(name)
 
     def __dir__() -> list[str]:

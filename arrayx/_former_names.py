@@ -41,6 +41,7 @@ _MOVED = {
     "_api.tolerant": "_api.extensions.nan_reductions _api.extensions.value_checks",
     "_api.utility": "_api.standard.utility",
     "_api.to_numpy": "_api.interop.to_numpy _api.interop.numpy_protocols",
+    "_array": "_kinds.array",
     "_transforms.compiling": "_transforms.compiled.functions",
     "nn._functions": "nn.functional",
     "nn._layers": "nn._linear nn._convolutions nn._pooling nn._norms nn._embeddings",

@@ -18,7 +18,7 @@ from arrayx._api.arguments.default_dtype import as_written
 from arrayx._api.extensions import torch_methods
 from arrayx._api.interop import to_python
 from arrayx._api.interop.host_calls import is_tracked, numpy_layer
-from arrayx._api.standard import data_types, linear_algebra, manipulation
+from arrayx._api.standard import data_types, manipulation
 from arrayx._base.dtypes import DTypeLike
 from arrayx._base.wording import MISTAKES, explain
 from arrayx._core.array import Array
@@ -27,9 +27,16 @@ from arrayx._core.dispatch import live
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+@functools.cache
+def of_numpy(name: str) -> Any:
+    """What `arrayx.numpy` has by a name. A function gives arrays of its operands' kind."""
+    found = getattr(numpy_layer(), name)
+    return as_written(found) if callable(found) else found
+
+
 def from_numpy(name: str) -> Callable[..., Any]:
     def method(x: Array, /, *args: Any, **kwargs: Any) -> Any:
-        return getattr(numpy_layer(), name)(x, *args, **kwargs)
+        return of_numpy(name)(x, *args, **kwargs)
 
     method.__name__ = method.__qualname__ = name
     method.__doc__ = f"`arrayx.numpy.{name}` of this array."
@@ -45,7 +52,7 @@ def or_numpy(function: F, name: str, keywords: str) -> F:
     @functools.wraps(function)
     def either(*args: Any, **kwargs: Any) -> Any:
         if len(args) > most or (kwargs and not theirs.isdisjoint(kwargs)):
-            return getattr(numpy_layer(), name)(*args, **kwargs)
+            return of_numpy(name)(*args, **kwargs)
         try:
             return function(*args, **kwargs)
         except MISTAKES as error:
@@ -73,14 +80,14 @@ def cumsum(
     a: Any, axis: int | None = None, dtype: Any = None, out: Any = None, *, dim: int | None = None
 ) -> Array:
     """The running sum along an axis, or without one over the flattened array."""
-    return numpy_layer().cumsum(a, operands.either("cumsum", axis, dim, None), dtype, out)  # type: ignore[no-any-return]
+    return of_numpy("cumsum")(a, operands.either("cumsum", axis, dim, None), dtype, out)  # type: ignore[no-any-return]
 
 
 def cumprod(
     a: Any, axis: int | None = None, dtype: Any = None, out: Any = None, *, dim: int | None = None
 ) -> Array:
     """The running product along an axis, or without one over the flattened array."""
-    return numpy_layer().cumprod(a, operands.either("cumprod", axis, dim, None), dtype, out)  # type: ignore[no-any-return]
+    return of_numpy("cumprod")(a, operands.either("cumprod", axis, dim, None), dtype, out)  # type: ignore[no-any-return]
 
 
 def astype(
@@ -98,12 +105,12 @@ def astype(
     if casting != "unsafe" and not np.can_cast(x.dtype, dtype, casting):
         raise TypeError(f"astype: cannot cast {x.dtype.name} to {dtype} under the rule {casting!r}")
     result = data_types.astype(x, dtype, copy=copy, device=device)
-    return result if order == "K" else numpy_layer().asarray(result, order=order)
+    return result if order == "K" else of_numpy("asarray")(result, order=order)
 
 
 def copy(x: Array, /, order: str = "C") -> Array:
     """A copy, through which gradients flow."""
-    return torch_methods.clone(x) if order == "C" else numpy_layer().copy(x, order)
+    return torch_methods.clone(x) if order == "C" else of_numpy("copy")(x, order)
 
 
 def reshape(x: Array, /, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
@@ -111,35 +118,12 @@ def reshape(x: Array, /, *shape: Any, order: str = "C", copy: bool | None = None
     sizes = shape[0] if len(shape) == 1 else shape
     if order == "C":
         return manipulation.reshape(x, sizes, copy=copy)
-    return numpy_layer().reshape(x, sizes, order, copy=copy)  # type: ignore[no-any-return]
-
-
-def flatten(x: Array, /, start_dim: int | str = 0, end_dim: int = -1, *, order: str | None = None) -> Array:
-    """The axes from `start_dim` to `end_dim` merged into one: a view where the layout allows.
-
-    With NumPy's `order`, it is a copy.
-    """
-    if order is None and not isinstance(start_dim, str):
-        return torch_methods.flatten(x, start_dim, end_dim)
-    return torch_methods.clone(numpy_layer().ravel(x, order or start_dim))
-
-
-def repeat(x: Array, /, *sizes: Any, **keywords: Any) -> Array:
-    """Copies of the whole array side by side, as `tile` makes. With `axis` or `repeats`, NumPy's `repeat`."""
-    return numpy_layer().repeat(x, *sizes, **keywords) if keywords else torch_methods.repeat(x, *sizes)
-
-
-@as_written
-def dot(x1: Array, x2: Any, /, out: Any = None) -> Array:
-    """The matrix product, as `matmul` gives it. A number scales the array."""
-    if out is None and x1.ndim and getattr(x2, "ndim", 0):
-        return linear_algebra.matmul(x1, x2)
-    return numpy_layer().dot(x1, x2, out)  # type: ignore[no-any-return]
+    return of_numpy("reshape")(x, sizes, order, copy=copy)  # type: ignore[no-any-return]
 
 
 def compress(x: Array, /, condition: Any, axis: int | None = None, out: Any = None) -> Array:
     """The entries along an axis for which the condition holds."""
-    return numpy_layer().compress(condition, x, axis, out)  # type: ignore[no-any-return]
+    return of_numpy("compress")(condition, x, axis, out)  # type: ignore[no-any-return]
 
 
 def fill(x: Array, /, value: Any) -> None:
@@ -149,7 +133,7 @@ def fill(x: Array, /, value: Any) -> None:
 
 def partition(x: Array, /, kth: Any, axis: int = -1, kind: str = "introselect", order: Any = None) -> None:
     """`arrayx.numpy.partition` in place."""
-    x[...] = numpy_layer().partition(x, kth, axis, kind, order)
+    x[...] = of_numpy("partition")(x, kth, axis, kind, order)
 
 
 def item(x: Array, /, *index: Any) -> Any:
@@ -170,7 +154,7 @@ def tofile(x: Array, /, fid: Any, sep: str = "", format: str = "%s") -> None:
 
 
 def rounded(x: Array, ndigits: int | None = None, /) -> Any:
-    return round(to_python.item(x)) if ndigits is None else numpy_layer().round(x, ndigits)
+    return round(to_python.item(x)) if ndigits is None else of_numpy("round")(x, ndigits)
 
 
 def setflags(
@@ -272,7 +256,7 @@ class Flat:
         return manipulation.flat(self.base)[key].clone()
 
     def __setitem__(self, key: Any, values: Any) -> None:
-        numpy_layer().put(self.base, np.arange(self.base.size)[key], values)
+        of_numpy("put")(self.base, np.arange(self.base.size)[key], values)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.asarray(self.copy(), dtype)

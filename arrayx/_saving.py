@@ -18,12 +18,18 @@ from arrayx._api.extensions.sparse import SparseArray, sparse_coo_tensor
 from arrayx._api.interop.conversion import from_data
 from arrayx._base.devices import Device, DeviceLike, as_device
 from arrayx._base.dtypes import NDArray
+from arrayx._base.traits import BASE, DIALECT, NDARRAY, NUMPY, TENSOR, TORCH
 from arrayx._core.array import Array
+from arrayx._core.tracers import set_dialect
 from arrayx._file_kinds import why_unreadable
 from arrayx._optional import optional
 
 VERSION = 1
 File = str | os.PathLike[str] | IO[bytes]
+
+
+_KINDS = {NDARRAY: "ndarray", NUMPY: "numpy.ndarray", TENSOR: "Tensor", TORCH: "torch.Tensor"}
+_DIALECTS: dict[Any, int] = {name: dialect for dialect, name in _KINDS.items()}
 
 
 class Encoder:
@@ -40,7 +46,8 @@ class Encoder:
         host = np.asarray(x.numpy(force=True), order="C")
         self.tensors[name] = np.stack([host.real, host.imag], axis=-1) if x.dtype.kind == "c" else host
         flags = {"complex": x.dtype.kind == "c", "requires_grad": x.requires_grad}
-        return {"array": name, "device": str(x.device), **{flag: True for flag, on in flags.items() if on}}
+        node = {"array": name, "device": str(x.device), "kind": _KINDS.get(x._traits & DIALECT), **flags}
+        return {key: value for key, value in node.items() if value}
 
     def encode(self, value: Any, path: tuple[str, ...] = ()) -> Any:
         if isinstance(value, np.generic):
@@ -122,7 +129,9 @@ def _loaded(tensors: Mapping[str, NDArray], device: Device | None, node: dict[st
     except (RuntimeError, ValueError) as error:
         raise RuntimeError(f"{error}. To load it elsewhere, pass map_location='cpu'") from None
     x = from_data(host, None, place, None if host.flags.writeable else True, "load")
-    return x.requires_grad_(node.get("requires_grad", False))
+    return set_dialect(x, _DIALECTS.get(node.get("kind"), BASE)).requires_grad_(
+        node.get("requires_grad", False)
+    )
 
 
 def decoded(node: Any, array: Callable[[dict[str, Any]], Any]) -> Any:
@@ -176,7 +185,10 @@ def load(file: File, /, map_location: DeviceLike | None = None, *, weights_only:
         except (library.SafetensorError, TypeError, AttributeError, ValueError) as error:
             raise ValueError(f"load: cannot read {name!r}: {why_unreadable(stream, error)}") from None
     if version is None:
-        return {key: _loaded(tensors, device, {"array": key, "device": "cpu"}) for key in tensors}
+        return {
+            key: _loaded(tensors, device, {"array": key, "device": "cpu", "kind": "Tensor"})
+            for key in tensors
+        }
     if version != str(VERSION):
         raise ValueError(
             f"load: {name!r} has format version {version}, and this arrayx reads {VERSION}; upgrade it"

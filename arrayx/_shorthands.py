@@ -9,7 +9,7 @@ from arrayx._alias import rebinding, views
 from arrayx._api.arguments.creation_options import Options, Request, ShapeLike, shape_from
 from arrayx._api.arguments.operands import Operand, common_dtype
 from arrayx._api.extensions import torch_methods
-from arrayx._api.interop.conversion import tensor
+from arrayx._api.interop.conversion import as_tensor, tensor
 from arrayx._api.standard import creation, elementwise, manipulation, searching
 from arrayx._base import dtypes
 from arrayx._base.devices import CPU, DeviceLike
@@ -33,7 +33,7 @@ class TensorType:
 
     def __call__(self, *data: Any, device: DeviceLike | None = None) -> Array:
         if all(isinstance(size, int) for size in data):
-            return creation.zeros(data or 0, dtype=self.dtype, device=device)
+            return as_tensor(creation.zeros(data or 0, dtype=self.dtype, device=device))
         if len(data) > 1:
             raise TypeError(f"{self}: expected one list or array, or sizes, not {len(data)} arguments")
         return tensor(data[0], self.dtype, device)
@@ -164,6 +164,12 @@ def nonzero(x: Array, /, *, as_tuple: bool = False) -> Any:
     """The index of each non-zero element as a row; or, with `as_tuple`, what the function `nonzero` gives."""
     indices = searching.nonzero(x)
     return indices if as_tuple else manipulation.stack(indices, axis=1)
+
+
+def flipped(x: Array, /, *dims: Any, **options: Any) -> Array:
+    """A copy with the order reversed along the given axes, or along all."""
+    axes = options.pop("dims", dims[0] if len(dims) == 1 else dims or None)
+    return torch_methods.clone(manipulation.flip(x, axes, **options))
 
 
 def t_(x: Array, /) -> Array:

@@ -43,7 +43,7 @@ class ToTensor:
         planes = (image[None] if image.ndim == 2 else image.transpose(2, 0, 1)).astype(_np.float32, order="C")
         if image.dtype.kind == "u" and image.itemsize <= 2:
             planes /= 256**image.itemsize - 1
-        return _ax.asarray(planes)
+        return _ax.as_tensor(planes)
 
     def __repr__(self) -> str:
         return "ToTensor()"

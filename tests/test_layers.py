@@ -35,12 +35,15 @@ LAYERS = [
         "_exporting",
         "_shorthands",
         "_ndarray_methods",
+        "_ambiguous",
     },
-    {"_array"},
+    {"_kinds"},
     {"_interop"},
     {"__init__", "__main__"},
 ]
 PUBLIC_ONLY = {"nn", "numpy", "optim", "data", "vision", "tensorboard"}
+# Their way to NumPy itself, and to their kind of array.
+FOR_FACADES = ("_api.interop.host_calls.", "_api.interop.elements.", "_kinds.")
 RANK = {name: rank for rank, names in enumerate([*LAYERS, PUBLIC_ONLY]) for name in names}
 
 
@@ -68,7 +71,7 @@ def test_imports_point_down():
             continue
         target = rest[0] if rest and rest[0] in RANK else "__init__"
         private = target.startswith("_") and target not in ("__init__", "_optional")
-        private = private and rest[:3] != ["_api", "interop", "host_calls"]  # `numpy`'s way to NumPy itself
+        private = private and not ".".join(rest).startswith(FOR_FACADES)
         if RANK[target] > RANK[layer] or (layer in PUBLIC_ONLY and private):
             wrong.append(f"{path.relative_to(PACKAGE)} imports {'.'.join(rest)}")
     assert not wrong

@@ -188,7 +188,7 @@ def test_a_note_says_where_in_the_model_the_layer_is():
 
 @pytest.mark.parametrize(
     ("body", "kind", "way"),
-    [("a.size(0)", TypeError, "x.shape[0]"), ("a.max(dim=1).indices", AttributeError, "argmax()")],
+    [("a.size(0)", TypeError, "x.shape[0]"), ("a.max(dim=1).indices", TypeError, "as_tensor(x).max(dim)")],
 )
 def test_a_habit_from_pytorch_in_forward_gets_advice(body, kind, way):
     assert way in shown(raised(f"class Net(nn.Module):\n def forward(self, a): {body}\nNet()(x)", kind))

@@ -93,8 +93,9 @@ def test_pickles_of_the_first_release_load():
 def test_pickled_functions_classes_and_results_of_the_first_release_load():
     old = pickle.loads(pathlib.Path(__file__).with_name("names_1.pickle").read_bytes())
     found = old["callables"]
-    # Two methods were other names of these functions, and a pickle names the function.
+    # These were other names of one object, and a pickle names the object.
     aliases = {"arrayx.Array.copy": "arrayx.Array.clone", "arrayx.Array.dot": "arrayx.matmul"}
+    aliases |= {"arrayx.Array.flip": "arrayx.flip", "arrayx.Tensor": "arrayx.Array"}
     now = [pkgutil.resolve_name(aliases.get(name, name)) for name in found]
     assert len(found) > 900 and all(
         f == new or f.__name__ == new.__name__ for f, new in zip(found.values(), now)

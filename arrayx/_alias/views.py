@@ -9,13 +9,14 @@ from arrayx._alias.strides import without_cycle
 from arrayx._base import keys
 from arrayx._base.caches import OnDemand
 from arrayx._base.primitive import Params
+from arrayx._base.traits import DIALECT
 from arrayx._core.array import Alias, Array, Step, Steps, alias_of
 from arrayx._core.dispatch import Primitive, bind, live, without_derivatives
 from arrayx._core.modes import modes
 from arrayx._core.payloads import memory_of
 from arrayx._core.shortcuts import viewed
 from arrayx._core.storages import bare
-from arrayx._core.tracers import edge_of
+from arrayx._core.tracers import edge_of, set_dialect
 from arrayx._prims.structure import layout
 from arrayx._prims.structure.slicing import select
 
@@ -69,6 +70,13 @@ def view(x: Array, prim: Primitive, params: Params) -> Array:
 
 _LONG_CHAIN = 8
 _new_step = tuple.__new__  # a named tuple's own constructor is written in Python
+
+
+def in_dialect(x: Array, dialect: int) -> Array:
+    """`x` itself if it has the dialect, else a view of all of it that has."""
+    if x._traits & DIALECT == dialect:
+        return x
+    return set_dialect(view(x, select, {"key": keys.whole(x.shape)}), dialect)
 
 
 def detached(x: Array) -> Array:

@@ -12,9 +12,11 @@ from numpy import ndarray
 from arrayx._alias import indexing, writes
 from arrayx._api.arguments.operands import OPERAND_TYPES, Operand, beside, bound
 from arrayx._api.interop.conversion import as_stored, from_data, placed
+from arrayx._api.interop.to_python import data_ptr
 from arrayx._base import dtypes, shapes
+from arrayx._base.call_sites import is_called_as
 from arrayx._base.wording import MISTAKES, explain
-from arrayx._core.array import Array
+from arrayx._core.array import Array, alias_of
 from arrayx._core.modes import switch
 from arrayx._core.short_indexing import assigned, updater
 from arrayx._core.shortcuts import Shortcut, stored
@@ -126,8 +128,28 @@ def augmented(function: Callable[[Any, Any], Array], prim: Pointwise | None = No
     return method
 
 
+def _shuffled(x: Array, place: int, row: Array) -> bool:
+    """Serve NumPy's own `shuffle`, which takes any other array for a list and runs `x[i], x[j] = x[j], x[i]`.
+
+    With views that would lose a row. So the first of the two stores exchanges the rows, and the second does nothing.
+    """
+    if x._alias is None or alias_of(row).storage is not x._alias.storage or not is_called_as("shuffle"):
+        return False
+    source = (data_ptr(row) - data_ptr(x)) // (x.strides[0] or 1)
+    if source < place:
+        x[[source, place]] = x[[place, source]]
+    return True
+
+
 def setitem(x: Array, key: Any, value: Any, /) -> None:
     """Assign as NumPy does, casting `value` to this dtype. With repeated indices, the last value stays."""
+    if (
+        isinstance(value, Array)
+        and type(key) is int
+        and value._alias is not None
+        and _shuffled(x, key, value)
+    ):
+        return
     if not assigned(x, key, value):
         # `x[key] += y` ends by storing a view in its own place, and for that it need not be brought up to date.
         is_own = isinstance(value, Array) and value._alias is not None and value._alias.base is x

@@ -72,6 +72,12 @@ def user_frame(skipped: Container[str] = ()) -> FrameType:
     return frame
 
 
+def is_called_as(name: str) -> bool:
+    """Whether the user's code is in a call of that name, which, if it is written in C, has no frame of its own."""
+    frame = user_frame()
+    return name in frame.f_code.co_names and _callee(frame.f_code, frame.f_lasti) == name
+
+
 def user_line() -> str:
     """The innermost line on the stack that is outside arrayx, as `file:line`."""
     frame = user_frame()

@@ -42,9 +42,9 @@ def as_int(value: Any, op: str, what: str) -> int:
     try:
         return operator.index(value)
     except TypeError as error:
-        if type(value) is Size:
+        if isinstance(value, Size):
             handled(error)
-            return value  # type: ignore[return-value]
+            return value.plain()  # type: ignore[no-any-return]
         if hasattr(value, "__array_namespace__") and hasattr(value, "grad_fn"):
             if not value.ndim and value.dtype.kind in "iu":
                 raise  # an Array's own refusal says more

@@ -135,6 +135,10 @@ class Symbolic:
     def _written(self) -> str:
         raise NotImplementedError
 
+    def plain(self) -> Any:
+        """The one object for this number, which a subclass may only stand for."""
+        return self
+
     def __copy__(self) -> Symbolic:
         return self
 
@@ -235,7 +239,7 @@ def evaluator(text: str) -> Callable[[Mapping[str, int]], int]:
 
 def _number(value: Any) -> Any:
     if isinstance(value, Symbolic):
-        return value
+        return value.plain()
     if isinstance(value, int | np.integer):
         return int(value)
     return float(value) if isinstance(value, float | np.floating) else None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -12,6 +11,7 @@ from arrayx._base.devices import CPU, Device
 from arrayx._base.dtypes import BY_NUMPY, DType
 from arrayx._base.primitive import Params
 from arrayx._base.shapes import Shape
+from arrayx._base.traits import COMMITTED, DIALECT
 
 if TYPE_CHECKING:
     from arrayx._core.dispatch import Primitive
@@ -72,18 +72,26 @@ def _of_payload(name: str, doc: str) -> Any:
 class ArrayState:
     """The fields of `arrayx.Array`, which adds the methods once the layers above exist."""
 
-    __slots__ = ("_payload", "_edge", "_alias", "_committed", "_grad", "__weakref__")
+    __slots__ = ("_payload", "_edge", "_alias", "_traits", "_grad", "__weakref__")
 
     # An ndarray on cpu, else a lazy node, a tracer or a bare shape. `numpy.ma` would take a `_data` for its own.
     _payload: Any
     _edge: Edge | None  # where the tape takes this array's cotangent
     _alias: Alias | None  # None until the array has a view or is written to
-    _committed: bool
+    _traits: int
     _grad: Array | None  # unset until first assigned
 
     shape: Shape = _of_payload("shape", "The size of each axis.")
     ndim: int = _of_payload("ndim", "The number of axes.")
     size: int = _of_payload("size", "The number of elements.")
+
+    @property
+    def _committed(self) -> bool:
+        return bool(self._traits & COMMITTED)
+
+    @_committed.setter
+    def _committed(self, value: bool) -> None:
+        self._traits = self._traits & DIALECT | value
 
     @property
     def dtype(self) -> DType:
@@ -98,27 +106,28 @@ class ArrayState:
         return CPU if type(data) is ndarray else data.device
 
 
-# The package's one cycle. The layers below `arrayx._array` are typed against the finished class, test
+# The package's one cycle. The layers below `arrayx._kinds` are typed against the finished class, test
 # against its base, and construct it through `wrap`.
 if TYPE_CHECKING:
-    from arrayx._array import Array
+    from arrayx._kinds.array import Array
 else:
     Array = ArrayState
 
-_new: Any = ArrayState
+CLASSES: list[Any] = [ArrayState] * (DIALECT + 2)  # by traits
+_new = object.__new__
 
 
-def construct_as(finished: type[ArrayState]) -> None:
-    global _new
-    _new = partial(object.__new__, finished)
+def construct_as(finished: type[ArrayState], *dialects: int) -> None:
+    for dialect in dialects:
+        CLASSES[dialect] = CLASSES[dialect | COMMITTED] = finished
 
 
-def wrap(data: Any, committed: bool) -> Array:
+def wrap(data: Any, traits: int) -> Array:
     """A new untracked array around a payload."""
-    array: Array = _new()
+    array: Array = _new(CLASSES[traits])
     array._payload = data
     array._edge = array._alias = None
-    array._committed = committed
+    array._traits = traits
     return array
 
 

@@ -13,13 +13,14 @@ from arrayx._backends.numpy import blocks
 from arrayx._base.devices import CPU, META, Device
 from arrayx._base.errors import quiet
 from arrayx._base.primitive import Forward, Params, Record
+from arrayx._base.traits import DIALECT
 from arrayx._base.wording import MISTAKES, named
 from arrayx._core.array import Array, Steps, alias_of, wrap
 from arrayx._core.loans import recall
 from arrayx._core.modes import modes, setting, switch
 from arrayx._core.payloads import moved, spec_of
 from arrayx._core.tape import edges_of_results, move_edge, record
-from arrayx._core.tracers import Level, Symbol, Tracer
+from arrayx._core.tracers import Level, Symbol, Tracer, set_dialect
 from arrayx._ir.ops import op_for
 from arrayx._lazy import recording
 from arrayx._lazy.graph import Abstract, Node, abstract
@@ -42,8 +43,8 @@ def bind(prim: Primitive, args: Sequence[Array], params: Params) -> Any:
     plain = switch.fast
     if not plain:
         args = [live(arg) for arg in args]
-    tracked = committed = False
-    eager = lazy = recorded = 0
+    tracked = False
+    eager = lazy = recorded = traits = 0
     payloads = []
     for arg in args:
         alias = arg._alias
@@ -59,8 +60,7 @@ def bind(prim: Primitive, args: Sequence[Array], params: Params) -> Any:
             recorded += 1
         if arg._edge is not None:
             tracked = True
-        if arg._committed:
-            committed = True
+        traits |= arg._traits
 
     if recorded == len(args) and modes.trace is not None and modes.region is None and not modes.hooks:
         result = modes.trace.process(prim, args, params)
@@ -69,7 +69,7 @@ def bind(prim: Primitive, args: Sequence[Array], params: Params) -> Any:
         args = [on_device(arg, device) for arg in args]
         level = _top_level(args, prim.name)
         if level is not None:
-            return level.process(prim, args, params)
+            return _at_level(level, prim, args, params, traits & DIALECT)
         result = _at_bottom(prim, args, params, device)
     elif prim.at_once is not None:
         result = prim.at_once(*payloads, **params)
@@ -80,11 +80,18 @@ def bind(prim: Primitive, args: Sequence[Array], params: Params) -> Any:
 
     out: Any
     if type(result) is list:
-        out = tuple([wrap(data, committed) for data in result])
+        out = tuple([wrap(data, traits) for data in result])
     else:
-        out = wrap(result, committed)
+        out = wrap(result, traits)
     if tracked and modes.grad:
         _put_on_tape(prim, args, params, out)
+    return out
+
+
+def _at_level(level: Level, prim: Primitive, args: Sequence[Array], params: Params, dialect: int) -> Any:
+    out = level.process(prim, args, params)
+    for y in () if not dialect else out if type(out) is tuple else (out,):
+        set_dialect(y, dialect)
     return out
 
 
@@ -198,7 +205,7 @@ def _at_bottom(prim: Primitive, args: Sequence[Array], params: Params, device: D
 def _through_hook(prim: Primitive, args: Sequence[Array], params: Params) -> Any:
     *outer, hook = modes.hooks
     with setting("hooks", tuple(outer)):
-        result = hook(prim, [wrap(arg._payload, arg._committed) for arg in args], params)
+        result = hook(prim, [wrap(arg._payload, arg._traits) for arg in args], params)
         return [live(part)._payload for part in result] if prim.multiple else live(result)._payload
 
 
@@ -250,7 +257,7 @@ def refresh(x: Array) -> None:
     elif storage.replaced and not alias.steps and not isinstance(storage.data, Tracer | Symbol):
         x._payload = storage.data
     elif storage.replaced:
-        root = wrap(storage.data, x._committed)
+        root = wrap(storage.data, x._traits)
         with setting("grad", True), setting("hooks", ()), setting("observers", ()):
             x._payload = follow(without_derivatives(root) if alias.detached else root, alias.steps)._payload
     alias.epoch = epoch
@@ -272,4 +279,4 @@ def without_derivatives(x: Array) -> Array:
     elif type(data) is Symbol:
         data.trace.check_alive("detach")
         data = data.trace.detached(data)
-    return wrap(data, x._committed)
+    return wrap(data, x._traits)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from arrayx._base.call_sites import PACKAGE
 from arrayx._base.devices import Device, as_device
 from arrayx._base.dtypes import DType
 from arrayx._base.settings import DEVICE, FAST_PATHS
@@ -23,6 +25,7 @@ class Modes(threading.local):
     inference = False
     autocast: tuple[tuple[str, DType | None], ...] = ()  # types of device and their dtypes, innermost last
     as_written = False  # whether the default dtype is set aside
+    neutral = False  # whether a library is running that was written for the standard, and for no dialect
     device: Device | None = None
     trace: Trace | None = None  # the innermost recording, of `compile`, a loop or a branch
     region: Region | None = None  # the innermost `checkpoint`
@@ -81,6 +84,16 @@ class setting:
 
     def __exit__(self, *exception: object) -> None:
         setattr(modes, self._name, self._before)
+
+
+def wants_dialect() -> bool:
+    """Whether the caller of the method that asks is a user's code.
+
+    arrayx's own code, and a library's under dispatch, serves every kind of array. For those, an operator or an element
+    is as the standard has it, in whichever dialect.
+    """
+    caller = sys._getframe(1).f_back
+    return not (modes.neutral or (caller is not None and caller.f_code.co_filename.startswith(PACKAGE)))
 
 
 def in_transform() -> bool:

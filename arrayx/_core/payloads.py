@@ -91,6 +91,13 @@ def at_hand(x: Array) -> NDArray | None:
     return data.value if type(data) is Node else None
 
 
+def is_on_the_host(x: Array) -> bool:
+    """Whether NumPy can stand in for an up-to-date array: nothing follows it, and reading it waits for no device."""
+    data = x._payload
+    is_here = type(data) is np.ndarray or (type(data) is Node and data.device._host)
+    return is_here and (x._edge is None or not modes.grad)
+
+
 def shadow_of(x: Array) -> Array:
     """An array with the shape, dtype, device and history of `x`, and no values."""
     shadow = wrap(abstract(spec_of(x._payload), x.device), False)

@@ -50,7 +50,7 @@ def _changed(x: Any, change: Callable[[Any], Any]) -> Any:
     new = data.mapped(lambda inner: _changed(inner, change)) if isinstance(data, Tracer) else change(data)
     if new is data:
         return x
-    out = wrap(new, x._committed)
+    out = wrap(new, x._traits)
     out._edge = x._edge
     return tracked_snapshot(out)
 

@@ -65,7 +65,7 @@ def _with_bounds_read(index: tuple[Any, ...]) -> Any:
 
 def _gathered(x: Array, data: NDArray, key: Any) -> Array | None:
     """The small copy that an array of integers selects, or 0-d ones among integers."""
-    index, committed, count = [], x._committed, 1
+    index, traits, count = [], x._traits, 1
     for item in key if type(key) is tuple else (key,):
         if isinstance(item, Array):
             values = plain(item)
@@ -73,14 +73,14 @@ def _gathered(x: Array, data: NDArray, key: Any) -> Array | None:
                 return None
             if values.ndim and item is not key:
                 return None
-            committed, count, item = committed or item._committed, values.size, values
+            traits, count, item = traits | item._traits, values.size, values
         elif type(item) is not int:
             return None
         index.append(item)
     if len(index) > data.ndim or count * prod(data.shape[len(index) :]) * data.itemsize >= SMALL:
         return None
     try:
-        return beside(x, np.asarray(data[tuple(index)], order="C"), committed) if data.size else None
+        return beside(x, np.asarray(data[tuple(index)], order="C"), traits) if data.size else None
     except (IndexError, OverflowError):
         return None
 
@@ -119,7 +119,7 @@ def reader(
                 return general(x, key)
             node = Node()
             node.value, node.device, part = part, payload.device, node
-        out = wrap(part, x._committed)
+        out = wrap(part, x._traits)
         out._alias = alias = kind()
         alias.storage, alias.base, alias.epoch = parent.storage, base, parent.epoch
         alias.key, alias.index = key if base is x and fixed else index, index

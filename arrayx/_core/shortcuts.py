@@ -57,16 +57,16 @@ def plain(x: Array) -> NDArray | None:
 _compile_entry = COMPILE.entry
 
 
-def beside(x: Array, value: Any, committed: bool) -> Array:
+def beside(x: Array, value: Any, traits: int) -> Array:
     """A kernel's result, on the device of `x`."""
     data = x._payload
     if type(value) is not ndarray:
         value = asarray(value)
     if type(data) is ndarray:
-        return wrap(value, committed)
+        return wrap(value, traits)
     node = Node()
     node.value, node.device = value, data.device
-    return wrap(node, committed)
+    return wrap(node, traits)
 
 
 def together(x: Array, y: Array) -> bool:
@@ -114,13 +114,13 @@ def shortcut(prim: Record, dtypes: Collection[DType]) -> Shortcut:
     def of_one(x: Any) -> Array | None:
         if not isinstance(x, Array) or (a := plain(x)) is None or a.dtype not in direct or a.nbytes >= SMALL:
             return None
-        return beside(x, quiet().run(kernel, a, order="C"), x._committed)
+        return beside(x, quiet().run(kernel, a, order="C"), x._traits)
 
     def of_two(x: Any, y: Any) -> Array | None:
         array, other = (x, y) if isinstance(x, Array) else (y, x)
         if (array is y and not isinstance(y, Array)) or (a := plain(array)) is None:
             return None
-        dtype, committed, has_axes = a.dtype, array._committed, a.ndim
+        dtype, traits, has_axes = a.dtype, array._traits, a.ndim
         if (numbers := direct.get(dtype)) is None or (has_axes and a.nbytes >= SMALL):
             return None
         if type(other) in numbers:
@@ -135,12 +135,12 @@ def shortcut(prim: Record, dtypes: Collection[DType]) -> Shortcut:
             first, second = x._payload, y._payload
             if (second is not b) if first is a else (second is b or first.device is not second.device):
                 return None
-            committed = committed or y._committed
+            traits |= y._traits
         try:
             if not has_axes and (operate := operators.get(dtype)) is not None:
                 a, b = a.item(), b.item() if b is not other else number_like(b, dtype)
                 value = operate(a, b) if array is x else operate(b, a)
-                return beside(array, asarray(value, None if type(value) is bool else dtype), committed)
+                return beside(array, asarray(value, None if type(value) is bool else dtype), traits)
             if b is other and not converts:
                 b = quiet().run(np.array, b, dtype)
             if array is not x:
@@ -148,7 +148,7 @@ def shortcut(prim: Record, dtypes: Collection[DType]) -> Shortcut:
             value = quiet().run(kernel, a, b, order="C") if has_axes > 1 else quiet().run(kernel, a, b)
         except (ValueError, ArithmeticError):
             return None
-        return beside(array, value, committed)
+        return beside(array, value, traits)
 
     if not prim.ufunc or len(prim.operands) > 2:
         return lambda *operands: None
@@ -165,7 +165,7 @@ def computed(kernel: Callable[[NDArray, NDArray], Any], x: Any, y: Any) -> Array
         value = quiet().run(kernel, a, b) if a.nbytes < SMALL > b.nbytes else None
     except ValueError:
         return None
-    return None if value is None else beside(x, value, x._committed or y._committed)
+    return None if value is None else beside(x, value, x._traits | y._traits)
 
 
 def viewed(x: Array, prim: Record, params: Params) -> Array | None:
@@ -173,10 +173,10 @@ def viewed(x: Array, prim: Record, params: Params) -> Array | None:
     if (data := plain(x)) is None:
         return None
     if data is x._payload:
-        return wrap(prim.numpy(data, **params), x._committed)
+        return wrap(prim.numpy(data, **params), x._traits)
     if data.nbytes >= LARGE or (value := prim.numpy(data, **params)).nbytes >= LARGE:
         return None
-    return beside(x, value, x._committed)
+    return beside(x, value, x._traits)
 
 
 def _private_part(target: Array, alias: Alias) -> NDArray | None:

@@ -36,7 +36,7 @@ hold_across_forks(_lock)
 
 def snapshot(x: Array) -> Array:
     """The present value of an up-to-date array, without its history."""
-    frozen = wrap(x._payload, x._committed)
+    frozen = wrap(x._payload, x._traits)
     if type(frozen._payload) is np.ndarray:
         watch(frozen)
     return frozen

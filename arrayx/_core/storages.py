@@ -10,7 +10,7 @@ from numpy import ndarray
 from arrayx._base.dtypes import NDArray
 from arrayx._base.errors import quiet
 from arrayx._base.primitive import Params, Record
-from arrayx._core.array import Array, alias_of, wrap
+from arrayx._core.array import CLASSES, Array, alias_of, wrap
 from arrayx._core.modes import modes, switch
 from arrayx._core.payloads import same_value
 from arrayx._core.snapshots import before_write
@@ -25,7 +25,7 @@ writing = evaluation.lock
 
 def stored_value(x: Array) -> Array:
     """All of the storage that `x` is a part of, as an array that is not linked to it."""
-    return wrap((x._alias or alias_of(x)).storage.data, x._committed)
+    return wrap((x._alias or alias_of(x)).storage.data, x._traits)
 
 
 def stored_memory(x: Array) -> NDArray | None:
@@ -36,13 +36,15 @@ def stored_memory(x: Array) -> NDArray | None:
 
 def bare(x: Array) -> Array:
     """Another array around the value of an up-to-date one, with no alias and no place on the imperative tape."""
-    return wrap(x._payload, x._committed)
+    return wrap(x._payload, x._traits)
 
 
 def as_instance(x: Array, cls: type[A]) -> A:
-    """An array that nothing else holds, as an instance of a subclass."""
+    """An array that nothing else holds, as an instance of a subclass, in a dialect of that class's kind."""
+    kind = next(base for base in cls.__mro__ if base in CLASSES)
+    traits = x._traits if CLASSES[x._traits] is kind else CLASSES.index(kind) | x._committed
     out = object.__new__(cls)
-    out._payload, out._edge, out._alias, out._committed = x._payload, x._edge, x._alias, x._committed
+    out._payload, out._edge, out._alias, out._traits = x._payload, x._edge, x._alias, traits
     return out
 
 

@@ -11,7 +11,8 @@ from numpy import ndarray
 
 from arrayx._base.devices import Device
 from arrayx._base.primitive import Params
-from arrayx._core.array import Array, wrap
+from arrayx._base.traits import COMMITTED, DIALECT
+from arrayx._core.array import CLASSES, Array, wrap
 from arrayx._core.modes import modes
 from arrayx._core.snapshots import tracked_snapshot, watch
 from arrayx._core.tape import Edge
@@ -81,7 +82,7 @@ class Tracer(Abstract):
         self.shape, self.dtype, self.device = inner.shape, inner.dtype, inner.device
 
     def boxed(self) -> Array:
-        return wrap(self, self.inner._committed)
+        return wrap(self, self.inner._traits)
 
     def around(self, inner: Array) -> Any:
         """The payload for `inner` at this level, with this level's derivatives dropped."""
@@ -138,16 +139,27 @@ def bottom(x: Array) -> Array:
     return x
 
 
-def set_committed(x: Array, committed: bool) -> Array:
-    """Commit a fresh array to its device, or release it.
+def set_traits(x: Array, traits: int) -> Array:
+    """Give a fresh array other traits, and the class that goes with them.
 
-    Under a transform a result takes this from the innermost operands, so they have to hear of it too.
+    Under a transform a result takes them from the innermost operands, so those have to hear of it too.
     """
-    x._committed = committed
+    if CLASSES[traits] is not CLASSES[x._traits]:
+        x.__class__ = CLASSES[traits]
+    x._traits = traits
     data = x._payload
-    if isinstance(data, Tracer) and data.inner._committed != committed:
-        x._payload = data.mapped(lambda inner: set_committed(tracked_snapshot(inner), committed))
+    if isinstance(data, Tracer) and data.inner._traits != traits:
+        x._payload = data.mapped(lambda inner: set_traits(tracked_snapshot(inner), traits))
     return x
+
+
+def set_committed(x: Array, committed: bool) -> Array:
+    """Commit a fresh array to its device, or release it."""
+    return set_traits(x, x._traits & DIALECT | committed)
+
+
+def set_dialect(x: Array, dialect: int) -> Array:
+    return x if x._traits & DIALECT == dialect else set_traits(x, x._traits & COMMITTED | dialect)
 
 
 def level_of(x: Array) -> Level | None:

@@ -49,8 +49,8 @@ def kind_of(x: Array) -> Hashable:
     """All that a recording assumes of an up-to-date array that it takes by value."""
     data = x._payload
     if type(data) is Node and x._edge is None:
-        return data.shape, data.dtype, data.device, x._committed, False, False
-    return x.shape, x.dtype, x.device, x._committed, history_of(x), is_weak(x)
+        return data.shape, data.dtype, data.device, x._traits, False, False
+    return x.shape, x.dtype, x.device, x._traits, history_of(x), is_weak(x)
 
 
 def is_weak(x: Array) -> bool:
@@ -75,7 +75,7 @@ def is_whole(x: Array) -> bool:
 def whole_of(x: Array) -> Array:
     """An alias of the whole storage of `x`, off the imperative tape."""
     storage = alias_of(x).storage
-    whole = wrap(storage.data, x._committed)
+    whole = wrap(storage.data, x._traits)
     whole._alias = Alias(storage, (), None, ())
     whole._alias.epoch = -1  # there may be a loan to end
     return whole
@@ -238,7 +238,7 @@ class Trace(Level):
         external.number = self.builder.input(Spec(shape or x.shape[row:], x.dtype))
         symbol = self._symbol(external.number, x.device)
         symbol.weak = is_weak(outer)
-        return self._joined(external, wrap(symbol, x._committed), outer)
+        return self._joined(external, wrap(symbol, x._traits), outer)
 
     def stand_in(self, x: Array, origin: Origin | None = None) -> Array:
         """`x` itself if it was made inside, else its twin, which may have to be refreshed."""
@@ -260,7 +260,7 @@ class Trace(Level):
             self.stand_in(whole_of(x), (whole_of, external))
         storage = self._storages[alias.storage]
         storage.replaced = True
-        twin = wrap(storage.data, x._committed)
+        twin = wrap(storage.data, x._traits)
         twin._alias = Alias(storage, alias.steps, base, alias.path)
         if is_source:
             storage.data.weak = is_weak(outer)
@@ -274,7 +274,7 @@ class Trace(Level):
         self._by_twin[id(twin)] = external
         history = history_of(outer) or id(external.array) in self._tracked
         if history and external.number is not None:
-            root = wrap(self._symbol(external.number, outer.device), twin._committed)
+            root = wrap(self._symbol(external.number, outer.device), twin._traits)
             external.root = root = root if history is True else twin
             leaf = Leaf(root, Wants.NONE if root is twin else Wants.ALL)  # the outside history may want masks
             root._edge = leaf, 0

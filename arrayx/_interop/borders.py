@@ -7,12 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from arrayx._alias.views import in_dialect
 from arrayx._api.interop.conversion import from_data, placed
+from arrayx._api.interop.elements import element
 from arrayx._api.interop.to_numpy import loses_gradient, shares, to_ndarray
 from arrayx._base.devices import Device
-from arrayx._core.array import Array
+from arrayx._base.traits import COMMITTED, DIALECT, NDARRAY, NUMPY
+from arrayx._core.array import CLASSES, Array
 from arrayx._core.dispatch import live
 from arrayx._core.payloads import has_values
+from arrayx._core.tracers import set_traits
 from arrayx._interop.contents import is_numeric
 
 
@@ -24,8 +28,8 @@ def is_bound_to_arrayx(x: Array) -> bool:
 class Border:
     """It converts each array once, so that what was one object stays one, and knows the way back."""
 
-    def __init__(self, device: Device | None, committed: bool = True) -> None:
-        self.device, self._committed = device, committed
+    def __init__(self, device: Device | None, traits: int = COMMITTED | NDARRAY) -> None:
+        self.device, self._traits = device, traits
         self.bytes_to_numpy = self.bytes_to_device = 0
         self._other: dict[int, tuple[Any, Any]] = {}  # by the id of either side: that side and the other
         self._copies: list[tuple[Array, Any, Any]] = []
@@ -74,10 +78,25 @@ class Border:
             return value
         if id(value) in self._other:
             return self._other[id(value)][1]
-        x = from_data(value, None, self.device, None, "dispatch")
-        x._committed = self._committed
+        x = set_traits(from_data(value, None, self.device, None, "dispatch"), self._traits)
         self.bytes_to_device += value.nbytes
         return self._paired(value, x)
+
+    def as_ndarray(self, value: Any) -> Any:
+        """An argument with NumPy's methods, which the parts of a library that are not ported may call."""
+        if not isinstance(value, Array) or CLASSES[value._traits] is CLASSES[NDARRAY]:
+            return value
+        return self._paired(value, in_dialect(value, NDARRAY))
+
+    def in_its_kind(self, value: Any) -> Any:
+        """A result of the kind that the data had."""
+        if not isinstance(value, Array):
+            return value
+        given = self._other.get(id(value), (None, None))[1]
+        if isinstance(given, Array):
+            return given
+        out = in_dialect(value, self._traits & DIALECT)
+        return out if out.ndim or self._traits & DIALECT != NUMPY else element(out[...])
 
     def write_back(self) -> None:
         """Pass on what the library wrote into an array whose memory it could not be given."""

@@ -52,8 +52,10 @@ def divert(function: FunctionType, target_for: Callable[[FunctionType], Callable
     original.__kwdefaults__, original.__qualname__ = defaults, function.__qualname__
     original.__name__, original.__module__ = function.__name__, function.__module__
     original.__dict__.update(vars(function))
-    wanted = {"__wrapped__": original, "__signature__": inspect.signature(function)}
-    gained = {name: value for name, value in wanted.items() if name not in vars(function)}
+    gained: dict[str, Any] = {}
+    if "__wrapped__" not in vars(function):
+        gained = {"__wrapped__": original, "__signature__": inspect.signature(function)}
+        gained = {name: value for name, value in gained.items() if name not in vars(function)}
     _before[function] = code, defaults, list(gained)
     function.__dict__.update(gained)
     function.__kwdefaults__ = {**(defaults or {}), _TARGET: target_for(original)}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
@@ -75,6 +76,18 @@ def obstacle_in(value: Any) -> str | None:
     return f"a {type(value).__name__}" if hasattr(value, "shape") else None
 
 
+def arrays_win(original: FunctionType) -> Callable[..., Any]:
+    """A library's `array_namespace`, in which Arrays win over ndarrays, whatever its switch says."""
+
+    def array_namespace(*arrays: Any, **options: Any) -> Any:
+        for array in arrays:
+            if isinstance(array, Array):
+                return sys.modules["arrayx"]
+        return original(*arrays, **options)
+
+    return array_namespace
+
+
 class Entry:
     """A function or method of a library. It is called in the place of the original."""
 
@@ -84,9 +97,10 @@ class Entry:
 
     @functools.cached_property
     def positional(self) -> list[str]:
-        parameters = (
-            inspect.signature(self.original).parameters if type(self.original) is FunctionType else {}
-        )
+        try:
+            parameters = inspect.signature(self.original).parameters
+        except ValueError:  # it is written in C
+            return []
         return [name for name, p in parameters.items() if p.kind <= p.POSITIONAL_OR_KEYWORD]
 
     @uncounted
@@ -222,7 +236,8 @@ class Call:
         if deciding or is_bound:
             arrays = deciding or state
             committed = [x for x in arrays if x._committed]
-            self.border = Border(common_device(self.title, committed[:1] or arrays), bool(committed))
+            traits = functools.reduce(operator.or_, [x._traits for x in arrays])
+            self.border = Border(common_device(self.title, committed[:1] or arrays), traits)
             self.reason = "array_api_dispatch is off" if self.outer.is_declined else self.obstacle()
             if is_bound and self.reason and not self.may_keep_gradients():
                 raise self._refused()
@@ -247,6 +262,7 @@ class Call:
         if self.is_native:
             self.exits.enter_context(setting("device", self.border.device))
             self.exits.enter_context(setting("as_written", True))
+            self.exits.enter_context(setting("neutral", True))
 
     def _consider(self, offload: Offload) -> None:
         """Take a call on ndarrays to the device, if its caller cannot tell."""
@@ -266,6 +282,8 @@ class Call:
         self.exits.callback(self.border.write_back)
         convert = self.for_device if self.is_native else self.for_numpy
         values = [convert(name, value) for name, value in self.named.items()]
+        if self.is_native:
+            values = [converted(value, self.border.as_ndarray) for value in values]
         if self.subject is not None and self.entry.name != "__init__":
             self.used = self.stand_in()
         count = len(self.args) - self.first
@@ -279,8 +297,12 @@ class Call:
             return self.subject
         if self.is_offloaded:
             convert = functools.partial(converted, convert=self.border.result_to_numpy)
-        elif self.is_native or self.border.device is None or self.outer.is_declined:
+        elif (
+            self.border.device is None or self.outer.is_declined or (self.is_native and self.outer.is_native)
+        ):
             return result
+        elif self.is_native:
+            convert = functools.partial(converted, convert=self.border.in_its_kind)
         elif self.brings_results_back():
             convert = functools.partial(converted, convert=self.border.to_device)
         else:

@@ -14,7 +14,7 @@ from arrayx._base.dtypes import float32, float64, int64
 from arrayx._core.array import Array
 from arrayx._interop.contents import arrays_in, converted
 from arrayx._interop.diverting import divert, methods_of, uncounted
-from arrayx._interop.routing import NOT_PORTED, Call, Entry, obstacle_in
+from arrayx._interop.routing import NOT_PORTED, Call, Entry, arrays_win, obstacle_in
 
 # SciPy's own table says which functions take other arrays. In these packages, they also compute with them.
 _PACKAGES = (
@@ -201,18 +201,6 @@ def _factorising(name: str, original: FunctionType) -> Callable[..., Any]:
     return uncounted(lambda *args, **kwargs: _Factors(entry(*args, **kwargs)))
 
 
-def _namespace(original: FunctionType) -> Callable[..., Any]:
-    """SciPy's `array_namespace`, in which Arrays win, whatever SciPy read from the environment."""
-
-    def array_namespace(*arrays: Any, **options: Any) -> Any:
-        for array in arrays:
-            if isinstance(array, Array):
-                return sys.modules["arrayx"]
-        return original(*arrays, **options)
-
-    return array_namespace
-
-
 def _vector_norm(original: FunctionType) -> Callable[..., Any]:
     """SciPy's `xp_vector_norm`, which reads SciPy's switch for itself."""
 
@@ -257,7 +245,7 @@ def loaded(module: ModuleType) -> None:
         name == "scipy._lib._array_api_override"
         and type(seam := members.get("array_namespace")) is FunctionType
     ):
-        divert(seam, _namespace)
+        divert(seam, arrays_win)
         _Known.seam = True
     if name == "scipy._lib._array_api" and type(norm := members.get("xp_vector_norm")) is FunctionType:
         divert(norm, _vector_norm)

@@ -15,7 +15,7 @@ from arrayx._core.array import Array
 from arrayx._interop import routing
 from arrayx._interop.contents import SCALARS, arrays_in, converted, is_estimator, is_numeric, with_state
 from arrayx._interop.diverting import divert, methods_of
-from arrayx._interop.routing import NOT_PORTED, Call, Entry, Scope, obstacle_in
+from arrayx._interop.routing import NOT_PORTED, Call, Entry, Scope, arrays_win, obstacle_in
 
 
 def _words(text: str) -> frozenset[str]:
@@ -46,6 +46,9 @@ _FUNCTIONS = _words("""accuracy_score additive_chi2_kernel balanced_accuracy_sco
 # The options with which those functions are known to work. Several others lead to code that needs NumPy.
 _OPTIONS = _words("""gamma degree coef0 squared metric dense_output norm axis copy threshold multioutput average
     normalize power alpha beta zero_division dtype ensure_2d accept_sparse input_name force_finite return_norm warn""")
+# Each of their many steps goes through NumPy anyway, which on a small table takes ten times as long as the step.
+_BY_SCIPY_S_SOLVERS = ("LogisticRegression", "LogisticRegressionCV", "PoissonRegressor")
+_SMALL = "its solver is faster there on small data"
 _METRICS = _words(
     "cosine euclidean l2 manhattan linear rbf poly polynomial sigmoid laplacian chi2 additive_chi2"
 )
@@ -104,6 +107,8 @@ def _unsupported_setting(estimator: Any) -> str | None:
         "PolynomialFeatures.order": lambda value: value != "C",
         "LabelBinarizer.sparse_input_": bool,
         "LabelBinarizer.sparse_output": bool,
+        "RidgeCV.scoring": lambda value: value is not None,
+        "RidgeClassifierCV.scoring": lambda value: value is not None,
         "RidgeCV.cv": lambda value: value is not None,
         "RidgeClassifierCV.cv": lambda value: value is not None,
     }
@@ -169,6 +174,9 @@ class SklearnCall(Call):
             return "this version of scikit-learn is not known"
         if reason := self._unported() or self._unfit_data():
             return reason
+        if self.learns and type(self.estimator).__name__ in _BY_SCIPY_S_SOLVERS:
+            if getattr(self.named.get("X"), "nbytes", 0) < routing.LARGE_ENOUGH:
+                return _SMALL
         settings = {} if self.estimator is None else vars(self.estimator)
         if any(_is_users_code(v) for k, v in (settings | self.named).items() if not _is_learnt(k)):
             return "it calls a function of yours"
@@ -210,6 +218,8 @@ class SklearnCall(Call):
         data = [value for name, value in self.named.items() if name not in _SETTINGS]
         if self.has_steps:
             return None if self.estimator is None and not self.has_estimators else self._unfit_first(data)
+        if type(self.named.get("sample_weight")) in (int, float):
+            return "one weight for all samples"
         is_encoder = type(self.estimator).__name__ in ("LabelEncoder", "LabelBinarizer")
         if is_encoder and any(getattr(value, "dtype", None) == np.bool_ for value in data):
             return "boolean labels"  # it would look them up in a dict
@@ -250,7 +260,8 @@ class SklearnCall(Call):
             if self.is_native and self.learns and _is_theirs(self.estimator)
             else {}
         )
-        if not self.is_offloaded and all(state[name] is value for name, value in before.items()):
+        keeps_arrays = self.is_offloaded or self.reason == _SMALL
+        if not keeps_arrays and all(state[name] is value for name, value in before.items()):
             return self.estimator
         other = with_state(self.estimator, state)
         self.exits.callback(self._keep, other, state)
@@ -273,8 +284,11 @@ class SklearnCall(Call):
             ours.pop(name, None)
         for name, value in theirs.items():
             if name not in given or value is not given[name] or (self.learns and _is_learnt(name)):
-                back = self.border.result_to_numpy
-                ours[name] = converted(value, back, back) if self.is_offloaded else value
+                if self.is_offloaded:
+                    value = converted(value, self.border.result_to_numpy, self.border.result_to_numpy)
+                elif self.reason == _SMALL and self.border.device is not None:
+                    value = self.border.to_device(value)
+                ours[name] = value
 
     def switched(self, is_native: bool) -> AbstractContextManager[Any]:
         return Switch.set_to(is_native)
@@ -380,6 +394,11 @@ def loaded(module: ModuleType) -> None:
     ):
         divert(check, lambda original: lambda enabled: None)  # it asks for SciPy's switch, which stays off
         Switch.works = True
+    elif (
+        name.endswith("compat.common._helpers")
+        and type(seam := members.get("array_namespace")) is FunctionType
+    ):
+        divert(seam, arrays_win)
     elif name == "sklearn":
         divert(module.config_context, Switch.around)
     elif name == "sklearn.base":

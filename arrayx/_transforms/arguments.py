@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from arrayx._alias.views import unshared
 from arrayx._api.arguments.operands import OPERAND_TYPES, as_array, converted
 from arrayx._api.interop.conversion import placed
 from arrayx._base import trees
 from arrayx._base.dtypes import INEXACT
+from arrayx._base.traits import NDARRAY
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 from arrayx._core.snapshots import tracked_snapshot
-from arrayx._core.tracers import Level, check_alive
+from arrayx._core.tracers import Level, check_alive, set_dialect
 
 Argnums = int | Sequence[int]
 
@@ -26,7 +29,8 @@ def entering(value: Any, op: str) -> Array:
         )
     x = live(as_array(value, op))
     check_alive(x, op)
-    return tracked_snapshot(x)
+    x = tracked_snapshot(x)
+    return set_dialect(x, NDARRAY) if isinstance(value, np.ndarray | np.generic) else x
 
 
 def differentiable(value: Any, op: str) -> Array:

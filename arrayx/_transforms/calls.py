@@ -20,7 +20,7 @@ from arrayx._core.dispatch import Primitive, bind, live, on_device
 from arrayx._core.modes import modes, setting
 from arrayx._core.regions import checkpointed
 from arrayx._core.replay import replay
-from arrayx._core.tracers import set_committed
+from arrayx._core.tracers import set_traits
 from arrayx._core.tracing import Trace, kind_of
 from arrayx._ir.flow import Reach, reach
 from arrayx._ir.function import Function, needed_by
@@ -128,7 +128,7 @@ class Routine:
             for k, device in self._elsewhere:
                 results[k] = on_device(results[k], device)
         for y, output in zip(results, self._outputs):
-            set_committed(y, output.committed)
+            set_traits(y, output.traits)
         return results
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from arrayx._api.standard.creation import eye
 from arrayx._base import dtypes, trees
 from arrayx._core.array import Array
-from arrayx._core.tracers import set_committed
+from arrayx._core.tracers import set_traits
 from arrayx._prims.elementwise.casts import cast
 from arrayx._prims.structure.layout import reshape
 from arrayx._transforms import arguments
@@ -28,7 +28,7 @@ def _blocks(linear: Linearization, k: int) -> list[Array]:
     rows = vmap(lambda unit: linear.pull_back({k: cast(unit, y.dtype)}, retain=True, masks={k: unit}))(basis)
     blocks = [reshape(row, shape=(*y.shape, *x.shape)) for row, x in zip(rows, linear.inputs)]
     for block, x in zip(blocks, linear.inputs):
-        set_committed(block, x._committed)
+        set_traits(block, x._traits)
     return blocks
 
 

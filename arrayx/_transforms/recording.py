@@ -38,7 +38,7 @@ class Output(NamedTuple):
 
     number: int
     device: Device
-    committed: bool
+    traits: int
 
 
 def _is_differentiable(edge: Edge | None) -> bool:
@@ -74,7 +74,7 @@ class Recording:
             ]
 
     def _output(self, y: Array, taped: bool) -> Output:
-        return Output(self.trace.number_of(y, taped and self.differentiable), y.device, y._committed)
+        return Output(self.trace.number_of(y, taped and self.differentiable), y.device, y._traits)
 
     def _changes(self, external: External) -> list[Change]:
         if external.array is None:

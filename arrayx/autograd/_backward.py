@@ -16,7 +16,7 @@ from arrayx._core.modes import setting
 from arrayx._core.payloads import memory_of
 from arrayx._core.storages import bare
 from arrayx._core.tape import Edge, Leaf, listeners_of
-from arrayx._core.tracers import level_of, set_committed
+from arrayx._core.tracers import level_of, set_traits
 from arrayx._prims.structure.layout import uniform
 from arrayx.autograd._engine import Gradient, Pass, Seed
 
@@ -82,7 +82,7 @@ def handed_out(gradient: Gradient, like: Array) -> Array:
         out._edge = value._edge
     else:
         out = unshared(value)
-    return set_committed(out, like._committed)
+    return set_traits(out, like._traits)
 
 
 def backward(

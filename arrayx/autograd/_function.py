@@ -6,16 +6,19 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from arrayx._alias import views, writes
-from arrayx._api.arguments.operands import converted
+from arrayx._api.arguments.operands import as_array, converted
 from arrayx._api.interop.conversion import placed
 from arrayx._base import trees
 from arrayx._base.dtypes import INEXACT
+from arrayx._base.traits import DIALECT, NUMPY
 from arrayx._core.array import Array, alias_of
 from arrayx._core.dispatch import live, without_derivatives
 from arrayx._core.modes import modes, setting
 from arrayx._core.snapshots import snapshot, tracked_snapshot
-from arrayx._core.tracers import carries_derivative
+from arrayx._core.tracers import carries_derivative, set_dialect
 from arrayx._prims.custom import Refusal, attach
 
 
@@ -85,7 +88,10 @@ class _Rule:
         ctx = copy.copy(self._ctx)
         for key, value in vars(self._ctx).items():
             setattr(ctx, key, _replaced(value, _Slot, lambda slot: views.unshared(arrays[slot.place])))
-        given = [None if k is None else views.unshared(cotangents[k]) for k in self._results]
+        dialect = max((x._traits & DIALECT for x in arrays), default=0)
+        given = [
+            None if k is None else set_dialect(views.unshared(cotangents[k]), dialect) for k in self._results
+        ]
         returned = self._function.backward(ctx, *given)
         gradients = list(returned) if isinstance(returned, tuple | list) else [returned]
         if len(gradients) < self._count or any(g is not None for g in gradients[self._count :]):
@@ -109,6 +115,8 @@ def _replaced(value: Any, kind: type, change: Any) -> Any:
 def _fitted(gradient: Any, x: Array, name: str, position: int) -> Array | None:
     if gradient is None or x.dtype not in INEXACT:
         return None
+    if isinstance(gradient, np.generic):
+        gradient = as_array(gradient, name)
     if not isinstance(gradient, Array):
         raise TypeError(f"{name}: backward must return Arrays or None, not {type(gradient).__name__}")
     if gradient.shape != x.shape:
@@ -155,6 +163,9 @@ class Function:
                 output = cls.forward(*inputs)
                 cls.setup_context(ctx, inputs, output)
         results = list(output) if isinstance(output, tuple) else [output]
+        for k, y in enumerate(results):
+            if isinstance(y, np.inexact):  # a reduction of an ndarray
+                results[k] = set_dialect(as_array(y, cls.__name__), NUMPY)
         constant, dirty = set(map(id, ctx._constant)), set(map(id, ctx._dirty))
         ctx._constant = ctx._dirty = ()
         positions = [k for k, y in enumerate(results) if isinstance(y, Array)]

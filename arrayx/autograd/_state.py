@@ -7,8 +7,12 @@ import weakref
 from collections.abc import Callable, MutableMapping
 from typing import Any
 
+import numpy as np
+
 from arrayx._alias import rebinding, views
+from arrayx._api.arguments.operands import as_array
 from arrayx._base.dtypes import INEXACT
+from arrayx._base.traits import DIALECT
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 from arrayx._core.modes import switch
@@ -134,7 +138,13 @@ def retain_grad(x: Array, /) -> None:
 
 def register_hook(x: Array, hook: Callable[[Array], Array | None], /) -> RemovableHandle:
     """Call `hook(gradient)` whenever this array's gradient is computed. What it returns replaces the gradient."""
-    return RemovableHandle(listeners_of(_tracked_edge(x, "register_hook")).hooks, hook)
+    hooks, dialect = listeners_of(_tracked_edge(x, "register_hook")).hooks, x._traits & DIALECT
+
+    def in_its_dialect(gradient: Array) -> Array | None:
+        returned = hook(views.in_dialect(gradient, dialect))
+        return as_array(returned, "hook") if isinstance(returned, np.generic) else returned
+
+    return RemovableHandle(hooks, in_its_dialect if callable(hook) else hook)
 
 
 def version(x: Array, /) -> int:

@@ -62,7 +62,7 @@ class TensorDataset(Dataset[tuple[Array, ...]]):
     """Arrays of one length, whose rows make up the samples."""
 
     def __init__(self, *tensors: Array) -> None:
-        self.tensors = tuple(map(ax.asarray, tensors))
+        self.tensors = tuple(map(ax.as_tensor, tensors))
         lengths = {x.shape[:1] for x in self.tensors}
         if len(lengths) != 1 or () in lengths:
             raise ValueError(

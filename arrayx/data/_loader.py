@@ -26,7 +26,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
             raise ValueError(
                 f"default_collate: the samples have shapes {sorted(shapes)}; pad them in a collate_fn"
             )
-        return ax.stack(batch) if isinstance(first, ax.Array) else ax.asarray(list(batch))
+        return ax.as_tensor(ax.stack(batch) if isinstance(first, ax.Array) else list(batch))
     if not isinstance(first, Mapping | Sequence):
         raise TypeError(
             f"default_collate: cannot batch {type(first).__name__}; convert it, or pass a collate_fn"
@@ -41,7 +41,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
 def _converted(sample: Any) -> Any:
     """A sample that is not batched, with arrays for its NumPy arrays."""
     if isinstance(sample, np.ndarray | np.generic) and sample.dtype.kind in "biufc":
-        return ax.asarray(sample)
+        return ax.as_tensor(sample)
     if isinstance(sample, Mapping):
         return {key: _converted(value) for key, value in sample.items()}
     if isinstance(sample, list | tuple):

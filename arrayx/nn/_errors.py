@@ -97,15 +97,7 @@ def _pytorch_habit(error: Exception) -> str:
     """Advice for the spellings that Python refuses before arrayx sees them."""
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
     if str(error) == "'int' object is not callable" and "size" in frame.f_code.co_names:
-        return " x.size is the number of elements: write x.shape for x.size(), and x.shape[0] for x.size(0)."
-    if (
-        isinstance(error, AttributeError)
-        and isinstance(error.obj, Array)
-        and error.name in ("values", "indices")
-    ):
-        return (
-            " max(), min() and sort() return only the values: use argmax(), argsort() or topk() for indices."
-        )
+        return " Only a Tensor's size can be called: make the input with tensor() or as_tensor(), or use x.shape[0]."
     return ""
 
 

@@ -17,7 +17,7 @@ from arrayx.nn._precision import parameter_dtype
 T = TypeVar("T")
 
 
-class Parameter(Array):
+class Parameter(ax.Tensor):
     """An array that a `Module` counts among its parameters. It shares the data of the array it is made from."""
 
     __module__ = "arrayx.nn"
@@ -50,6 +50,11 @@ def _unique(named: Iterable[tuple[str, T]]) -> Iterator[tuple[str, T]]:
         if id(value) not in seen:
             seen.add(id(value))
             yield name, value
+
+
+def _as_output(value: Any) -> Any:
+    """What a module returns is a `Tensor`, also if it has no parameter to take the kind from."""
+    return ax.as_tensor(value) if type(value) is not ax.Tensor and isinstance(value, Array) else value
 
 
 def _untracked(value: Any) -> Any:
@@ -389,7 +394,7 @@ class Module:
             ) from None
         if not hooked:
             try:
-                return forward(*args, **kwargs)
+                return _as_output(forward(*args, **kwargs))
             except MISTAKES as error:
                 explain(error, self, args)
                 raise
@@ -402,7 +407,7 @@ class Module:
             backward = BackwardHooks(self, list(self._backward_hooks.values()))
             args = backward.watch_inputs(args)
         try:
-            output = forward(*args, **kwargs)
+            output = _as_output(forward(*args, **kwargs))
         except MISTAKES as error:
             explain(error, self, args)
             raise

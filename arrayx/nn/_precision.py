@@ -67,7 +67,7 @@ def is_moderate(x: Array) -> bool:
 
 def shrinkage(x: Array, axes: int | tuple[int, ...] | None) -> Array:
     """A constant for each slice over `axes` that makes it safe to square: 1, unless the slice is huge and finite."""
-    peak, limit = abs(x.detach()).max(axes, keepdims=True), _limit(x)
+    peak, limit = abs(x.detach()).amax(axes, keepdims=True), _limit(x)
     return ax.where(peak.isfinite(), limit / peak.clip(limit), 1)
 
 

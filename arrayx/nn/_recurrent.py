@@ -237,7 +237,7 @@ class _Layers(_Recurrent):
             x, "batch, steps, features" if self.batch_first else "steps, batch, features", "steps, features"
         )
         swapped = self.batch_first and x.ndim == 3
-        x = x.transpose(0, 1) if swapped else x
+        x = x.swapaxes(0, 1) if swapped else x
         if not x.shape[0]:
             raise ValueError(f"{type(self).__name__}: an input of shape {input.shape} has no steps")
         first = self._first_state(hx, x, *x.shape[1:-1])
@@ -246,7 +246,7 @@ class _Layers(_Recurrent):
         else:
             out, last = self._run(x[:, None], tuple(part[:, None] for part in first))
             out, last = out.squeeze(1), [part.squeeze(1) for part in last]
-        return narrowed(out.transpose(0, 1) if swapped else out, x), self._returned(last, x)
+        return narrowed(out.swapaxes(0, 1) if swapped else out, x), self._returned(last, x)
 
 
 class RNN(_Layers):

@@ -136,7 +136,7 @@ def _steps_first(op: str, padded: Array, batch_first: bool) -> Array:
         raise ValueError(
             f"{op}: the input needs an axis of steps and one of sequences, not shape {padded.shape}"
         )
-    return padded.transpose(0, 1) if batch_first else padded
+    return padded.swapaxes(0, 1) if batch_first else padded
 
 
 def pack_padded_sequence(
@@ -173,7 +173,7 @@ def pad_packed_sequence(
         present = np.pad(present, [(0, total_length - len(present)), (0, 0)])
     padded = reordered(spread_out(sequence.data, present, padding_value), sequence.unsorted_indices, 1)
     lengths = ax.tensor(_lengths_of(op, sequence), device="cpu")
-    return padded.transpose(0, 1) if batch_first else padded, lengths
+    return padded.swapaxes(0, 1) if batch_first else padded, lengths
 
 
 def pad_sequence(
@@ -194,7 +194,7 @@ def pad_sequence(
     steps = np.arange(sizes.max())
     present = (steps if padding_side == "right" else steps[::-1]) < sizes
     padded = spread_out(ax.concat(parts), present, padding_value)
-    return padded if batch_first else padded.transpose(0, 1).contiguous()
+    return padded if batch_first else padded.swapaxes(0, 1).contiguous()
 
 
 def unpad_sequence(padded_sequences: Array, lengths: Lengths, batch_first: bool = False) -> list[Array]:

@@ -16,6 +16,7 @@ from arrayx.numpy._calculus import (
     trapezoid as trapezoid,
     unwrap as unwrap,
 )
+from arrayx.numpy._calls import ndarray as ndarray
 from arrayx.numpy._creation import (
     arange as arange,
     array as array,
@@ -40,7 +41,6 @@ from arrayx.numpy._creation import (
     linspace as linspace,
     logspace as logspace,
     meshgrid as meshgrid,
-    ndarray as ndarray,
     ones as ones,
     ones_like as ones_like,
     require as require,

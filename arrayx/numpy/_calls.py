@@ -14,6 +14,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 import arrayx as ax
 from arrayx import Array
+from arrayx._api.interop.elements import in_numpy_s_dialect
 from arrayx._api.interop.host_calls import (
     arrays_in,
     as_written,
@@ -23,8 +24,19 @@ from arrayx._api.interop.host_calls import (
     mapped,
     on_host,
 )
+from arrayx._kinds.ndarray import ndarray
 
-__all__ = ["arrays_in", "as_written", "host_function", "is_tracked", "laid_out", "mapped", "on_host"]
+__all__ = [
+    "in_numpy_s_dialect",
+    "ndarray",
+    "arrays_in",
+    "as_written",
+    "host_function",
+    "is_tracked",
+    "laid_out",
+    "mapped",
+    "on_host",
+]
 
 ArrayLike: TypeAlias = Any
 DTypeLike: TypeAlias = Any
@@ -190,6 +202,20 @@ def _leaves(value: Any) -> list[Any]:
     return found
 
 
+# These give 0-d arrays where the others give scalars.
+_KEEP_ARRAYS = frozenset(
+    """array asarray asanyarray asarray_chkfinite require copy astype from_dlpack zeros ones empty full zeros_like
+    ones_like empty_like full_like where select choose piecewise reshape resize squeeze transpose permute_dims moveaxis
+    real imag broadcast_to broadcast_arrays as_strided sliding_window_view tile pad roll tensordot cov load loadtxt
+    genfromtxt""".split()  # noqa: SIM905
+)
+
+
+def public(function: F, original: Any = None) -> F:
+    """A function as users call it. NumPy's `original` reports its floating-point errors."""
+    return in_numpy_s_dialect(function, original, function.__name__ not in _KEEP_ARRAYS)
+
+
 def native_in(home: ModuleType, casting: str = "unsafe", out_or_dtype: bool = False) -> Callable[[F], F]:
     """Makes a function the counterpart of the one with its name in `home`, which takes the calls that it cannot.
 
@@ -225,7 +251,7 @@ def native_in(home: ModuleType, casting: str = "unsafe", out_or_dtype: bool = Fa
             return result if out is None else delivered(name, result, out, kwargs.get("casting", casting))
 
         call.__doc__ = function.__doc__ or f"`{home.__name__}.{name}`, on any device."
-        return cast(F, as_written(call))
+        return cast(F, public(call, getattr(home, name, None)))
 
     return decorate
 

@@ -23,7 +23,6 @@ from arrayx.numpy._calls import (
     converted,
     is_foreign,
     native,
-    on_host,
     operand,
     optional_dtype,
     sizes_of,
@@ -40,31 +39,6 @@ _FLAGS = (
     "ENSUREARRAY",
 )
 _REQUIREMENTS = {spelling: name[0] for name in _FLAGS for spelling in (name, name[0])}
-
-
-class _OrNumPy(type):
-    def __instancecheck__(cls, value: object) -> bool:
-        return isinstance(value, Array | np.ndarray)
-
-    def __subclasscheck__(cls, kind: type) -> bool:
-        return issubclass(kind, Array | np.ndarray)
-
-
-class ndarray(metaclass=_OrNumPy):
-    """Stands for `Array` and NumPy's ndarray in `isinstance` and annotations. Calling it makes an Array."""
-
-    __module__ = "arrayx.numpy"
-
-    def __new__(cls, shape: Any, dtype: DTypeLike = float, *memory: Any, **options: Any) -> Any:
-        if memory or options:
-            return on_host(np.ndarray, "numpy.ndarray", (shape, dtype, *memory), options)
-        return empty(shape, dtype)
-
-    def __class_getitem__(cls, parameters: Any) -> type:
-        return cls
-
-    def __init_subclass__(cls) -> None:
-        raise TypeError("ndarray: subclass arrayx.Array, or NumPy's own ndarray")
 
 
 def in_order(x: Array, order: str | None) -> Array:

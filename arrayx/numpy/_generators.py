@@ -15,6 +15,7 @@ from arrayx.numpy._calls import (
     delivered,
     is_tracked,
     on_host,
+    public,
 )
 
 # Draws that NumPy computes from a standard one, so that tracked parameters get a gradient and the same numbers:
@@ -76,7 +77,7 @@ def _method(kind: type, name: str) -> Callable[..., Any]:
 
     method.__name__ = method.__qualname__ = name
     method.__doc__ = f"`numpy.random.{kind.__name__}.{name}`, with Arrays in the place of ndarrays."
-    return method
+    return public(method)
 
 
 def _with_methods(cls: Any) -> Any:

@@ -10,10 +10,10 @@ import arrayx as ax
 from arrayx import Array
 from arrayx.numpy._calls import (
     Unsupported,
-    as_written,
     cast_to,
     on_host,
     operand,
+    public,
 )
 from arrayx.numpy._creation import arange, linspace, meshgrid
 
@@ -32,7 +32,7 @@ class _Grid:
     def __init__(self, sparse: bool) -> None:
         self._sparse = sparse
 
-    @as_written
+    @public
     def __getitem__(self, key: slice | tuple[slice, ...]) -> Any:
         try:
             return _spanned(key) if isinstance(key, slice) else self._spread(key)
@@ -54,7 +54,7 @@ class _Joiner:
     def __init__(self, name: str, *settings: int) -> None:
         self._name, self._settings = name, settings
 
-    @as_written
+    @public
     def __getitem__(self, key: Any) -> Any:
         try:
             return self._joined(list(key) if isinstance(key, tuple) else [key])

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import arrayx as ax
-from arrayx.numpy._calls import host_function
+from arrayx.numpy._calls import host_function, public
 from arrayx.numpy._ufunc import ufunc
 
 
@@ -42,7 +42,7 @@ def other_names(home: ModuleType) -> Callable[[str], Any]:
         if isinstance(value, np.ufunc):
             return ufunc(value, None)
         if inspect.isroutine(value) or isinstance(value, type(np.sum)):
-            return host_function(value, f"{home.__name__}.{name}")
+            return public(host_function(value, f"{home.__name__}.{name}"))
         return value
 
     return look_up

@@ -35,7 +35,7 @@ def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Arra
     count, dtype = len(points) if N is None else operator.index(N), ax.result_type(points, ax.int64)
     factors = ax.broadcast_to(points[:, None], (len(points), max(count - 1, 0)))
     powers = ax.cumulative_prod(factors, 1, dtype=dtype, include_initial=True)[:, :count]
-    return powers if increasing else powers.flip(1).copy()
+    return powers if increasing else powers.flip(1)
 
 
 @native

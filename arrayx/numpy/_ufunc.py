@@ -17,6 +17,7 @@ from arrayx.numpy._calls import (
     ArrayLike,
     Axes,
     DTypeLike,
+    F,
     Unsupported,
     along,
     as_array,
@@ -28,12 +29,14 @@ from arrayx.numpy._calls import (
     cast_to,
     delivered,
     filled,
+    in_numpy_s_dialect,
     is_foreign,
+    ndarray,
     on_host,
     operand,
 )
 
-_READY = frozenset({Array, *NUMBERS})
+_READY = frozenset({Array, ndarray, *NUMBERS})
 
 
 @functools.cache
@@ -53,6 +56,13 @@ def _loop(original: np.ufunc, given: tuple[Any, ...], signature: Any, casting: A
     return tuple(map(as_dtype, original.resolve_dtypes(dtypes, casting=casting, **options)))
 
 
+def _public(method: F) -> F:
+    def original(self: ufunc, *args: Any, **kwargs: Any) -> Any:
+        return getattr(self._original, method.__name__)(*args, **kwargs)
+
+    return in_numpy_s_dialect(method, original)
+
+
 class ufunc:
     """An element-wise function with `out=`, `where=` and `dtype=`, and the methods of NumPy's ufuncs."""
 
@@ -68,7 +78,7 @@ class ufunc:
         One that is `real` leaves complex numbers to NumPy.
         """
         self._original, self._function, self._promotes, self._real = original, function, promotes, real
-        self._direct = as_written(function) if function and promotes and not real else None
+        self._direct = function if promotes and not real else None
         self.__name__: str = original.__name__
         self.__doc__ = f"`numpy.{original.__name__}`, on any device."
         self._count = original.nin
@@ -84,6 +94,7 @@ class ufunc:
     def __reduce__(self) -> str:
         return self.__name__
 
+    @_public
     def __call__(self, *args: ArrayLike, **kwargs: Any) -> Any:
         if not kwargs and self._direct and len(args) == self._count and _READY.issuperset(map(type, args)):
             return self._direct(*args)
@@ -104,7 +115,6 @@ class ufunc:
         ]
         return tuple(parts) if results > 1 else parts[0]
 
-    @as_written
     def _computed(
         self,
         *inputs: ArrayLike,
@@ -174,6 +184,7 @@ class ufunc:
             dtype = self._original.reduce(np.ones(1, x.dtype), keepdims=True).dtype
         return cast_to(x, dtype)
 
+    @_public
     def reduce(
         self,
         array: ArrayLike,
@@ -212,6 +223,7 @@ class ufunc:
             result = _folds.reduced(self, x, axes, start)
         return result.reshape([1 if k in axes else n for k, n in enumerate(x.shape)]) if keepdims else result
 
+    @_public
     def accumulate(self, array: ArrayLike, axis: int = 0, dtype: DTypeLike = None, out: Any = None) -> Any:
         """Apply the function along an axis, keeping each partial result."""
         return self._method("accumulate", self._accumulate, out, array, axis=axis, dtype=dtype)
@@ -220,6 +232,7 @@ class ufunc:
         x = self._folded(array, dtype)
         return _folds.accumulated(self, x, axis_of(x, axis))
 
+    @_public
     def reduceat(
         self, array: ArrayLike, indices: ArrayLike, axis: int = 0, dtype: DTypeLike = None, out: Any = None
     ) -> Any:
@@ -235,7 +248,7 @@ class ufunc:
             _folds.over_stretches(self, x, starts, axis) if starts.size else along(x, axis, slice(0)).copy()
         )
 
-    @as_written
+    @_public
     def outer(self, A: ArrayLike, B: ArrayLike, /, **kwargs: Any) -> Any:
         """The function of every element of `A` with every element of `B`."""
         try:
@@ -244,7 +257,7 @@ class ufunc:
             return by_numpy(self._original.outer, f"numpy.{self.__name__}.outer", (A, B), kwargs)
         return self(x.reshape(x.shape + (1,) * y.ndim), y, **kwargs)
 
-    @as_written
+    @_public
     def at(self, a: ArrayLike, indices: Any, b: ArrayLike = None, /) -> None:
         """Apply the function in place at `indices`, as often as each occurs."""
         if (b is None) != (self._count == 1):

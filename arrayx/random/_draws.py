@@ -13,6 +13,7 @@ from arrayx._base import dtypes, shapes
 from arrayx._base.devices import DeviceLike
 from arrayx._base.dtypes import DType, DTypeLike
 from arrayx._base.shapes import Shape, as_int, as_shape
+from arrayx._base.traits import TENSOR
 from arrayx._core.array import Array
 from arrayx._core.dispatch import common_device
 from arrayx._prims.along_axes import reductions, sorting
@@ -84,7 +85,7 @@ def rand(
     **options: Unpack[Options],
 ) -> Array:
     """Uniform numbers in [0, 1). The shape is a tuple or separate integers."""
-    request = Request("rand", dtype, device, options)
+    request = Request("rand", dtype, device, options, dialect=TENSOR)
     return request.finish(_uniform(request, _size("rand", shape, more, size), generator))
 
 
@@ -98,7 +99,7 @@ def randn(
     **options: Unpack[Options],
 ) -> Array:
     """Normal numbers of mean 0 and variance 1. The shape is a tuple or separate integers."""
-    request = Request("randn", dtype, device, options)
+    request = Request("randn", dtype, device, options, dialect=TENSOR)
     sizes = _size("randn", shape, more, size)
     return request.finish(_standard_normal(request, sizes, _floating(request), generator))
 
@@ -156,7 +157,7 @@ def normal(
     given = [x if dtypes.scalar_dtype(x) else as_array(x, "normal") for x in (mean, std)]
     arrays = [x for x in given if isinstance(x, Array)]
     like = next((x for x in arrays if x.device is common_device("normal", arrays)), None)
-    request = Request("normal", dtype, device, options, like)
+    request = Request("normal", dtype, device, options, like, TENSOR)
     request.committed |= any(x._committed for x in arrays)
     if dtype is None and options.get("out") is None:
         natural = common_dtype("normal", given)
@@ -213,7 +214,11 @@ def randint(
             raise TypeError("randint: the size is missing; give it as a tuple, as in randint(0, 10, (3,))")
         high, size = None, high
     return _integers(
-        Request("randint", dtype, device, options), low, high, as_shape(size, "randint"), generator
+        Request("randint", dtype, device, options, dialect=TENSOR),
+        low,
+        high,
+        as_shape(size, "randint"),
+        generator,
     )
 
 
@@ -242,7 +247,7 @@ def randperm(
     **options: Unpack[Options],
 ) -> Array:
     """The integers from 0 to `n - 1` in random order, int64 by default."""
-    request = Request("randperm", dtype, device, options)
+    request = Request("randperm", dtype, device, options, dialect=TENSOR)
     shape, wanted = as_shape(as_int(n, "randperm", "n"), "randperm"), request.dtype or dtypes.int64
     if shape[0] - 1 > _whole_numbers(wanted)[1]:
         raise ValueError(f"randperm: {wanted.name} cannot hold the integers below {n}")
@@ -294,7 +299,7 @@ def multinomial(
         f"multinomial: the weights must be finite and not negative, and {needed} or more in each row positive"
     )
     if replacement:
-        totals = reductions.cumulative_sum(w / w.max(last, keepdims=True), axis=last)
+        totals = reductions.cumulative_sum(w / w.amax(last, keepdims=True), axis=last)
         points = (1 - _fraction(_words(request, (*w.shape[:-1], count), generator))) * totals[..., -1:]
         chosen = sorting.searchsorted(totals, points, side="left")
     else:  # the order in which exponential clocks of these rates ring

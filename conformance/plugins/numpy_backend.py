@@ -45,7 +45,7 @@ def pytest_collection_finish(session: pytest.Session) -> None:
     collected.set()
     # Most tests of linalg ask this helper whether a result's type is exactly ndarray.
     if linalg := sys.modules.get("numpy.linalg.tests.test_linalg"):
-        vars(linalg)["consistent_subclass"] = lambda result, given: type(result) is ax.Array
+        vars(linalg)["consistent_subclass"] = lambda result, given: isinstance(result, ax.Array)
 
 
 class Witness:
@@ -60,7 +60,7 @@ class Witness:
         return self.plain_on_host(function, name, args, kwargs)
 
     def watch(self, frame: FrameType, event: str, value: Any) -> None:
-        if event == "return" and type(value) is ax.Array:
+        if event == "return" and isinstance(value, ax.Array):
             self.met_array = True
             sys.setprofile(None)
 

@@ -31,7 +31,13 @@ COMPARISONS = (
 collected = threading.Event()
 
 
-class _SubclassesNumPy(type(anp.ndarray)):  # type: ignore[misc]
+class _SubclassesNumPy(type):
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, anp.ndarray)
+
+    def __subclasscheck__(cls, kind: type) -> bool:
+        return issubclass(kind, anp.ndarray)
+
     def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> type:
         if not bases:
             return super().__new__(cls, name, bases, body)  # type: ignore[no-any-return]

@@ -50,7 +50,7 @@ def assert_same(result, expected):
             assert_same(*pair)
         return
     expected = np.from_dlpack(expected) if hasattr(expected, "__dlpack__") else np.asarray(expected)
-    assert type(result) is ax.Array and (result.shape, result.dtype.name) == (
+    assert isinstance(result, ax.Array) and (result.shape, result.dtype.name) == (
         expected.shape,
         expected.dtype.name,
     )

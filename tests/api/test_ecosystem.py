@@ -72,7 +72,7 @@ def test_every_function_of_array_api_extra_matches_numpy(name, device):
     with np.errstate(all="ignore"):
         expected = np.asarray(EXTRA[name](compat.array_namespace(x), x, i))
     result = EXTRA[name](ax, ax.tensor(x, device=device), ax.tensor(i, device=device))
-    assert type(result) is ax.Array and (result.shape, result.dtype.name) == (
+    assert isinstance(result, ax.Array) and (result.shape, result.dtype.name) == (
         expected.shape,
         expected.dtype.name,
     )

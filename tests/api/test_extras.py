@@ -6,10 +6,10 @@ import pytest
 import arrayx as ax
 
 
-def test_median_is_a_method_too(kernel_device):
+def test_median_takes_either_library_s_arguments(kernel_device):
     x = ax.asarray([[4.0, 1.0, 9.0], [2.0, 8.0, 3.0]], device=kernel_device)
-    assert (x.median().item(), x.median(1).tolist()) == (3.5, [4, 3])
-    assert x.median(dim=1, keepdim=True).tolist() == [[4], [3]]
+    assert (ax.median(x).item(), ax.median(x, 1).tolist()) == (3.5, [4, 3])
+    assert ax.median(x, dim=1, keepdim=True).tolist() == [[4], [3]]
 
 
 def test_median_of_nan_or_nothing_is_nan(kernel_device):

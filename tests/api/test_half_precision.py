@@ -67,7 +67,7 @@ def test_results_that_fit_do_not_overflow_on_the_way(device):
     claims = {
         "mean": (top.mean(), 60000),
         "median": (ax.median(top), 60000),
-        "std": (signs.std(), 349.5),
+        "std": (ax.std(signs), 349.5),
         "norm": (ax.linalg.vector_norm(big), 500),
         "hypot": (ax.hypot(big[0], big[1]), 500),
         "vecdot": (ax.vecdot(big, signs), 400),

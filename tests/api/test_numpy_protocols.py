@@ -51,7 +51,7 @@ CALLS = {
 @pytest.mark.parametrize("kind", [Taker, ConvertibleTaker])
 @pytest.mark.parametrize("call", CALLS)
 def test_an_unknown_type_gets_the_call_with_the_array_as_it_is(call, kind):
-    assert CALLS[call](leaf([1.0, 2.0], "cpu"), kind()) == ("taken", ax.Array)
+    assert CALLS[call](leaf([1.0, 2.0], "cpu"), kind()) == ("taken", ax.Tensor)
 
 
 @pytest.mark.parametrize("call", CALLS)
@@ -100,7 +100,7 @@ def test_subclasses_of_ndarray_work_and_may_take_the_call():
     x = ax.tensor([3.0])
     for other in (np.array([4.0]).view(Plain), np.array([4.0]).view(Choosy), np.ma.masked_array([4.0])):
         assert np.concatenate([x, other]).tolist() == [3, 4] and np.hypot(x, other).tolist() == [5]
-        assert type(x + other) is ax.Array
+        assert isinstance(x + other, ax.Array)
     assert np.dot(x, np.ones(1).view(Choosy)) == "taken"
 
 

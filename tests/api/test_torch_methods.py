@@ -78,10 +78,10 @@ def test_casts_by_every_name():
 
 def test_expand_as_and_split_share_memory_and_repeat_does_not(device):
     x = grid(device)
-    wide, copies, (left, right) = x[0].expand_as(x), x.repeat(1, 1), x.split([1, 2], dim=1)
+    wide, copies, (left, right) = x[0].expand_as(x), ax.as_tensor(x).repeat(1, 1), x.split([1, 2], dim=1)
     right.zero_()
     assert (wide.tolist(), copies[0].tolist(), left.tolist()) == ([[0, 0, 0]] * 2, [0, 1, 2], [[0], [3]])
-    assert (x.numel(), x.dim(), x.nonzero().tolist(), x.norm().item()) == (6, 2, [[1, 0]], 3)
+    assert (x.numel(), x.dim(), x.nonzero(as_tuple=False).tolist(), x.norm().item()) == (6, 2, [[1, 0]], 3)
 
 
 def test_a_flat_pad_starts_at_the_last_axis_and_may_crop(device):

@@ -41,7 +41,7 @@ def test_only_a_test_that_arrayx_computes_counts_as_passed(tmp_path):
         TABLE = np.arange(3).astype(object)
 
         def test_native():
-            assert type(cumsum([1, 2])).__module__ == "arrayx"
+            assert type(cumsum([1, 2])).__module__ == "arrayx.numpy"
             assert_equal(np.flip(np.random.rand(2) * 0 + [1, 2]), [2, 1])
         def test_host(): assert_equal(np.hanning(3), [0, 1, 0])
         def test_objects(): assert np.sum(TABLE) == 3

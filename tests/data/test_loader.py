@@ -48,7 +48,7 @@ def test_a_batch_of_a_tensor_dataset_is_one_gather_even_through_a_split():
     with ax.dispatch_hook(lambda call: seen.append(call.name)):
         batches = [batch for part in parts for (batch,) in DataLoader(part, 100)]
     assert seen.count("gather") == 2 and len(seen) < 8
-    assert [len(batch) for batch in batches] == [75, 25] and ax.cat(batches).sort().tolist() == list(
+    assert [len(batch) for batch in batches] == [75, 25] and ax.cat(batches).sort().values.tolist() == list(
         range(100)
     )
 

@@ -19,7 +19,7 @@ from tests.helpers import close, counted, leaf
         (lambda xp, x: xp.emath.sqrt(x - 2), r"numpy.lib.scimath.sqrt"),
         (lambda xp, x: xp.polynomial.legendre.legval(x, [1, 2]), "legval"),
         (lambda xp, x: xp.histogram(x, "sturges")[1], "numpy.histogram"),
-        (lambda xp, x: xp.quantile(x, 0.5, weights=[1, 1, 5], method="inverted_cdf"), "numpy.quantile"),
+        (lambda xp, x: xp.quantile(x, [0.5], weights=[1, 1, 5], method="inverted_cdf"), "numpy.quantile"),
         (lambda xp, x: xp.maximum(x * 1j, 0), "numpy.maximum"),
     ],
 )
@@ -27,7 +27,9 @@ def test_a_call_on_the_host_gives_an_array_is_counted_and_refuses_a_tracked_one(
     data = np.array([1.0, 2.0, 4.0])
     with counted() as moved:
         result = call(anp, ax.tensor(data, device=device))
-    assert type(result) is ax.Array and result.device == ax.device(device) and moved["host_fallbacks"] == 1
+    assert (
+        isinstance(result, ax.Array) and result.device == ax.device(device) and moved["host_fallbacks"] == 1
+    )
     close(result, call(np, data))
     with pytest.raises(RuntimeError, match=f"{name} runs on the host"):
         call(anp, leaf(data, device))
@@ -48,7 +50,7 @@ def test_files_round_trip(tmp_path):
     anp.save(tmp_path / "x.npy", x)
     anp.savetxt(tmp_path / "x.txt", x)
     for loaded in (anp.load(tmp_path / "x.npy"), anp.loadtxt(tmp_path / "x.txt")):
-        assert type(loaded) is ax.Array and loaded.tolist() == x.tolist()
+        assert isinstance(loaded, ax.Array) and loaded.tolist() == x.tolist()
 
 
 def test_strings_dates_and_objects_stay_ndarrays():

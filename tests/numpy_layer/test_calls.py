@@ -59,7 +59,7 @@ def check(call, got):
         if not isinstance(theirs, np.ndarray | np.generic):
             assert ours == theirs, call
             continue
-        assert isinstance(ours, ax.Array | bool), call
+        assert isinstance(ours, anp.ndarray if np.ndim(theirs) else anp.ndarray | np.generic | bool), call
         ours = np.asarray(ours)
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), call
         tolerance = 2e-6 if " h" in call or "(h" in call or "f4" in call else 1e-10
@@ -70,7 +70,7 @@ def check(call, got):
 @pytest.mark.parametrize("call", CALLS)
 def test_a_call_gives_what_numpy_gives(call, place):
     with counted() as moved, ax.default_device(place):
-        got = evaluated(call, anp, ax.tensor(START))
+        got = evaluated(call, anp, anp.array(START))
     check(call, got)
     assert not moved["host_fallbacks"]
     assert all(x.device.type == place for x in got if isinstance(x, ax.Array) and x.ndim)
@@ -79,7 +79,7 @@ def test_a_call_gives_what_numpy_gives(call, place):
 @pytest.mark.parametrize("section", ["Calculus", "The keywords and methods of ufuncs", "Writes"])
 def test_compiled_calls_give_what_numpy_gives(section, compiled):
     with ax.default_device(compiled):
-        results = [evaluated(call, anp, ax.tensor(START)) for call in SECTIONS[section]]
+        results = [evaluated(call, anp, anp.array(START)) for call in SECTIONS[section]]
     ax.sync()
     for call, got in zip(SECTIONS[section], results):
         check(call, got)
@@ -99,7 +99,7 @@ def weighted(call, xp, numbers):
 def test_a_gradient_matches_numpy_s_finite_differences(call):
     direction, step = np.random.default_rng(2).normal(size=START.shape), 1e-4
     ahead, behind = (weighted(call, np, START + sign * step * direction) for sign in (1, -1))
-    slope = ax.grad(lambda numbers: weighted(call, anp, numbers) + 0 * numbers[0])(ax.tensor(START))
+    slope = ax.grad(lambda numbers: weighted(call, anp, numbers) + 0 * numbers[0])(anp.array(START))
     is_single = " h" in call or "(h" in call or "f4" in call
     expected = pytest.approx((ahead - behind) / (2 * step), rel=1e-3, abs=2e-2 if is_single else 1e-5)
     assert (slope @ direction).item() == expected

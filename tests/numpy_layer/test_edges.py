@@ -106,7 +106,7 @@ def test_the_other_byte_order_stays_in_an_ndarray():
     other = np.dtype("u2").newbyteorder()
     made = anp.array([1, 2], other)
     assert made.tobytes() == np.array([1, 2], other).tobytes()
-    assert type(total := anp.sum(made)) is ax.Array and total.item() == 3
+    assert type(total := anp.sum(made)) is np.uint64 and total == 3
 
 
 def test_interpolating_at_no_points_needs_no_knots():

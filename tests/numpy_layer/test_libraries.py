@@ -86,8 +86,8 @@ def evaluated(call, x):
 @pytest.mark.parametrize("call", CALLS)
 def test_a_library_keeps_the_array_and_its_gradient(call, place):
     expected = evaluated(call, DATA)
-    result, pull_back = ax.vjp(lambda x: evaluated(call, x), ax.tensor(DATA, device=place))
-    assert type(result) is ax.Array and result.device.type == place
+    result, pull_back = ax.vjp(lambda x: evaluated(call, x), ax.asarray(DATA, device=place))
+    assert isinstance(result, ax.Array) and result.device.type == place
     np.testing.assert_allclose(result.numpy(), expected, rtol=1e-10)
     weights, direction = (
         np.random.default_rng(1).normal(size=shape) for shape in (expected.shape, DATA.shape)

@@ -72,7 +72,7 @@ def test_what_an_array_cannot_hold_is_refused_by_name(data, words, device):
 def test_numpy_on_the_left_gives_an_array_with_its_device_and_gradient(device):
     x = leaf([1.0, 4.0], device)
     y = np.ones(2) * (np.float64(10.0) - np.float32(0.5) * x)
-    assert type(y) is type(np.ones((1, 2)) @ x) is type(np.ones(2) < x) is ax.Array and y.device == device
+    assert type(y) is type(np.ones((1, 2)) @ x) is type(np.ones(2) < x) is type(x) and y.device == device
     y.sum().backward()
     close(x.grad, [-0.5, -0.5])
 

@@ -42,7 +42,7 @@ def test_shapes_go_through_the_rules():
     assert ax.eye(t, device="meta").shape == (t, t) and ax.arange(1, t, device="meta").shape == (t - 1,)
     assert ax.vmap(lambda row: row[1:].sum(0))(x).shape == (b, 8)
     assert x.is_contiguous() and not x.mT.is_contiguous()
-    (x[:, ::2].var() / b).backward()
+    (ax.var(x[:, ::2]) / b).backward()
     assert x.grad.shape == x.shape
 
 

@@ -58,7 +58,7 @@ def test_values_match_the_reference(op, kernel_device, brief):
     ax.sync()
     for actual, expected in results:
         for y, reference in zip(actual, expected, strict=True):
-            assert type(y) is ax.Array and y.device == kernel_device
+            assert isinstance(y, ax.Array) and y.device == kernel_device
             assert_matches(op, y, reference)
     assert ax.xla.stats()["interpreted_runs"] == before["interpreted_runs"]
 

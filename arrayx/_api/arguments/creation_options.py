@@ -16,11 +16,12 @@ from arrayx._base.devices import CPU, META, Device, DeviceLike, as_device
 from arrayx._base.dtypes import DType, DTypeLike, as_dtype
 from arrayx._base.layouts import Layout, needs_dense, sparse_coo, strided
 from arrayx._base.shapes import Shape, as_shape
+from arrayx._base.traits import BASE, DIALECT
 from arrayx._base.wording import unexpected_keyword
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.modes import current_device, modes
-from arrayx._core.tracers import set_committed
+from arrayx._core.tracers import set_traits
 from arrayx._memory.host import PHYSICAL_MEMORY
 from arrayx._prims.structure import layout
 from arrayx._prims.structure.ranges import iota
@@ -46,6 +47,7 @@ class Request:
         device: DeviceLike | None,
         options: Options,
         like: Array | None = None,
+        dialect: int = BASE,
     ) -> None:
         for name in options.keys() - Options.__optional_keys__:
             raise unexpected_keyword(op, name, Options.__optional_keys__)
@@ -68,6 +70,7 @@ class Request:
             as_device(device, op) if device is not None else current_device() if like is None else like.device
         )
         self.committed = device is not None or (like is not None and like._committed)
+        self.dialect = dialect if like is None else dialect | like._traits & DIALECT
         if out is not None and (self.dtype is not out.dtype or self.device is not out.device):
             raise TypeError(
                 f"{op}: out is {out.dtype.name} on {out.device}, which dtype or device contradicts"
@@ -110,7 +113,7 @@ class Request:
 
     def finish(self, result: Array) -> Array:
         """Hand over a fresh result that has the requested dtype and device."""
-        set_committed(result, self.committed)
+        set_traits(result, result._traits & DIALECT | self.dialect | self.committed)
         if self.sparse:
             result = to_sparse(result)  # type: ignore[assignment]
         out = self.options.get("out")

@@ -355,7 +355,7 @@ def sparse_coo_tensor(
     place = data.device if device is not None else common_device(op, [data, index])
     index, data = index.to(place), data.to(place)
     if size is None:
-        size = (index.max(1) + 1).clip(0).tolist() if data.size else (0,) * len(index)
+        size = (index.amax(1) + 1).clip(0).tolist() if data.size else (0,) * len(index)
     shape = as_shape(size, op)
     if len(shape) != len(index):
         raise ValueError(f"{op}: size {shape} has {len(shape)} axes, and the indices have {len(index)}")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._alias.views import detached
+from arrayx._alias.views import detached, in_dialect
 from arrayx._api.arguments.default_dtype import Default, defaulted
 from arrayx._api.arguments.operands import as_array, common_dtype, converted, usable
 from arrayx._api.interop import foreign
@@ -16,12 +16,13 @@ from arrayx._base.dtypes import DType, DTypeLike, NDArray, as_dtype
 from arrayx._base.errors import quiet
 from arrayx._base.lost_gradients import warn_of_lost_gradient
 from arrayx._base.sizes import Symbolic
+from arrayx._base.traits import DIALECT, NDARRAY, TENSOR
 from arrayx._core.array import Array, wrap
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import live, transfer
 from arrayx._core.modes import current_device, in_transform, modes
 from arrayx._core.payloads import from_host
-from arrayx._core.tracers import carries_derivative, level_of, set_committed
+from arrayx._core.tracers import carries_derivative, level_of, set_committed, set_dialect
 from arrayx._memory.nesting import NESTED, leaf_types
 from arrayx._prims.structure import layout
 
@@ -182,10 +183,13 @@ def asarray(
 ) -> Array:
     """An array from an array, a number, nested lists, a NumPy array or a buffer.
 
-    An Array keeps its history. On cpu, memory is shared where it can be; `copy=True` never shares, and
+    An Array keeps its history and its kind, and a NumPy array gives an `arrayx.numpy.ndarray`. On cpu,
+    memory is shared where it can be; `copy=True` never shares, and
     `copy=False` raises ValueError rather than copy.
     """
     out = from_data(obj, dtype, device, copy, "asarray")
+    if isinstance(obj, np.ndarray | np.generic):
+        set_dialect(out, NDARRAY)
     if requires_grad and not carries_derivative(live(out)):
         out = (detached(out) if out is obj else out).requires_grad_()
     return out
@@ -205,7 +209,7 @@ def tensor(
 
     `pin_memory` is accepted for cpu arrays and changes nothing: XLA stages transfers in pinned memory itself.
     """
-    out = from_data(data, dtype, device, True, "tensor")
+    out = _as_tensor(from_data(data, dtype, device, True, "tensor"), data)
     if pin_memory and out.device is not CPU:
         raise ValueError(f"tensor: only cpu arrays can be pinned, and this one is on {out.device}")
     if carries_derivative(out) and (requires_grad or not (modes.grad and in_transform())):
@@ -215,7 +219,11 @@ def tensor(
 
 def as_tensor(data: Any, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
     """`asarray` with PyTorch's arguments: it shares memory and history where it can."""
-    return from_data(data, dtype, device, None, "as_tensor")
+    return _as_tensor(from_data(data, dtype, device, None, "as_tensor"), data)
+
+
+def _as_tensor(x: Array, source: Any) -> Array:
+    return (in_dialect if x is source else set_dialect)(x, x._traits & DIALECT | TENSOR)
 
 
 def cut_off(copied: Array, source: Any, op: str) -> Array:
@@ -235,7 +243,7 @@ def from_numpy(array: NDArray, /) -> Array:
     host = usable(array, "from_numpy")
     if host.size and not np.may_share_memory(host, array):
         raise ValueError("from_numpy: byte-swapped or unaligned memory cannot be shared; asarray() copies it")
-    return wrap(from_host(host, CPU, shared=True), False)
+    return wrap(from_host(host, CPU, shared=True), TENSOR)
 
 
 def as_stored(value: Any, target: Array, op: str) -> Array:

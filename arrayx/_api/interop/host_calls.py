@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextvars
 import functools
 import importlib
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -21,7 +22,7 @@ from arrayx._core.array import Array, alias_of
 from arrayx._core.dispatch import common_device, live
 from arrayx._core.modes import setting
 from arrayx._core.payloads import memory_of
-from arrayx._core.tracers import carries_derivative
+from arrayx._core.tracers import carries_derivative, set_traits
 
 _inside = contextvars.ContextVar("inside a function of NumPy's", default=False)
 is_on_host = _inside.get
@@ -74,15 +75,13 @@ def on_host(function: Callable[..., Any], name: str, args: Any, kwargs: dict[str
         refuse_tracked(live(x), f"{name} runs on the host, without a derivative")
     counters["host_fallbacks"] += bool(given)
     device = common_device(name, given) if given else None
-    committed = any(x._committed for x in given)
+    traits = functools.reduce(operator.or_, [x._traits for x in given], 0)
 
     def for_us(value: Any) -> Any:
         is_array = type(value) is np.ndarray or (given and isinstance(value, np.generic))
         if not is_array or value.dtype not in dtypes.BY_NUMPY:
             return value  # also in the other byte order, which `tobytes` and `tofile` must keep
-        x = from_data(value, None, None, None, name)
-        x._committed = committed
-        return x
+        return set_traits(from_data(value, None, None, None, name), traits)
 
     token = _inside.set(True)
     try:

@@ -11,36 +11,37 @@ import numpy as np
 
 from arrayx._api.interop.host_calls import host_function, is_on_host, is_tracked, numpy_layer
 from arrayx._api.interop.to_numpy import shares, to_ndarray, to_read
-from arrayx._api.standard import elementwise, linear_algebra, logic
 from arrayx._base.caches import memo
 from arrayx._base.dtypes import NDArray
 from arrayx._base.settings import Options
+from arrayx._base.traits import DIALECT, NUMPY
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
+from arrayx._core.modes import wants_dialect
 from arrayx._core.payloads import has_values
 from arrayx._core.storages import begin_write
 
 # NumPy's operators reach an Array on their right through these ufuncs.
-_OPERATOR_UFUNCS: dict[np.ufunc, Callable[[Any, Any], Array]] = {
-    np.add: elementwise.add,
-    np.subtract: elementwise.subtract,
-    np.multiply: elementwise.multiply,
-    np.divide: elementwise.divide,
-    np.floor_divide: elementwise.floor_divide,
-    np.remainder: elementwise.remainder,
-    np.power: elementwise.pow,
-    np.matmul: linear_algebra.matmul,
-    np.equal: logic.equal,
-    np.not_equal: logic.not_equal,
-    np.less: logic.less,
-    np.less_equal: logic.less_equal,
-    np.greater: logic.greater,
-    np.greater_equal: logic.greater_equal,
-    np.bitwise_and: logic.bitwise_and,
-    np.bitwise_or: logic.bitwise_or,
-    np.bitwise_xor: logic.bitwise_xor,
-    np.bitwise_left_shift: logic.bitwise_left_shift,
-    np.bitwise_right_shift: logic.bitwise_right_shift,
+_REFLECTED = {
+    np.add: "__radd__",
+    np.subtract: "__rsub__",
+    np.multiply: "__rmul__",
+    np.divide: "__rtruediv__",
+    np.floor_divide: "__rfloordiv__",
+    np.remainder: "__rmod__",
+    np.power: "__rpow__",
+    np.matmul: "__rmatmul__",
+    np.equal: "__eq__",
+    np.not_equal: "__ne__",
+    np.less: "__gt__",
+    np.less_equal: "__ge__",
+    np.greater: "__lt__",
+    np.greater_equal: "__le__",
+    np.bitwise_and: "__rand__",
+    np.bitwise_or: "__ror__",
+    np.bitwise_xor: "__rxor__",
+    np.bitwise_left_shift: "__rlshift__",
+    np.bitwise_right_shift: "__rrshift__",
 }
 _OF_THE_OUTLINE = (np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj)  # they need no values
 _LEAST_AXES: dict[Any, int] = {np.atleast_1d: 1, np.atleast_2d: 2}
@@ -112,6 +113,11 @@ def _counterpart(function: Any) -> Any:
 
 
 def call_ufunc(x: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    if not kwargs and method == "__call__" and ufunc in _REFLECTED and inputs[1] is x:
+        if type(inputs[0]) is np.ndarray or isinstance(inputs[0], np.generic):
+            if x._traits & DIALECT == NUMPY and wants_dialect():
+                return x._operate(_REFLECTED[ufunc], inputs[0])
+            return getattr(x, _REFLECTED[ufunc])(inputs[0])
     operands: tuple[Any, ...] = (*inputs, *kwargs.get("out", ()), kwargs.get("where")) if kwargs else inputs
     if unknown := list(filter(_is_unknown_to_ufuncs, operands)):
         if not all(hasattr(other, "__array__") and other.__array_ufunc__ is not None for other in unknown):
@@ -122,9 +128,6 @@ def call_ufunc(x: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: A
                 return result
     elif Options.numpy_dispatch and not _has_subclass(operands) and (ours := _counterpart(ufunc)) is not None:
         return getattr(ours, method)(*inputs, **kwargs)
-    elif method == "__call__" and not kwargs and ufunc in _OPERATOR_UFUNCS:
-        if isinstance(inputs[0], np.ndarray | np.generic):
-            return _OPERATOR_UFUNCS[ufunc](*inputs)
     elif method == "__call__" and Options.library_ufunc and (routed := Options.library_ufunc(ufunc)):
         return routed(*inputs, **kwargs)
     targets = inputs[:1] if method == "at" else kwargs.get("out", ())

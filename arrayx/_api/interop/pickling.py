@@ -16,11 +16,12 @@ from arrayx._base.devices import META, Device
 from arrayx._base.dtypes import NDArray
 from arrayx._base.lost_gradients import warn_of_lost_gradient
 from arrayx._base.shapes import Spec
+from arrayx._base.traits import DIALECT, NDARRAY, NUMPY
 from arrayx._core.array import Array, wrap
 from arrayx._core.dispatch import live
 from arrayx._core.modes import in_transform, modes
 from arrayx._core.storages import as_instance, bare
-from arrayx._core.tracers import carries_derivative, is_traced
+from arrayx._core.tracers import is_traced, set_traits
 from arrayx._lazy.graph import abstract
 from arrayx._prims.structure import layout
 
@@ -39,21 +40,22 @@ def to_numpy(model: Any, /) -> Any:
         _as_ndarrays.reset(token)
 
 
-def rebuild(cls: type[Array], host: NDArray, device: Device, committed: bool, requires_grad: bool) -> Array:
+def rebuild(cls: type[Array], host: NDArray, device: Device, traits: int, requires_grad: bool) -> Array:
     """The array that `reduce` described. Stored pickles name this function and hold its arguments."""
     out = from_data(host, None, device, True, "unpickling")
-    x = as_instance(bare(out), cls)
-    x._committed = committed
-    return x.requires_grad_(requires_grad)
+    return as_instance(set_traits(bare(out), int(traits)), cls).requires_grad_(requires_grad)
 
 
 def reduce(x: Array, /) -> tuple[Any, ...]:
-    """Describe a copy, for `pickle` and `copy`: an independent leaf, except for `copy` inside a transform."""
+    """Describe a copy, for `pickle` and `copy`: an independent leaf, except that `copy` keeps the history of
+    an ndarray, and of any array inside a transform.
+    """
     if _as_ndarrays.get():
         host = values(x, "to_numpy")
         return (np.asarray, (host,)) if host.ndim else (operator.getitem, (host, ()))
     current, attributes = live(x), getattr(x, "__dict__", None) or None
-    if is_traced(current) or (current._edge is not None and modes.grad and in_transform()):
+    is_a_value = x._traits & DIALECT in (NDARRAY, NUMPY) or in_transform()
+    if is_traced(current) or (current._edge is not None and modes.grad and is_a_value):
         return copy.copy, (_WithHistory(type(x), current),), (attributes, {})
     slots = {} if getattr(current, "_grad", None) is None else {"_grad": current._grad}
     return *_as_leaf(type(x), current, current.grad_fn is not None), (attributes, slots)
@@ -72,7 +74,7 @@ class _WithHistory:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _as_leaf(self._cls, self._x, carries_derivative(self._x))
+        return _as_leaf(self._cls, self._x, is_traced(self._x) or self._x.grad_fn is not None)
 
 
 def _as_leaf(cls: type[Array], x: Array, has_history: bool) -> tuple[Any, ...]:
@@ -82,7 +84,7 @@ def _as_leaf(cls: type[Array], x: Array, has_history: bool) -> tuple[Any, ...]:
         )
     if x.device is META:
         return rebuild_meta, (cls, x.shape, x.dtype.name, x.requires_grad)
-    host, rest = values(x, "pickle"), (x.device, x._committed, x.requires_grad)
+    host, rest = values(x, "pickle"), (x.device, x._traits, x.requires_grad)
     # NumPy's pickle of bfloat16 damages that dtype under another version of ml_dtypes.
     if x.dtype is dtypes.bfloat16:
         return rebuild_bfloat16, (cls, host.view(np.uint16), *rest)

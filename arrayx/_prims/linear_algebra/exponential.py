@@ -29,7 +29,7 @@ _PADE_REACH = 4.25
 
 
 def _norm(x: Any) -> Any:
-    return abs(x).sum(-2, keepdims=True).max(-1, keepdims=True)
+    return abs(x).sum(-2, keepdims=True).max((-1,), keepdims=True)
 
 
 def _halvings(xp: Any, loop: Loop, x: Any) -> Any:

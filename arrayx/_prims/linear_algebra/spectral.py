@@ -61,7 +61,7 @@ def _column_sizes(g: Array) -> Array:
 def _close(values: Array, relative: bool = False) -> Array:
     """Which pairs of values differ by no more than the rounding of the largest; if `relative`, of their own."""
     values = constant(values)
-    scale = abs(values) if relative else abs(values).max(-1, keepdims=True)
+    scale = abs(values) if relative else abs(values).amax(-1, keepdims=True)
     gaps = abs(as_row(values) - as_column(values))
     return (gaps <= as_row(scale * (4 * values.shape[-1] * epsilon(values)))) & (diagonal_offsets(gaps) != 0)
 
@@ -197,7 +197,7 @@ def _eigvals_vjp(g: Array, x: Array, out: Array, is_real: bool) -> Array:
     if w.size:
         # LAPACK may order the values differently when it also finds the vectors.
         nearest = abs(as_column(constant(w)) - as_row(constant(out))).argmin(-1)
-        same = abs(constant(w) - constant(out)) <= abs(constant(w)).max(-1, keepdims=True) * math.sqrt(
+        same = abs(constant(w) - constant(out)) <= abs(constant(w)).amax(-1, keepdims=True) * math.sqrt(
             epsilon(w)
         )
         g = choose(same, g, take_along(g, nearest, g.ndim - 1))
@@ -245,8 +245,8 @@ def _thin(g: Array | None, vectors: Array, k: int) -> tuple[Array | None, Array]
         return None, first
     # The other columns are an arbitrary basis of the complement. Only a loss that ignores which has a slope.
     inner = constant(adjoint(rest) @ g[..., k:])
-    twist = abs(inner - adjoint(inner)).max((-2, -1), keepdims=True)
-    arbitrary = twist > abs(constant(g)).max((-2, -1), keepdims=True) * math.sqrt(epsilon(g))
+    twist = abs(inner - adjoint(inner)).amax((-2, -1), keepdims=True)
+    arbitrary = twist > abs(constant(g)).amax((-2, -1), keepdims=True) * math.sqrt(epsilon(g))
     return choose(arbitrary, math.nan, g[..., :k] - rest @ (adjoint(g[..., k:]) @ first)), first
 
 

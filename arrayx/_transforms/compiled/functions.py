@@ -137,6 +137,7 @@ class _Recordings:
             modes.draws_refused,
             Default.dtype,
             modes.as_written,
+            modes.neutral,
             modes.autocast,
             modes.inference,
         )

@@ -17,7 +17,7 @@ from arrayx._core.constants import scalar
 from arrayx._core.dispatch import Primitive, bind, live, on_device
 from arrayx._core.modes import modes, setting
 from arrayx._core.payloads import from_host
-from arrayx._core.tracers import set_committed
+from arrayx._core.tracers import set_traits
 from arrayx._core.tracing import External, Trace, grad_of, history_of
 from arrayx._ir.function import Builder, Function
 from arrayx._ir.ops import Op
@@ -199,7 +199,7 @@ class Closure:
             if self._device is not META:
                 results = [on_device(y, out.device) if out else y for y, out in zip(results, outputs)]
         for y, output in zip(results, outputs):
-            set_committed(y, output is not None and output.committed)
+            set_traits(y, 0 if output is None else output.traits)
         for (array, effect, output, tally), y in zip(self._state.values(), results):
             if effect is Effect.GRAD:
                 array.grad = None if output is None else y

@@ -1,4 +1,4 @@
-"""The finished `Array`: the state from `_core`, with operators and methods from the layers above it.
+"""The base `Array`: the state from `_core`, with the operators and methods that NumPy and PyTorch do not disagree on.
 
 This closes the package's one cycle. A method that is just a function is that function, not a wrapper.
 """
@@ -11,14 +11,13 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from arrayx import _ndarray_methods as ndarray, _shorthands as shorthands
+from arrayx import _ambiguous as ambiguous, _ndarray_methods as ndarray, _shorthands as shorthands
 from arrayx._alias import indexing
 from arrayx._api import operators as writing
 from arrayx._api.arguments.operands import Operand
 from arrayx._api.extensions import (
     nan_reductions,
     networks,
-    numpy_functions,
     sparse,
     torch_functions,
     torch_methods,
@@ -43,6 +42,7 @@ from arrayx._api.standard import (
 from arrayx._api.standard.inspection import API_VERSIONS
 from arrayx._base import dtypes
 from arrayx._base.layouts import strided
+from arrayx._base.traits import BASE
 from arrayx._core.array import ArrayState, construct_as
 from arrayx._core.tape import TapeNode
 from arrayx._ndarray_methods import from_numpy, or_numpy
@@ -56,7 +56,8 @@ from arrayx.special import _functions as special
 class Array(ArrayState):
     """An n-dimensional array on a device, with views, in-place writes and gradients.
 
-    Make one with `asarray`, `tensor` or a creation function such as `zeros`.
+    Make one with `asarray` or a creation function such as `zeros`. Its subclasses `arrayx.numpy.ndarray` and `Tensor`
+    have NumPy's and PyTorch's methods. This class has those that the two do not read differently.
     """
 
     __slots__ = ()
@@ -146,7 +147,7 @@ class Array(ArrayState):
     choose = from_numpy("choose")
     conjugate = from_numpy("conjugate")
     diagonal = from_numpy("diagonal")
-    put = from_numpy("put")
+    put = ambiguous.put
     ravel = from_numpy("ravel")
     searchsorted = from_numpy("searchsorted")
     trace = from_numpy("trace")
@@ -351,18 +352,18 @@ class Array(ArrayState):
     reshape = ndarray.reshape
     view = torch_methods.view
     permute = torch_methods.permute
-    transpose = torch_methods.transpose
+    transpose = ambiguous.transpose
     squeeze = torch_methods.squeeze
     expand = torch_methods.expand
-    repeat = ndarray.repeat
-    flatten = ndarray.flatten
+    repeat = ambiguous.repeat
+    flatten = ambiguous.flatten
     contiguous = torch_methods.contiguous
     is_contiguous = torch_methods.is_contiguous
     stride = torch_methods.stride
     t = torch_methods.reversed_axes
     unsqueeze = manipulation.expand_dims
     swapaxes = manipulation.swapaxes
-    flip = manipulation.flip
+    flip = shorthands.flipped
     roll = manipulation.roll
     broadcast_to = manipulation.broadcast_to
     tril = creation.tril
@@ -377,7 +378,7 @@ class Array(ArrayState):
     transpose_ = shorthands.transpose_
     squeeze_ = shorthands.squeeze_
     unsqueeze_ = shorthands.unsqueeze_
-    nonzero = shorthands.nonzero
+    nonzero = ambiguous.nonzero
     unbind = manipulation.unstack
     unflatten = torch_shapes.unflatten
     narrow = torch_shapes.narrow
@@ -405,20 +406,20 @@ class Array(ArrayState):
     sum = or_numpy(statistics.sum, "sum", "out initial where")
     prod = or_numpy(statistics.prod, "prod", "out initial where")
     mean = or_numpy(statistics.mean, "mean", "out where")
-    median = numpy_functions.median
-    var = or_numpy(statistics.var, "var", "dtype out where mean")
-    std = or_numpy(statistics.std, "std", "dtype out where mean")
-    max = or_numpy(statistics.max, "max", "out initial where")
-    min = or_numpy(statistics.min, "min", "out initial where")
+    median = ambiguous.median
+    var = ambiguous.var
+    std = ambiguous.std
+    max = ambiguous.max
+    min = ambiguous.min
     all = or_numpy(utility.all, "all", "out where")
     any = or_numpy(utility.any, "any", "out where")
     argmax = or_numpy(searching.argmax, "argmax", "out")
     argmin = or_numpy(searching.argmin, "argmin", "out")
     count_nonzero = searching.count_nonzero
-    sort = sorting.sort
+    sort = ambiguous.sort
     argsort = or_numpy(sorting.argsort, "argsort", "kind order")
     matmul = mm = bmm = linear_algebra.matmul
-    dot = ndarray.dot
+    dot = ambiguous.dot
     outer = outer
     topk = torch_functions.topk
     norm = shorthands.norm
@@ -565,5 +566,5 @@ class Array(ArrayState):
     multinomial = draws.multinomial
 
 
-construct_as(Array)
+construct_as(Array, BASE)
 default_generator._allocate()  # it was made before this class, and its state has to be of it
