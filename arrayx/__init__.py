@@ -272,7 +272,6 @@ from arrayx._base.layouts import (
     sparse_coo as sparse_coo,
     strided as strided,
 )
-from arrayx._base.lost_gradients import LostGradientWarning as LostGradientWarning
 from arrayx._base.missing_names import no_such_name as _no_such_name
 from arrayx._interop.report import dispatch_report as dispatch_report
 from arrayx._interop.switching import disable_dispatch as disable_dispatch, enable_dispatch as enable_dispatch

@@ -45,7 +45,7 @@ class CallSite(NamedTuple):
                 break
             names.append(code.co_qualname)
         else:
-            written = _callee(self.code, self.offset)
+            written = callee(self.code, self.offset)
             if written is None:
                 return None
             if written != "forward" and any(name.split(".")[1:] == [written] for name in names):
@@ -75,7 +75,7 @@ def user_frame(skipped: Container[str] = ()) -> FrameType:
 def is_called_as(name: str) -> bool:
     """Whether the user's code is in a call of that name, which, if it is written in C, has no frame of its own."""
     frame = user_frame()
-    return name in frame.f_code.co_names and _callee(frame.f_code, frame.f_lasti) == name
+    return name in frame.f_code.co_names and callee(frame.f_code, frame.f_lasti) == name
 
 
 def user_line() -> str:
@@ -91,7 +91,7 @@ def _is_public(name: str) -> bool:
 
 
 @functools.lru_cache(256)
-def _callee(code: CodeType, offset: int) -> str | None:
+def callee(code: CodeType, offset: int) -> str | None:
     """The last name in the expression that an instruction calls: "" if it has none, and None if that is no call."""
     before = [step for step in dis.get_instructions(code) if step.offset <= offset]
     if not before or "CALL" not in before[-1].opname:

@@ -18,6 +18,7 @@ from arrayx._core.tracers import Symbol, Tracer, bottom
 from arrayx._ir.ops import spec_for
 from arrayx._lazy import evaluation
 from arrayx._lazy.graph import Node, abstract, holding
+from arrayx._memory.exposure import coming_in
 from arrayx._memory.host import aligned_copy
 
 
@@ -33,7 +34,7 @@ def from_host(value: NDArray, device: Device, shared: bool = False) -> Any:
         copied = shared and device is not META
         return modes.trace.constant(aligned_copy(value) if copied else value, spec_of(value), device)
     if device is CPU:
-        return value
+        return coming_in(value) if shared else value
     if device is META:
         return abstract(spec_of(value), META)
     if value.ndim:

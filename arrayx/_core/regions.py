@@ -21,6 +21,7 @@ from arrayx._core.tape import PrimitiveNode
 from arrayx._core.tracers import Tracer, bottom, next_rank
 from arrayx._ir.function import Builder
 from arrayx._lazy.graph import Abstract
+from arrayx._memory.exposure import is_exposed
 from arrayx._memory.host import owner_of
 
 # `x`, but not before `g` is there. Without it, the compiler would merge the second computation with the first.
@@ -87,7 +88,7 @@ class Region:
             self._parent.note(prim, payloads, params, result)
 
     def _find(self, data: Any) -> int | None:
-        if self._handed_over and type(data) is ndarray and id(owner := owner_of(data)) in self._handed_over:
+        if type(data) is ndarray and (id(owner := owner_of(data)) in self._handed_over or is_exposed(data)):
             self.distrust(owner)
         known = self._known.get(id(data))
         return known[1] if known is not None and known[0]() is data else None

@@ -2,9 +2,8 @@
 
 Other payloads are immutable, so only cpu memory needs care. A snapshot shares that memory, and gets a copy of
 its own just before arrayx writes to it, or hands it to code that may. Snapshots are filed under the memory's
-owner, so that it does not matter through which alias, or which `from_numpy` of it, the write comes. Imported
-memory has a new owner for each import, so while any is involved they are found by address as well. An ndarray
-that was merely an operand is copied at once, since the next write to it will be NumPy's.
+owner, so that it does not matter through which alias the write comes. Memory that
+other code can reach is copied at once, since NumPy announces no write.
 """
 
 from __future__ import annotations
@@ -20,14 +19,11 @@ from arrayx._base.dtypes import NDArray
 from arrayx._base.forks import hold_across_forks
 from arrayx._core.array import Array, wrap
 from arrayx._core.modes import modes, switch
-from arrayx._memory.host import is_argument, is_imported, owner_of
-from arrayx._memory.spans import Spans
+from arrayx._memory.exposure import going_out, is_exposed
+from arrayx._memory.host import owner_of
 
 _new: list[weakref.ref[Array]] = []
 _watchers: dict[int, list[weakref.ref[Array]]] = {}
-_of_imports: dict[int, weakref.ref[Array]] = {}  # the living snapshots of imported memory
-_by_address: Spans[weakref.ref[Array]] | None = None  # built on need, and dropped by each sweep
-_unfiled: list[weakref.ref[Array]] = []  # what `_by_address` has yet to take in
 _last_copies: weakref.WeakValueDictionary[Any, NDArray] = weakref.WeakValueDictionary()
 _lock = threading.RLock()
 _until_sweep = 4096
@@ -51,13 +47,9 @@ def tracked_snapshot(x: Array) -> Array:
 
 def watch(frozen: Array) -> None:
     """Protect a cpu array that users cannot reach from writes to the memory that it shares."""
-    data = frozen._payload
-    if data.base is not None:
-        if is_argument(data):
-            frozen._payload = _compact_copy(data)
-            return
-        if is_imported(owner_of(data)):
-            _note_import(frozen)
+    if is_exposed(frozen._payload):
+        frozen._payload = _unrepeated_copy(frozen._payload)
+        return
     _new.append(weakref.ref(frozen))
     if len(_new) > 1024:
         _file_new()
@@ -72,43 +64,20 @@ def _file_new() -> None:
             if (frozen := reference()) is not None:
                 data = frozen._payload
                 _watchers.setdefault(id(data if data.base is None else owner_of(data)), []).append(reference)
-                if _by_address is not None:
-                    _unfiled.append(reference)
                 _until_sweep -= 1
         del _new[:count]
         if _until_sweep < 0:
             _sweep()
 
 
-def _note_import(frozen: Array) -> None:
-    key, living = id(frozen), _of_imports
-    living[key] = weakref.ref(frozen, lambda _: living.pop(key, None))
-
-
 def _sweep() -> None:
-    global _until_sweep, _by_address
-    _until_sweep, _by_address = 4096, None
-    _unfiled.clear()
+    global _until_sweep
+    _until_sweep = 4096
     for key, references in list(_watchers.items()):
         references[:] = [reference for reference in references if reference() is not None]
         _until_sweep += len(references)
         if not references:
             del _watchers[key]
-
-
-def _at_address(memory: NDArray) -> list[list[weakref.ref[Array]]]:
-    global _by_address
-    spans = _by_address
-    if spans is None:
-        spans = Spans()
-        _unfiled[:] = [reference for references in list(_watchers.values()) for reference in references]
-    _by_address = None  # an interrupt must not leave a part of an index
-    for reference in _unfiled:
-        if (frozen := reference()) is not None:
-            spans.add(frozen._payload, reference)
-    _unfiled.clear()
-    _by_address = spans
-    return spans.overlapping(memory)
 
 
 def _compact_copy(array: NDArray) -> NDArray:
@@ -120,12 +89,12 @@ def _compact_copy(array: NDArray) -> NDArray:
 
 def _unrepeated_copy(array: NDArray) -> NDArray:
     """A copy, or the last one of this memory if nothing has changed. A loop may save and lend it at each turn."""
-    if 0 in array.strides:
+    if array.nbytes < 4096 or 0 in array.strides:
         return _compact_copy(array)
     place = array.ctypes.data, array.shape, array.strides, array.dtype
-    last = _last_copies.get(place)
-    if last is None or last.tobytes() != array.tobytes():
-        last = _last_copies[place] = array.copy()
+    last, bits = _last_copies.get(place), f"u{array.itemsize}" if array.itemsize <= 8 else "V16"
+    if last is None or not np.array_equal(last.view(bits), array.view(bits)):
+        last = _last_copies[place] = array.copy(order="K")
     return last
 
 
@@ -140,37 +109,25 @@ def before_write(memory: NDArray) -> None:
 def _set_all_apart(memory: NDArray, copy: Callable[[NDArray], NDArray]) -> None:
     if _new:
         _file_new()
-    owner = memory if memory.base is None else owner_of(memory)
-    by_address = _of_imports or (owner is not memory and is_imported(owner))
-    if not by_address and id(owner) not in _watchers:
+    key = id(memory if memory.base is None else owner_of(memory))
+    if key not in _watchers:
         return
     with _lock:
         copies: dict[int, tuple[NDArray, NDArray]] = {}
-        for reference in _watchers.get(id(owner), ()):
+        for reference in _watchers.get(key, ()):
             if (frozen := reference()) is not None:
-                _set_apart(frozen, copies, copy)
-        _watchers.pop(id(owner), None)
-        for references in _at_address(memory) if by_address else ():
-            for reference in references:
-                if (frozen := reference()) is not None and np.may_share_memory(frozen._payload, memory):
-                    _set_apart(frozen, copies, copy)
-            references.clear()
-
-
-def _set_apart(
-    frozen: Array, copies: dict[int, tuple[NDArray, NDArray]], copy: Callable[[NDArray], NDArray]
-) -> None:
-    shared = frozen._payload
-    if id(shared) not in copies:
-        copies[id(shared)] = shared, copy(shared)
-    frozen._payload = copies[id(shared)][1]
-    _of_imports.pop(id(frozen), None)
+                if id(shared := frozen._payload) not in copies:
+                    copies[id(shared)] = shared, copy(shared)
+                frozen._payload = copies[id(shared)][1]
+        _watchers.pop(key, None)
 
 
 def handed_over(memory: NDArray) -> NDArray:
     """An ndarray that is about to reach other code, which may write to it without telling."""
     if not switch.fast and modes.region is not None:
         modes.region.distrust(owner_of(memory))
-    if (_watchers or _new) and memory.flags.writeable:
+    if not memory.flags.writeable:
+        return memory
+    if _watchers or _new:
         _set_all_apart(memory, _unrepeated_copy)
-    return memory
+    return going_out(memory)

@@ -37,12 +37,13 @@ class Listeners:
 class TapeNode:
     """A step of the backward pass: what `Array.grad_fn` returns."""
 
-    __slots__ = ("_edges", "_number", "_listeners", "_wants_mask", "__weakref__")
+    __slots__ = ("_edges", "_number", "_listeners", "_wants_mask", "_escape", "__weakref__")
 
     _edges: Sequence[Edge | None]
     _number: int
     _listeners: dict[int, Listeners] | None
     _wants_mask: Wants  # for the rules here and further down, which could turn a zero cotangent into NaN
+    _escape: Any  # unset at first; see `escapes`
 
     def name(self) -> str:
         """The name of the step, such as `MultiplyBackward`."""

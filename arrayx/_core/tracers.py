@@ -34,6 +34,8 @@ class Level:
         self.name = name
         self.rank = next_rank()
         self.alive = True
+        # In forward mode: tangents that were dropped, each with its error.
+        self.escapes: list[tuple[Array, str]] = []
 
     def __enter__(self) -> None:
         modes.transforms += 1

@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arrayx._api.interop.to_numpy import LOST, loses_gradient
+from arrayx._api.interop.to_numpy import loses_gradient
 from arrayx._base.devices import Device
 from arrayx._base.dtypes import HALVES
 from arrayx._core.array import Array
 from arrayx._core.dispatch import common_device
+from arrayx._core.escapes import LOST
 from arrayx._core.modes import setting
 from arrayx._interop import report
 from arrayx._interop.borders import Border, is_bound_to_arrayx

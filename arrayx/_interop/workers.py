@@ -9,7 +9,8 @@ from importlib import import_module
 from types import FunctionType, ModuleType
 from typing import Any
 
-from arrayx._api.interop.to_numpy import LOST, loses_gradient
+from arrayx._api.interop.to_numpy import loses_gradient
+from arrayx._core.escapes import LOST
 from arrayx._interop import report, routing, sklearn_calls
 from arrayx._interop.contents import arrays_in
 from arrayx._interop.diverting import divert, uncounted

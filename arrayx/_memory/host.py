@@ -90,24 +90,6 @@ def is_imported(owner: object) -> bool:
     return not isinstance(owner, np.ndarray)
 
 
-class _Argument(np.ndarray[Any, Any]):
-    """A mark in the chain of bases."""
-
-
-def as_argument(array: NDArray) -> NDArray:
-    """A view for which, as for all views of it, `is_argument` holds."""
-    # NumPy skips a base whose own base has the type of the new view, so one mark alone would be dropped.
-    return array.view(_Argument).view(_Argument).view(np.ndarray)
-
-
-def is_argument(array: NDArray) -> bool:
-    """Whether this memory was only passed to an operation, and its owner has not asked to share it."""
-    base = array.base
-    while type(base) is np.ndarray:
-        base = base.base
-    return type(base) is _Argument
-
-
 class Writable:
     """Presents memory without its read-only flag. Every NumPy view of it keeps this object alive."""
 

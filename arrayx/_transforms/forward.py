@@ -122,6 +122,9 @@ def jvp(
         leaves, structure = trees.flatten(result)
         outputs = [arguments.entering(leaf, "jvp") for leaf in leaves]
         aux = arguments.leaving(level, aux)
+    for tangent, message in level.escapes:
+        if len(outputs) != 1 or tangent is not tangent_at(level, outputs[0]):
+            raise RuntimeError(message)
     values = trees.unflatten(structure, [unshared(level.lowered(y)) for y in outputs])
     pushed = trees.unflatten(
         structure, [zeros_like(y) if (t := tangent_at(level, y)) is None else unshared(t) for y in outputs]

@@ -11,6 +11,7 @@ from arrayx._api.standard.creation import zeros_like
 from arrayx._base import trees
 from arrayx._base.dtypes import FLOATING, INEXACT
 from arrayx._base.primitive import Params, Wants
+from arrayx._core import escapes
 from arrayx._core.array import Array
 from arrayx._core.cotangents import Cotangent, Masked
 from arrayx._core.dispatch import Primitive, bind, live
@@ -111,6 +112,9 @@ class Linearization:
             for k, g in cotangents.items()
             if (edge := self._output_edges[k]) is not None
         ]
+        roots = [seed.edge[0] for seed in seeds]
+        for edge in self._input_edges:  # the pass does not reach one that only a number depends on
+            escapes.check(edge[0], roots if len(roots) == len(cotangents) else [])
         results = Pass(None, retain).run(seeds)
         return [
             handed_out(results[edge], x) if edge in results else zeros_like(x)

@@ -10,6 +10,7 @@ from arrayx._alias.views import unshared
 from arrayx._api.arguments.operands import as_array, converted
 from arrayx._api.interop.conversion import placed
 from arrayx._api.standard.creation import zeros_like
+from arrayx._core import escapes
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 from arrayx._core.modes import setting
@@ -100,6 +101,10 @@ def backward(
     chosen = None if inputs is None else {_edge(x, "backward", "an input"): x for x in _listed(inputs)}
     with setting("grad", create_graph):
         seeds = _seeds(tensors, grad_tensors, "backward")
+        if chosen is None:
+            escapes.check_leaves_in_formulas([seed.edge[0] for seed in seeds])
+        for edge in chosen or ():
+            escapes.check(edge[0], [seed.edge[0] for seed in seeds])
         results = Pass(chosen, create_graph if retain_graph is None else retain_graph).run(seeds)
         while results:
             edge, gradient = results.popitem()
@@ -147,6 +152,8 @@ def grad(
     edges = [_edge(x, "grad", "an input") for x in wrt]
     with setting("grad", create_graph):
         seeds = _seeds(outputs, grad_outputs, "grad")
+        for edge in edges:
+            escapes.check(edge[0], [seed.edge[0] for seed in seeds])
         results = Pass(set(edges), create_graph if retain_graph is None else retain_graph).run(seeds)
         gradients: list[Any] = []
         for position, (x, edge) in enumerate(zip(wrt, edges)):

@@ -17,6 +17,7 @@ import numpy as np
 from arrayx._base import dtypes
 from arrayx._base.primitive import Params, Record, Wants
 from arrayx._base.shapes import Shape
+from arrayx._core import escapes
 from arrayx._core.array import Array, Step
 from arrayx._core.cotangents import AddInto, ClearFrom, Masked
 from arrayx._core.modes import modes, setting
@@ -105,10 +106,12 @@ class Pass:
         self._useful: set[int] | None = None
         self._waiting: dict[TapeNode, dict[int, _Slot]] = {}
         self._heap: list[tuple[int, TapeNode]] = []
+        self._roots: list[TapeNode] = []
 
     def run(self, seeds: Sequence[Seed]) -> dict[Edge, Gradient]:
+        self._roots = [seed.edge[0] for seed in seeds]
         if self.targets is not None:
-            self._useful = _leading_to([seed.edge[0] for seed in seeds], self.targets)
+            self._useful = _leading_to(self._roots, self.targets)
         for edge, cotangent, mask, kind in seeds:
             given = None if mask is None else _Mask(mask, False, kind)
             self._send(edge, cotangent.shape, cotangent, False, given)
@@ -149,6 +152,10 @@ class Pass:
 
     def _visit(self, node: TapeNode, slots: dict[int, _Slot]) -> None:
         is_leaf = type(node) is Leaf
+        if hasattr(node, "_escape") and (self._useful is None or node._number in self._useful):
+            escapes.check(node, self._roots)
+        if not self.retain_graph:
+            node._escape = escapes.PASSED
         if is_leaf or node._listeners or self.targets is not None:
             for index, slot in slots.items():
                 self._observe(node, index, slot, is_leaf)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import arrayx as ax
 from arrayx import Array
+from arrayx._api.interop.conversion import as_new_leaf
 from arrayx.autograd import RemovableHandle
 from arrayx.nn._backward_hooks import BackwardHooks
 from arrayx.nn._errors import MISTAKES, explain, explaining, way_to
@@ -25,7 +26,7 @@ class Parameter(ax.Tensor):
     def __new__(cls, data: Array, requires_grad: bool = True) -> Self:
         if not isinstance(data, Array):
             raise TypeError(f"Parameter: expected an Array, not {type(data).__name__}; use tensor()")
-        parameter = data.detach().as_subclass(cls)
+        parameter = as_new_leaf(data, "Parameter").as_subclass(cls)
         parameter.requires_grad_(requires_grad)
         return parameter
 

@@ -133,6 +133,45 @@ def test_the_tape_sees_a_write_through_another_import(saved, written):
     assert w.grad.tolist() == [3, 3, 1 + 6 + 11] and a.tolist() == [1, 1, 16]
 
 
+@pytest.mark.parametrize("size", [2, 2000])
+@pytest.mark.parametrize("differentiate", ["tape", "grad", "checkpoint"])
+@pytest.mark.parametrize("way", [*IMPORTS, "asarray", "numpy()", "a view of numpy()", "export"])
+def test_the_tape_keeps_a_batch_whose_memory_is_refilled_outside(way, differentiate, size):
+    if way in IMPORTS or way == "asarray":
+        batch = IMPORTS.get(way, ax.asarray)((outside := np.zeros(size))[:])
+    else:
+        batch = ax.zeros(size)
+        outside = np.from_dlpack(batch) if way == "export" else batch.numpy()
+        outside = outside[::-1] if "view" in way else outside
+
+    def loss(w):
+        total = 0
+        for value in (1, 10, 10, 100):
+            outside[:] = value
+            total = total + (w * batch).sum()
+        outside[:] = 0
+        return total
+
+    w = leaf([1.0] * size, "cpu")
+    if differentiate == "grad":
+        w.grad = ax.grad(loss)(w.detach())
+    else:
+        (loss(w) if differentiate == "tape" else ax.autograd.checkpoint(loss, w)).backward()
+    assert w.grad.tolist() == [121] * size
+
+
+def test_memory_that_nobody_else_holds_any_more_is_saved_without_a_copy():
+    matrix, w = ax.from_numpy(np.ones((512, 512))), leaf([1.0] * 512, "cpu")
+    assert matrix.numpy().all()
+    tracemalloc.start()
+    try:
+        y = matrix @ w
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert y.requires_grad and held < 512 * 512
+
+
 def test_imports_are_followed_along_a_long_tape():
     memory, w, total = np.zeros(1), leaf(1.0, "cpu"), 0
     a, b = IMPORTS["from_numpy"](memory), IMPORTS["DLPack"](memory)

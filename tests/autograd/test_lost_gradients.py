@@ -1,10 +1,9 @@
-"""Copies and conversions of tracked arrays keep the gradient, or warn that it is lost."""
+"""Copies and conversions of tracked arrays keep the gradient, or make a gradient that lacks their part raise."""
 
 import cmath
 import copy
 import math
 import pickle
-import warnings
 
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ import pytest
 import arrayx as ax
 from tests.helpers import close, gradient, leaf
 
-pytestmark = pytest.mark.filterwarnings("error::arrayx.LostGradientWarning")
+HERE = "test_lost_gradients.py:.*gradient would be lost"
 F = ax.nn.functional
 
 
@@ -93,24 +92,41 @@ def _new_leaf(x):
 
 
 @pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, _pickled, _new_leaf])
-def test_on_the_tape_a_copy_is_a_leaf_and_warns_if_the_original_is_not(duplicate, device):
+def test_on_the_tape_a_copy_is_a_leaf_and_only_that_of_a_leaf_loses_nothing(duplicate, device):
     x = leaf([1.0, 2.0], device)
     twin = duplicate(x)
     (twin * x).sum().backward()
     assert x.grad.tolist() == twin.grad.tolist() == [1, 2]
-    with pytest.warns(ax.LostGradientWarning, match="gradient") as seen:
-        assert duplicate(x * 2).is_leaf
-    assert [warning.filename for warning in seen] == [__file__]
     computed = x * 2
     with ax.no_grad():
         assert duplicate(computed).tolist() == [2, 4]
+    twin = duplicate(computed)
+    assert twin.is_leaf
+    with pytest.raises(RuntimeError, match=HERE):
+        (twin * computed).sum().backward()
 
 
 @pytest.mark.parametrize("name", ["tensor", "elements", "new_tensor", "DoubleTensor"])
-def test_on_the_tape_tensor_warns_and_gives_an_untracked_array(name, device):
-    with pytest.warns(ax.LostGradientWarning, match="asarray"):
-        made = DUPLICATES[name](leaf([1.0, 2.0], device))
+def test_on_the_tape_tensor_gives_an_untracked_array_that_no_gradient_passes(name, device):
+    x = leaf([1.0, 2.0], device)
+    made = DUPLICATES[name](x)
     assert made.numpy().tolist() == [1, 2]
+    with pytest.raises(RuntimeError, match="asarray"):
+        (made * x).sum().backward()
+
+
+def test_a_copy_of_an_ndarray_is_a_value(device):
+    x = ax.asarray(np.array([1.0, 2.0]), device=device).requires_grad_()
+    (_through_xarray(x) * copy.copy(x)).sum().backward()
+    close(x.grad, [2, 4])
+
+
+def test_a_parameter_cannot_cut_off_the_argument_of_a_transform(device):
+    with pytest.raises(RuntimeError, match=r"Parameter at .*functional_call"):
+        ax.grad(lambda w: (ax.nn.Parameter(w) * w).sum())(ax.ones(2, device=device))
+    source = leaf([1.0], device)
+    (ax.nn.Parameter(source * 2) * source).sum().backward()
+    close(source.grad, [2])
 
 
 def _stored_in_ndarray(t):
@@ -145,10 +161,75 @@ DERIVATIVES = {
 
 @pytest.mark.parametrize("how", DERIVATIVES)
 @pytest.mark.parametrize("name", LOSSES)
-def test_a_conversion_that_loses_the_gradient_warns_at_the_caller(name, how, kernel_device):
-    with pytest.warns(ax.LostGradientWarning, match="gradient") as seen:
+def test_a_gradient_that_a_conversion_would_cut_short_raises_and_names_the_line(name, how, kernel_device):
+    with pytest.raises(RuntimeError, match=HERE):
         DERIVATIVES[how](lambda t: t * LOSSES[name](t), 1.0, kernel_device)
-    assert {warning.filename for warning in seen} == {__file__}
+
+
+def _through_a_variable(t):
+    y = t * t
+    scale = float(y)
+    return y / scale
+
+
+def _through_a_list(t):
+    kept = [float(t * t)]
+    return t + kept[0]
+
+
+@pytest.mark.parametrize("how", DERIVATIVES)
+@pytest.mark.parametrize("f", [_through_a_variable, _through_a_list, lambda t: t + math.exp(t * t)])
+def test_the_number_may_come_back_in_any_way(f, how):
+    with pytest.raises(RuntimeError, match=HERE):
+        DERIVATIVES[how](f, 1.0, "cpu")
+
+
+def test_an_input_that_only_a_number_depends_on_does_not_get_zero():
+    for differentiate in (ax.grad(math.exp), ax.grad(lambda a: math.exp(a[0]) * a[1]), ax.jacobian(float)):
+        with pytest.raises(RuntimeError, match="gradient would be lost"):
+            differentiate((1.0, 2.0) if "lambda" in differentiate.__name__ else 1.0)
+    a, b = leaf(1.0, "cpu"), leaf(2.0, "cpu")
+    with pytest.raises(RuntimeError, match=HERE):
+        (math.exp(a) * b).backward()
+    (ax.exp(a) * b).backward()
+    close(a.grad, 2 * math.e)
+
+
+def test_a_formula_is_caught_in_a_later_step_too():
+    w = leaf(1.0, "cpu")
+    (w * w).backward()
+    with pytest.raises(RuntimeError, match=HERE):
+        (w * math.exp(w)).backward()
+
+
+@pytest.mark.parametrize("how", DERIVATIVES)
+def test_a_number_that_is_only_compared_or_printed_loses_nothing(how, capsys):
+    def f(t):
+        y = t * t
+        size = abs(float(y))
+        if math.isnan(y) or float(y) < 0 or size / 2 > 100:
+            raise ValueError(f"{size:.1f} is too large")
+        print(float(y), "%.1f" % y, math.sqrt(y))  # noqa: UP031
+        return y * t
+
+    for _ in range(20):  # Python rewrites code that has run several times
+        close(DERIVATIVES[how](f, 2.0, "cpu"), 12)
+    assert capsys.readouterr().out.startswith("4.0 4.0 2.0")
+
+
+def test_a_training_loop_may_log_its_loss_and_afterwards_its_weights(device):
+    w, log, total = leaf([0.0], device), [], 0.0
+    for _ in range(3):
+        error = w - 1
+        loss = (error**2).sum()
+        log.append(float(loss))
+        total += float(loss)
+        (loss / 2).backward()
+        with ax.no_grad():
+            w -= 0.5 * w.grad
+        w.grad = None
+        log += [float(w), float(abs(w).sum()), math.exp(loss), float(error.sum())]
+    assert (w.item(), total, log[::5]) == (0.875, 1.3125, [1, 0.25, 0.0625])
 
 
 # Each with the value at which a shortcut would skip the argument, and the derivative there.
@@ -185,29 +266,3 @@ def test_taking_a_value_on_purpose_is_quiet(how, device):
         return y
 
     close(DERIVATIVES[how](f, 1.5, device), 2)
-
-
-@pytest.mark.parametrize(("action", "count"), [("default", 2), ("always", 6), ("ignore", 0)])
-def test_the_warning_comes_once_for_each_place_unless_a_filter_says_otherwise(action, count):
-    x = leaf(1.0, "cpu")
-    with warnings.catch_warnings(record=True) as seen:
-        warnings.simplefilter(action, ax.LostGradientWarning)
-        for _ in range(3):
-            float(x)
-            with warnings.catch_warnings():  # which makes Python forget what it has shown
-                warnings.simplefilter("ignore", DeprecationWarning)
-            math.exp(x)
-    assert len(seen) == count and len({warning.lineno for warning in seen}) == min(count, 2)
-
-
-def test_the_warning_can_be_made_an_error_after_it_was_shown():
-    def convert():
-        return float(leaf(1.0, "cpu"))
-
-    with warnings.catch_warnings(record=True):
-        warnings.simplefilter("default")
-        assert convert() == 1
-        warnings.simplefilter("error", UserWarning)
-        for _ in range(2):
-            with pytest.raises(ax.LostGradientWarning):
-                convert()

@@ -6,6 +6,7 @@ import scipy
 import sklearn
 from numpy.lib import NumpyVersion
 from sklearn.covariance import LedoitWolf
+from sklearn.decomposition import PCA
 
 import arrayx as ax
 from conformance import calls
@@ -63,13 +64,8 @@ def test_vmap_and_compile_work_through_scipy(name, place):
     np.testing.assert_allclose([compiled(x) for x in stacked], expected, rtol=1e-9, atol=1e-12)
 
 
-def test_an_estimator_that_takes_out_a_number_warns_of_the_lost_gradient(place):
+def test_an_estimator_that_takes_out_a_number_has_no_gradient(place):
     data = ax.asarray(np.random.default_rng(0).normal(size=(20, 3)) * [1, 2, 5], device=place)
-    slope = ax.grad(lambda x: LedoitWolf().fit(x).covariance_[0, 1])
-    if sklearn.utils.get_tags(LedoitWolf()).array_api_support:
-        with pytest.warns(ax.LostGradientWarning) as seen:
-            slope(data)
-        assert any("covariance" in warning.filename for warning in seen)
-    else:  # before scikit-learn 1.10, it goes through NumPy
+    for f in (lambda x: LedoitWolf().fit(x).covariance_[0, 1], lambda x: PCA(2).fit(x).score(x) + x.sum()):
         with pytest.raises(RuntimeError, match="gradient would be lost"):
-            slope(data)
+            ax.grad(f)(data)

@@ -97,12 +97,12 @@ def test_a_library_keeps_the_array_and_its_gradient(call, place):
     close((gradient * direction).sum(), (ahead - behind) / 2e-6, rtol=1e-5)
 
 
-def test_the_tape_passes_through_xarray_and_warns_of_a_deep_copy():
+def test_the_tape_passes_through_xarray_but_not_through_a_deep_copy():
     x = leaf(DATA, "cpu")
     evaluated("(2 * gaps).groupby('g').sum().sum()", x).backward()
     close(x.grad, np.where(np.arange(24).reshape(6, 4) % 11 != 5, 2, 0))
-    with pytest.warns(ax.LostGradientWarning):
-        evaluated("gaps.copy()", x)
+    with pytest.raises(RuntimeError, match="gradient would be lost"):
+        (evaluated("gaps.copy().sum()", x) + x.sum()).backward()
 
 
 def test_without_the_switch_numpy_gives_ndarrays():

@@ -135,8 +135,7 @@ def test_dlpack_with_pytorch(device):
 @pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 def test_a_copy_is_an_independent_leaf(duplicate, device):
     computed = leaf([1.0, 2.0], device) * 2
-    with pytest.warns(ax.LostGradientWarning):
-        twin = duplicate(computed)
+    twin = duplicate(computed)
     twin.detach().add_(1)
     assert (twin.tolist(), computed.tolist(), twin.is_leaf, twin.device) == ([3, 5], [2, 4], True, device)
     assert duplicate(computed.device) is computed.device and duplicate(ax.bfloat16) is ax.bfloat16

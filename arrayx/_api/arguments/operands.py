@@ -22,7 +22,6 @@ from arrayx._core.dispatch import bind, live
 from arrayx._core.modes import modes, switch
 from arrayx._core.payloads import at_hand, from_host
 from arrayx._core.tracing import is_weak, weakened
-from arrayx._memory.host import as_argument
 from arrayx._prims.elementwise.casts import cast
 from arrayx._prims.elementwise.pointwise import Domain, Pointwise
 
@@ -73,7 +72,7 @@ def as_array(x: Any, op: str) -> Array:
     if isinstance(x, Array):
         return x
     if isinstance(x, ndarray | np.generic):
-        return wrap(from_host(as_argument(usable(x, op)), CPU, shared=True), False)
+        return wrap(from_host(usable(x, op), CPU, shared=True), False)
     dtype = dtypes.scalar_dtype(x)
     if dtype is None:
         if isinstance(x, Sparse):

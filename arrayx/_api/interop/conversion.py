@@ -14,12 +14,12 @@ from arrayx._base import dtypes
 from arrayx._base.devices import CPU, Device, DeviceLike, as_device
 from arrayx._base.dtypes import DType, DTypeLike, NDArray, as_dtype
 from arrayx._base.errors import quiet
-from arrayx._base.lost_gradients import warn_of_lost_gradient
 from arrayx._base.sizes import Symbolic
 from arrayx._base.traits import DIALECT, NDARRAY, TENSOR
 from arrayx._core.array import Array, wrap
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import live, transfer
+from arrayx._core.escapes import note_escape
 from arrayx._core.modes import current_device, in_transform, modes
 from arrayx._core.payloads import from_host
 from arrayx._core.tracers import carries_derivative, level_of, set_committed, set_dialect
@@ -205,7 +205,7 @@ def tensor(
     """A new leaf array that holds a copy of `data`.
 
     Inside a transform, tracked arrays in `data` keep their history, unless `requires_grad` asks for a leaf.
-    Elsewhere they lose it, with a `LostGradientWarning`; `asarray` and `stack` keep it everywhere.
+    Elsewhere they lose it, and a gradient that needed it raises; `asarray` and `stack` keep it everywhere.
 
     `pin_memory` is accepted for cpu arrays and changes nothing: XLA stages transfers in pinned memory itself.
     """
@@ -229,11 +229,17 @@ def _as_tensor(x: Array, source: Any) -> Array:
 def cut_off(copied: Array, source: Any, op: str) -> Array:
     """A copy without its history. That loses nothing if the `source` that it replaces is a leaf of the tape."""
     twin_of_leaf = isinstance(source, Array) and source.is_leaf and level_of(source) is None
-    if modes.grad and carries_derivative(copied) and not twin_of_leaf:
-        warn_of_lost_gradient(
-            op, "a new leaf", "use asarray(), stack() or .clone() to keep it, or .detach() first to drop it"
-        )
+    if not twin_of_leaf:
+        advice = "use asarray(), stack() or .clone() to keep it, or .detach() first to drop it"
+        note_escape(live(copied), op, "a new leaf", advice)
     return detached(copied)
+
+
+def as_new_leaf(x: Array, op: str) -> Array:
+    """`x` without its history. On the tape that is what is meant, but a transform would lose its argument."""
+    advice = "pass it with functional_call(), or .detach() it first"
+    note_escape(live(x), op, "a new leaf", advice, on_the_tape=False)
+    return detached(x)
 
 
 def from_numpy(array: NDArray, /) -> Array:

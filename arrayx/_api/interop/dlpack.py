@@ -75,9 +75,9 @@ def export(
             host = np.asarray(Writable(host))  # before 1.0, DLPack has no read-only flag
     elif copy is None and (not host.flags.writeable or min(host.strides, default=0) < 0):
         # Consumers may ignore the read-only flag, and PyTorch cannot take negative strides.
-        host = host.copy()
-    if not copy and shares(x):
-        handed_over(host)
+        copy = True
+    elif not copy:
+        host = handed_over(host)
     capsule = host.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
     return capsules.as_bfloat16(capsule) if x.dtype is dtypes.bfloat16 else capsule
 

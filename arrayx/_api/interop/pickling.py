@@ -14,11 +14,11 @@ from arrayx._api.interop.to_python import values
 from arrayx._base import dtypes
 from arrayx._base.devices import META, Device
 from arrayx._base.dtypes import NDArray
-from arrayx._base.lost_gradients import warn_of_lost_gradient
 from arrayx._base.shapes import Spec
 from arrayx._base.traits import DIALECT, NDARRAY, NUMPY
 from arrayx._core.array import Array, wrap
 from arrayx._core.dispatch import live
+from arrayx._core.escapes import note_escape
 from arrayx._core.modes import in_transform, modes
 from arrayx._core.storages import as_instance, bare
 from arrayx._core.tracers import is_traced, set_traits
@@ -78,9 +78,9 @@ class _WithHistory:
 
 
 def _as_leaf(cls: type[Array], x: Array, has_history: bool) -> tuple[Any, ...]:
-    if has_history and modes.grad:
-        warn_of_lost_gradient(
-            "copy or pickle", "an independent leaf", "use .clone() to keep it, or .detach() first to drop it"
+    if has_history:
+        note_escape(
+            x, "copy or pickle", "a new leaf", "use .clone() to keep it, or .detach() first to drop it"
         )
     if x.device is META:
         return rebuild_meta, (cls, x.shape, x.dtype.name, x.requires_grad)

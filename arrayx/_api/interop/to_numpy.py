@@ -11,13 +11,12 @@ from arrayx._base.devices import CPU
 from arrayx._base.dtypes import NDArray
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
+from arrayx._core.escapes import LOST
 from arrayx._core.modes import modes
 from arrayx._core.payloads import read
 from arrayx._core.snapshots import handed_over
 from arrayx._core.storages import stored_memory
 from arrayx._core.tracers import carries_derivative
-
-LOST = "gradient would be lost"  # in every error about a tracked array that would leave arrayx
 
 
 def loses_gradient(x: Array) -> bool:

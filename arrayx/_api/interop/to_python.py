@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from typing import Any
 
 from arrayx._alias.strides import PHANTOM_ORIGIN, memory_layout
 from arrayx._base.dtypes import NDArray
-from arrayx._base.lost_gradients import warn_of_lost_gradient
 from arrayx._core.array import Array, alias_of
 from arrayx._core.dispatch import live
-from arrayx._core.modes import modes
+from arrayx._core.escapes import note_escape
 from arrayx._core.payloads import memory_of, read
 from arrayx._core.shortcuts import plain
-from arrayx._core.tracers import carries_derivative
 
 
 def values(x: Array, op: str) -> NDArray:
@@ -74,10 +73,8 @@ def to_complex(x: Array, /) -> complex:
 
 
 def _note_number(x: Array, op: str) -> None:
-    if modes.grad and carries_derivative(live(x)):
-        warn_of_lost_gradient(
-            op, "a Python number", "compute with arrayx's functions, or call .item() if a constant is meant"
-        )
+    advice = "compute with arrayx's functions, or call .item() if a constant is meant"
+    note_escape(live(x), op, "a Python number", advice, caller=sys._getframe(2))
 
 
 def to_index(x: Array, /) -> int:
