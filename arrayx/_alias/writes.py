@@ -163,6 +163,7 @@ def _install(owner: Array, new: Array) -> None:
     seen = modes.grad
     if not seen and edge_of(owner) is not None and (level_of(new) is not None or owner._edge is None):
         new, seen = _with_history_of(owner, new), True
+    is_current = True
     if stored_memory(owner) is not None and memory_of(new) is not None:
         storages.copy_memory(owner, new)
     else:
@@ -175,13 +176,13 @@ def _install(owner: Array, new: Array) -> None:
                 whole = written(without_derivatives(root), alias.steps, put, (whole,), params)
             if carries_derivative(root):
                 whole = _with_history_of(root, whole)
-        storages.replace_stored(owner, new, whole)
+        is_current = storages.replace_stored(owner, new, whole)
     if seen:
         move_edge(owner, new._edge)
     storage.writes += 1
     announce(owner)
-    if storage.replaced and stored_memory(owner) is not None:
-        alias.epoch = -1  # it has to be derived again, to share the storage's new memory
+    if not is_current or (storage.replaced and stored_memory(owner) is not None):
+        alias.epoch = -1  # it has to be derived again from what the storage holds now
 
 
 def _with_history_of(old: Array, new: Array) -> Array:

@@ -147,6 +147,8 @@ class Record:
     free: bool = False  # whether it costs a program nothing, and so is never worth storing
     # (*operand specs, **params) -> how each error that depends on values starts, with `{}` for any text.
     failures: Routine | None = None
+    # (*operand specs, **params) -> for the position of each operand that can make it fail, a test of its ndarray.
+    accepts: Routine | None = None
     # (primitive, nodes, params) -> a cheaper pending node for the same value, or None. Tried on large operands.
     rewrite: Routine | None = None
 

@@ -40,6 +40,7 @@ class Modes(threading.local):
     draws_refused = False
     unrecorded = False  # whether a function of `compile` is running as it is
     anomaly = False
+    screening = True  # whether each write by itself is kept from storing a late error
 
 
 class Switch:

@@ -18,6 +18,7 @@ from arrayx._core.tracers import Symbol, Tracer, bottom
 from arrayx._ir.ops import spec_for
 from arrayx._lazy import evaluation
 from arrayx._lazy.graph import Node, abstract, holding
+from arrayx._lazy.risks import resolved
 from arrayx._memory.exposure import coming_in
 from arrayx._memory.host import aligned_copy
 
@@ -116,6 +117,12 @@ def unreadable(data: Any, op: str) -> Exception:
         "where(), cond() or while_loop() in place of a branch or a mask, or plain Python: on xla that is fused too. "
         "To look at a value, return it"
     )
+
+
+def raise_known(x: Array) -> None:
+    """Raise any error that an up-to-date array defers, unless that has to wait for a device or a recording."""
+    if type(data := x._payload) is Node and data.risks:
+        resolved(data)
 
 
 def raise_now(x: Array) -> None:

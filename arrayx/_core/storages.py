@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 from numpy import ndarray
 
+from arrayx._base.devices import Device
 from arrayx._base.dtypes import NDArray
 from arrayx._base.errors import quiet
 from arrayx._base.primitive import Params, Record
 from arrayx._core.array import CLASSES, Array, alias_of, wrap
-from arrayx._core.modes import modes, switch
+from arrayx._core.modes import modes, setting, switch
 from arrayx._core.payloads import same_value
 from arrayx._core.snapshots import before_write
 from arrayx._core.tracers import Tracer
 from arrayx._lazy import evaluation
+from arrayx._lazy.graph import Node
+from arrayx._lazy.risks import guarded, resolved, screened
 
 A = TypeVar("A", bound=Array)
 
@@ -53,10 +57,14 @@ def take_value(x: Array, source: Array) -> None:
     x._payload = source._payload
 
 
-def replace_stored(owner: Array, new: Array, whole: Array) -> None:
-    """Let the storage of `owner` hold `whole`, of which `new` is the owner's part."""
+def replace_stored(owner: Array, new: Array, whole: Array) -> bool:
+    """Let the storage of `owner` hold `whole`, of which `new` is the owner's part. Returns whether it is up to date."""
     storage = alias_of(owner).storage
     data = same_value(whole._payload)
+    if type(data) is Node and data.risks and modes.screening and type(storage.data) is Node:
+        if (safe := screened(data, storage.data)) is not data:
+            storage.data, storage.replaced, storage.epoch = safe, True, storage.epoch + 1
+            return False
     # In one statement, so that after an interrupt every alias looks again.
     storage.data, storage.replaced, storage.epoch, owner._payload = (
         data,
@@ -64,6 +72,7 @@ def replace_stored(owner: Array, new: Array, whole: Array) -> None:
         storage.epoch + 1,
         new._payload,
     )
+    return True
 
 
 def run_in_place(target: Array, prim: Record, operands: Sequence[Array], params: Params) -> None:
@@ -93,6 +102,8 @@ def swapped_in(x: Array, value: Array) -> bool:
     storage, data = alias.storage, value._payload
     if alias.steps or not switch.fast or type(data) is not type(storage.data) or isinstance(data, Tracer):
         return False
+    if type(data) is Node and data.risks and modes.screening:
+        data = screened(data, storage.data)
     storage.writes += 1
     if type(data) is ndarray:
         before_write(storage.data)
@@ -102,3 +113,19 @@ def swapped_in(x: Array, value: Array) -> bool:
         if alias.base is None:
             alias.epoch = storage.epoch
     return True
+
+
+@contextmanager
+def all_or_nothing(targets: Iterable[Array], sources: Iterable[Array]) -> Iterator[None]:
+    """If a late error is in any of the `sources`, the block changes none of the `targets`."""
+    doubts: dict[Device, frozenset[Any]] = {}
+    for x in sources:
+        if type(data := x._payload) is Node and data.risks and (found := resolved(data)):
+            doubts[data.device] = doubts.get(data.device, found) | found
+    stores = [alias_of(x).storage for x in targets if x.device in doubts] if doubts else []
+    before = [(storage, storage.data) for storage in stores if type(storage.data) is Node]
+    with setting("screening", not before):
+        yield
+    for storage, old in before:
+        if storage.data is not old:
+            storage.data, storage.epoch = guarded(storage.data, old, doubts[old.device]), storage.epoch + 1

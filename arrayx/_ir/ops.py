@@ -57,7 +57,7 @@ class Op:
         "heat",
         "holds",
         "may_fail",
-        "failures",
+        "is_risky",
         "is_symbolic",
         "_cuts",
         "__weakref__",
@@ -109,7 +109,11 @@ class Op:
         self.may_fail = not self.is_view and any(
             isinstance(x, Spec) and x.dtype.kind == "i" for x in operand_specs
         )
-        self.failures: Sequence[str] = prim.failures(*operand_specs, **params) if prim.failures else ()
+        # Whether some values make it raise.
+        self.is_risky = bool(prim.failures and prim.failures(*operand_specs, **params))
+        if prim.nested is not None:
+            functions = params.get("branches") or [params["body"]]
+            self.is_risky = any(op.is_risky for f in functions for op, _, _ in f.instructions)
         self._cuts: list[Cut] | None = None
         prefers = prim.prefers_numpy
         self.prefers_numpy = prefers if isinstance(prefers, bool) else prefers(*operand_specs, **params)

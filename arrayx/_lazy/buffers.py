@@ -14,7 +14,6 @@ from arrayx._base.counters import counters
 from arrayx._base.devices import Device
 from arrayx._base.dtypes import NDArray
 from arrayx._base.shapes import Spec
-from arrayx._base.wording import undeferred
 from arrayx._lazy.graph import Node
 from arrayx._memory import pool
 from arrayx._memory.host import LARGE, aligned_copy, aligned_empty, is_aligned
@@ -76,7 +75,7 @@ def raise_error_of(node: Node) -> None:
         if error is None:
             node.buffer.doubts = ()
     if error is not None:
-        raise undeferred(faults.fresh(error))
+        raise verdicts.told(error)
 
 
 def host_value(node: Node) -> NDArray:
@@ -92,6 +91,7 @@ def host_value(node: Node) -> NDArray:
         node.value = value
     if not node.device._host:
         counters["transfers"] += 1
+        verdicts.raise_untold()
     return value
 
 

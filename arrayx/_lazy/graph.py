@@ -44,6 +44,9 @@ def abstract(spec: Spec, device: Device) -> Abstract:
     return payload
 
 
+NO_RISKS: frozenset[Any] = frozenset()
+
+
 class Node(Abstract):
     """An immutable value on an XLA device. It is pending while it has an `op`.
 
@@ -58,6 +61,7 @@ class Node(Abstract):
     buffer: Any = None
     error: BaseException | None = None
     site: CallSite | None = None  # the call that recorded it, if its values may make it fail
+    risks = NO_RISKS  # what may fail below it; see `risks`
     load = 0  # an estimate of what the pending graph below this node holds; see `recording`
     params: Params
     starts: tuple[int, ...]
@@ -90,6 +94,14 @@ def holding(value: NDArray, device: Device) -> Node:
     node.spec = spec = spec_for(value.shape, value.dtype)
     node.shape, node.dtype = spec
     return node
+
+
+def risks_of(node: Node) -> frozenset[Any]:
+    """A node's risks, less those that finishing it has settled."""
+    if node.risks and node.op is None and node.error is None:
+        doubts = () if node.buffer is None else node.buffer.doubts
+        node.risks = frozenset([doubt for doubt in doubts if not doubt.is_unfounded()])
+    return node.risks
 
 
 next_serial = itertools.count().__next__

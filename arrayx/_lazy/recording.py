@@ -19,7 +19,7 @@ from arrayx._ir.ops import PICK, Op, generalised, op_for
 from arrayx._ir.passes import for_running
 from arrayx._lazy.buffers import host_value
 from arrayx._lazy.evaluation import compute, compute_whole_turns, lock, mode_for, shrinking
-from arrayx._lazy.graph import Node, holding, next_serial, topological
+from arrayx._lazy.graph import Node, holding, next_serial, risks_of, topological
 from arrayx._lazy.interpreter import OF_THE_VALUES
 from arrayx._lazy.programs import MAX_PROGRAM_NODES
 from arrayx._memory.host import HEAVY
@@ -51,8 +51,11 @@ def _make_node(op: Op, starts: tuple[int, ...], args: Sequence[Node], params: Pa
     node.op, node.starts, node.params, node.args, node.device = op, starts, params, tuple(args), device
     node.spec = spec = op.spec
     node.serial = next_serial()
-    if op.failures or op.prim.nested is not None:
-        node.site = call_site()
+    for arg in args:
+        if arg.risks and not (risks := risks_of(arg)) <= node.risks:
+            node.risks = node.risks | risks if node.risks else risks
+    if op.is_risky:
+        node.site, node.risks = call_site(), node.risks | {node.serial}
     if type(spec) is Spec:
         node.shape, node.dtype = spec
         return node

@@ -6,6 +6,7 @@ import gc
 from collections import Counter
 
 from arrayx._backends.xla.program import wait_for_programs
+from arrayx._backends.xla.verdicts import raise_untold
 from arrayx._base.devices import Device
 from arrayx._lazy.buffers import wait_for
 from arrayx._lazy.evaluation import compute, lock
@@ -37,3 +38,4 @@ def sync(nodes: list[Node] | None, wait: bool) -> None:
         for node in nodes:
             wait_for(node)
         wait_for_programs()
+    raise_untold()

@@ -30,6 +30,7 @@ require: Primitive = Primitive(
     spec=lambda x, holds, message: x,
     numpy=_require,
     failures=lambda x, holds, message: [message],
+    accepts=lambda x, holds, message: {1: lambda flags: flags.all()},
     xla=_lower_require,
     vjp=(lambda g: g, None),
     mask=(lambda g: g, None),

@@ -14,7 +14,7 @@ from arrayx._core import escapes
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 from arrayx._core.modes import setting
-from arrayx._core.payloads import memory_of
+from arrayx._core.payloads import memory_of, raise_known
 from arrayx._core.storages import bare
 from arrayx._core.tape import Edge, Leaf, listeners_of
 from arrayx._core.tracers import level_of, set_traits
@@ -106,6 +106,8 @@ def backward(
         for edge in chosen or ():
             escapes.check(edge[0], [seed.edge[0] for seed in seeds])
         results = Pass(chosen, create_graph if retain_graph is None else retain_graph).run(seeds)
+        for gradient in results.values():
+            raise_known(gradient.value)
         while results:
             edge, gradient = results.popitem()
             x = _receiver(edge) if chosen is None else chosen[edge]

@@ -7,6 +7,7 @@ from typing import Any, TypedDict
 
 import arrayx as ax
 from arrayx import Array
+from arrayx._core.storages import all_or_nothing
 
 
 def _state_dtype(x: Array) -> ax.DType:
@@ -248,7 +249,9 @@ class Optimizer:
             with ax.enable_grad():
                 loss = closure()
         changed: list[Array] = []
-        with ax.no_grad():
+        params = [x for group in self.param_groups for x in group["params"] if x.grad is not None]
+        held = (y for x in params for y in (x, *self._buffers[x].values()))
+        with ax.no_grad(), all_or_nothing(held, (x.grad for x in params)):
             for group in self.param_groups:
                 self._step_group(group, changed)
         if changed:

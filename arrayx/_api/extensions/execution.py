@@ -16,7 +16,8 @@ _PRECISIONS = {"highest": "highest", "high": "high", "medium": "default"}  # PyT
 def sync(*arrays: Array, wait: bool = True) -> None:
     """Compute every live pending array, or only the given ones together, and wait until they are done.
 
-    With `wait=False` an accelerator is only given the work. Deferred errors stay for the reads to raise.
+    With `wait=False` an accelerator is only given the work. Deferred errors stay for the reads to raise, except
+    one that has made an accelerator skip a write.
     """
     syncing.sync([node for x in arrays if (node := node_of(live(x))) is not None] if arrays else None, wait)
 

@@ -11,6 +11,8 @@ from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 from arrayx._core.payloads import has_values
 from arrayx._core.tracers import level_of
+from arrayx._lazy.evaluation import settle
+from arrayx._lazy.graph import Node
 
 
 def describe(x: Array, /) -> str:
@@ -33,6 +35,21 @@ def describe(x: Array, /) -> str:
     elif x.requires_grad:
         details.append("requires_grad=True")
     return f"{prefix}{body}, {', '.join(details)})"
+
+
+def represent(x: Array, /) -> str:
+    """`describe`, but with a deferred error as text. Debuggers and pools call `repr` to report errors."""
+    try:
+        return describe(x)
+    except (IndexError, ValueError, ArithmeticError) as error:
+        return f"{type(x).__name__}(<{type(error).__name__}: {error}>, shape={x.shape}, device='{x.device}')"
+
+
+def text(x: Array, /) -> str:
+    """The `repr`, which a subclass may define, or else the deferred error."""
+    if level_of(x) is None and type(node := live(x)._payload) is Node:
+        settle(node)
+    return repr(x)
 
 
 def formatted(x: Array, spec: str, /) -> str:

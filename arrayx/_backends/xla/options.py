@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple
 
 from arrayx._backends.xla.runtime import load_jax
@@ -30,7 +31,20 @@ HOST_OPTIONS = {
 DETERMINISTIC_OPTIONS = {**COMPILER_OPTIONS, "xla_gpu_deterministic_ops": True}
 
 
+@cache
+def can_keep_subnormals() -> bool:
+    """Whether XLA can be told not to treat them as zero on the host. Before JAX 0.12, it always does."""
+    return "jax_cpu_flush_subnormals" in load_jax().config.values
+
+
 def options_for(device: Device, has_foreign_code: bool = False) -> dict[str, Any]:
+    options = _options_for(device, has_foreign_code)
+    return (
+        {**options, "xla_cpu_ftz": False} if device._platform == "cpu" and can_keep_subnormals() else options
+    )
+
+
+def _options_for(device: Device, has_foreign_code: bool) -> dict[str, Any]:
     if device._platform == "gpu" and Options.deterministic:
         return DETERMINISTIC_OPTIONS
     if has_foreign_code:  # JAX's own sums are accurate only if XLA splits them

@@ -189,6 +189,7 @@ power: Pointwise = binary(
     numpy=_power,
     xla=_lower_power,
     failures=lambda x, y: [_NEGATIVE_POWER] if y.dtype.kind == "i" else [],
+    accepts=lambda x, y: {1: lambda exponent: (exponent >= 0).all()},
     domain=NUMERIC,
     derivatives=(_power_by_base, _power_by_exponent),
     cost=6.0,

@@ -81,6 +81,9 @@ def _of_labels(name: str, formula: Routine, keeps_shape: bool, vjp: Routine, **f
             j.np, partial(lowerings.total, j), *_lower_labelled(j, logits, labels, ignore)
         ),
         failures=lambda logits, labels, ignore: [_bad_label(logits.shape[-1])],
+        accepts=lambda logits, labels, ignore: {
+            1: lambda y: (((y >= 0) & (y < logits.shape[-1])) | (y == ignore)).all()
+        },
         vjp=(vjp, None),
         batch=lambda args, batched, ignore: prim(*all_batched(args, batched), ignore=ignore),
         cost=4.0,

@@ -27,6 +27,7 @@ below: Primitive = Primitive(
     spec=lambda x, **params: x,
     numpy=_below,
     failures=lambda x, message, **params: [message],
+    accepts=lambda x, limit, **params: {0: lambda index: ((index >= 0) & (index < limit)).all()},
     xla=_lower_below,
     batch=batch_by_broadcasting(lambda: below),
 )

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from arrayx._base import dtypes, shapes
 from arrayx._base.cuts import Cut, following
 from arrayx._base.dtypes import NDArray
 from arrayx._base.keys import out_of_bounds
+from arrayx._base.primitive import Routine
 from arrayx._base.shapes import Shape, Spec, check_broadcasts_to, with_size
 from arrayx._base.sizes import at_most
 from arrayx._core.array import Array
@@ -65,6 +67,14 @@ def _lower_bounds(j: Any, indices: Sequence[Any], sizes: Sequence[int], axis: in
 
 def _failures(x: Spec, indices: Sequence[Spec], axis: int) -> list[str]:
     return [out_of_bounds("{}", k, x.shape[k]) for k in range(axis, axis + len(indices))]
+
+
+def _accepts(x: Spec, indices: Sequence[Spec], axis: int, first: int) -> dict[int, Routine]:
+    def is_within(size: int, index: NDArray) -> bool:
+        return bool(-size <= index.min() and index.max() < size)
+
+    sizes = () if 0 in index_shape(indices) else x.shape[axis : axis + len(indices)]
+    return {first + k: partial(is_within, size) for k, size in enumerate(sizes)}
 
 
 def _key(indices: Sequence[Any], axis: int) -> tuple[Any, ...]:
@@ -148,6 +158,7 @@ gather: Primitive = routing(
     numpy=_gather,
     xla=_lower_gather,
     failures=lambda x, *indices, axis: _failures(x, indices, axis),
+    accepts=lambda x, *indices, axis: _accepts(x, indices, axis, 1),
     vjp=(lambda g, indices, axis: AddInto(scatter, (g, *indices), {"axis": axis, "add": True}), None),
     selects=True,
     batch=_batch_gather,
@@ -267,6 +278,7 @@ scatter: Primitive = routing(
     in_place=_scatter_in_place,
     xla=_lower_scatter,
     failures=lambda x, values, *indices, axis, add: _failures(x, indices, axis),
+    accepts=lambda x, values, *indices, axis, add: _accepts(x, indices, axis, 2),
     vjp=(
         lambda g, indices, axis, add: (
             g if add else ClearFrom(scatter, tuple(indices), {"axis": axis, "add": False})
