@@ -9,13 +9,12 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from arrayx import _shorthands as shorthands
-from arrayx._alias import views
+from arrayx._alias.memory_order import read_only
 from arrayx._api.arguments.default_dtype import as_written
 from arrayx._api.extensions import torch_methods
 from arrayx._api.standard import linear_algebra, manipulation, statistics
 from arrayx._core.array import Array
 from arrayx._ndarray_methods import of_numpy, or_numpy
-from arrayx._prims.structure import layout
 
 
 def refuse(name: str, numpy: str, torch: str) -> NoReturn:
@@ -115,7 +114,7 @@ def flatten(x: Array, /, *args: Any, **options: Any) -> Array:
         return torch_methods.clone(of_numpy("ravel")(x, *args, **options))
     if args or options:
         return torch_methods.flatten(x, *args, **options)
-    return views.view(manipulation.flat(x), layout.broadcast, {"shape": (x.size,)})
+    return read_only(manipulation.flat(x))
 
 
 @as_written

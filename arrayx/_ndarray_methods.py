@@ -5,24 +5,29 @@ from __future__ import annotations
 import functools
 import inspect
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from operator import attrgetter
 from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 
 from arrayx._alias import rebinding
+from arrayx._alias.memory_order import base_of
 from arrayx._alias.strides import layout_is
 from arrayx._api.arguments import operands
 from arrayx._api.arguments.default_dtype import as_written
 from arrayx._api.extensions import torch_methods
 from arrayx._api.interop import to_python
+from arrayx._api.interop.elements import element
 from arrayx._api.interop.host_calls import is_tracked, numpy_layer
 from arrayx._api.standard import data_types, manipulation
 from arrayx._base.dtypes import DTypeLike
+from arrayx._base.traits import DIALECT, NUMPY
 from arrayx._base.wording import MISTAKES, explain
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
+from arrayx._core.modes import wants_dialect
+from arrayx._core.shortcuts import plain
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -154,7 +159,10 @@ def tofile(x: Array, /, fid: Any, sep: str = "", format: str = "%s") -> None:
 
 
 def rounded(x: Array, ndigits: int | None = None, /) -> Any:
-    return round(to_python.item(x)) if ndigits is None else of_numpy("round")(x, ndigits)
+    if ndigits is None:
+        return round(to_python.item(x))
+    result = of_numpy("round")(x, ndigits)
+    return element(result) if not result.ndim and wants_dialect() else result
 
 
 def setflags(
@@ -187,7 +195,7 @@ class Flags:
     _SHORT |= {"O": "owndata", "A": "aligned"}
 
     def __init__(self, x: Array) -> None:
-        self._array, self.owndata = x, x._base is None
+        self._array, self.owndata = x, base_of(x) is None
         self.f_contiguous = layout_is(live(x), attrgetter("flags.f_contiguous"))
         self.c_contiguous = self.contiguous = layout_is(live(x), attrgetter("flags.c_contiguous"))
 
@@ -244,16 +252,40 @@ class Flat:
     """The elements of an array in C order, to iterate over, index and assign to."""
 
     def __init__(self, x: Array) -> None:
-        self.base = x
+        self.base, self.index = x, 0
+
+    @property
+    def coords(self) -> tuple[int, ...]:
+        """Where the next element lies."""
+        shape = (self.base.size + 1, *self.base.shape[1:])[: self.base.ndim]
+        return (
+            tuple(map(int, np.unravel_index(self.index, shape)))
+            if self.base.size and shape
+            else (0,) * len(shape)
+        )
 
     def __len__(self) -> int:
-        return self.base.size
+        return int(self.base.size)
 
-    def __iter__(self) -> Iterator[Array]:
-        return iter(self.copy())
+    def __iter__(self) -> Flat:
+        return self
 
-    def __getitem__(self, key: Any) -> Array:
-        return manipulation.flat(self.base)[key].clone()
+    def __next__(self) -> Any:
+        if self.index >= self.base.size:
+            raise StopIteration
+        if (
+            (data := plain(self.base)) is not None
+            and self.base._traits & DIALECT == NUMPY
+            and wants_dialect()
+        ):
+            self.index += 1
+            return data.flat[self.index - 1]
+        value, self.index = self.base[self.coords], self.index + 1
+        return element(value) if wants_dialect() else value
+
+    def __getitem__(self, key: Any) -> Any:
+        part = manipulation.flat(self.base)[key].clone()
+        return element(part) if not part.ndim and wants_dialect() else part
 
     def __setitem__(self, key: Any, values: Any) -> None:
         of_numpy("put")(self.base, np.arange(self.base.size)[key], values)
@@ -262,4 +294,12 @@ class Flat:
         return np.asarray(self.copy(), dtype)
 
     def copy(self) -> Array:
-        return self[:]
+        return self[:]  # type: ignore[no-any-return]
+
+
+def _compared(name: str) -> Callable[[Flat, Any], Any]:
+    return lambda flat, other: getattr(flat.copy(), name)(other.copy() if isinstance(other, Flat) else other)
+
+
+for _name in ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"):
+    setattr(Flat, _name, _compared(_name))

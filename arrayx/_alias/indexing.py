@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arrayx._alias import writes
+from arrayx._alias.strided_views import has_repeats
 from arrayx._alias.strides import can_view_as
 from arrayx._alias.views import Indexed, extended, view
 from arrayx._base import dtypes, keys
@@ -296,7 +297,7 @@ def _check_bounds(indices: list[Array], sizes: Shape, axis: int) -> None:
 def _store_by_selection(x: Array, plan: _Advanced, value: Array) -> bool:
     """Write through one mask without counting it, if every masked place gets the same value."""
     mask = plan.arrays[0]
-    if len(plan.arrays) > 1 or mask.dtype is not dtypes.bool or not mask.size:
+    if len(plan.arrays) > 1 or mask.dtype is not dtypes.bool or not mask.size or has_repeats(x):
         return False
     shape = keys.shape_of(plan.basic)
     after = shape[plan.axes[-1] + 1 :]

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from arrayx._alias.strided_views import check_distinct, written_through_strides
 from arrayx._alias.views import extended
 from arrayx._base import keys
 from arrayx._base.keys import Key
@@ -23,6 +24,7 @@ from arrayx._memory.host import is_imported, owner_of
 from arrayx._prims.elementwise.pointwise import ANY, as_ufunc, binary
 from arrayx._prims.structure import layout
 from arrayx._prims.structure.slicing import put, select
+from arrayx._prims.structure.striding import strided
 
 # The value of `y` with the history of `x`: what a write is that autograd is told not to see.
 _unseen_write = binary(
@@ -39,6 +41,8 @@ _unseen_write = binary(
 
 def written(root: Array, steps: Steps, prim: Primitive, operands: Sequence[Array], params: Params) -> Array:
     """A new array: `root` with its view at `steps` replaced by `prim(view, *operands)`."""
+    if steps and any(step.prim is strided for step in steps):
+        return written_through_strides(written, root, steps, prim, operands, params)
     if prim is put and steps and steps[-1].prim is select:
         *outer, last = extended(steps, Step(select, {"key": params["key"]}))
         steps, params = tuple(outer), {**params, **last.params}
@@ -65,6 +69,8 @@ def check_writable(target: Array, op: str) -> None:
             raise ValueError(
                 f"{op}: this is read-only, or a broadcast view, whose elements share memory; write to a .clone()"
             )
+        if step.prim is strided:
+            check_distinct(_owner(target, alias), op)  # which a write replaces as a whole
     if (memory := stored_memory(target)) is None:
         check_alive(stored_value(target), op)
     elif not memory.flags.writeable:

@@ -10,6 +10,7 @@ from typing import Any, Concatenate, ParamSpec
 from numpy import ndarray
 
 from arrayx._alias import indexing, writes
+from arrayx._alias.strided_views import check_distinct
 from arrayx._api.arguments.operands import OPERAND_TYPES, Operand, beside, bound
 from arrayx._api.interop.conversion import as_stored, from_data, placed
 from arrayx._api.interop.to_python import data_ptr
@@ -99,6 +100,7 @@ def in_place(function: Callable[Concatenate[Array, P], Array]) -> Callable[Conca
     @functools.wraps(function)
     def method(x: Array, /, *args: P.args, **kwargs: P.kwargs) -> Array:
         try:
+            check_distinct(x, op)
             return store_result(x, function(x, *args, **kwargs), op)
         except MISTAKES as error:
             explain(error, function)

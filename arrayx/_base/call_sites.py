@@ -78,6 +78,12 @@ def is_called_as(name: str) -> bool:
     return name in frame.f_code.co_names and callee(frame.f_code, frame.f_lasti) == name
 
 
+def is_reading_attribute() -> bool:
+    """Whether the user's code is at an expression such as `x.name`, and not in a call that looks the name up."""
+    frame = user_frame()
+    return dis.opname[frame.f_code.co_code[frame.f_lasti]] == "LOAD_ATTR"
+
+
 def user_line() -> str:
     """The innermost line on the stack that is outside arrayx, as `file:line`."""
     frame = user_frame()

@@ -2,112 +2,154 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
 import operator
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from arrayx._alias import views
+from arrayx._alias import rebinding
+from arrayx._alias.memory_order import base_of, read_only
 from arrayx._api.extensions import torch_methods
 from arrayx._api.interop import pickling, printing
-from arrayx._api.interop.conversion import from_data
-from arrayx._api.interop.elements import VALUE_CLASSES, check_as_numpy, element
-from arrayx._api.interop.host_calls import numpy_layer, on_host
+from arrayx._api.interop.elements import VALUE_CLASSES, Counterpart, handed_out
+from arrayx._api.interop.host_calls import is_tracked, numpy_layer, on_host
+from arrayx._api.interop.to_numpy import to_ndarray
 from arrayx._api.interop.to_python import values
-from arrayx._api.standard import manipulation
+from arrayx._base.call_sites import is_reading_attribute
 from arrayx._base.dtypes import BY_NUMPY, bfloat16
-from arrayx._base.errors import is_strict
-from arrayx._base.layouts import Sparse
 from arrayx._base.traits import DIALECT, NDARRAY, NUMPY
 from arrayx._core.array import construct_as
 from arrayx._core.dispatch import live
 from arrayx._core.modes import wants_dialect
-from arrayx._core.payloads import has_values
-from arrayx._core.shortcuts import plain
+from arrayx._core.payloads import has_values, is_on_the_host
+from arrayx._kinds import ndarray_operators as operators
 from arrayx._kinds.array import Array
-from arrayx._ndarray_methods import of_numpy, set_shape
+from arrayx._ndarray_methods import Flat as Flat, of_numpy
 
-_NUMBERS = frozenset({int, float, bool, complex, *(dtype.type for dtype in BY_NUMPY)})
-_INTEGERS = frozenset({int, np.int64, np.int32})
-_get = Array.__getitem__
-
-
-def _is_numeric(other: Any) -> bool:
-    if isinstance(other, np.ndarray | np.generic):
-        return (type(other) is np.ndarray or isinstance(other, np.generic)) and other.dtype in BY_NUMPY
-    return isinstance(other, Array | int | float | complex | Sparse)
+_OF_PYTORCH = frozenset({"dim", "keepdim", "unbiased", "correction", "descending", "device"})
+_OF_PYTORCH |= {"start_dim", "end_dim", "as_tuple"}
 
 
-def _takes_over(other: Any) -> bool:
-    """Whether NumPy would leave an operator to the other operand, as it does for a data frame or a sparse matrix."""
-    kind = type(other)
-    is_numpy_s = (
-        issubclass(kind, np.ndarray | np.generic) and getattr(kind, "__array_ufunc__", True) is not None
-    )
-    return not is_numpy_s and (hasattr(kind, "__array_ufunc__") or hasattr(kind, "__array_priority__"))
+def _method(
+    name: str, formula: Callable[..., Any] | None = None, like: str | None = None, shared: bool = True
+) -> Callable[..., Any]:
+    """One of NumPy's methods. Its `formula` is by default the function of `arrayx.numpy` that it is `like`.
 
+    If the method is `shared` with `Array`, that takes PyTorch's keywords and arrayx's own calls.
+    """
+    inherited = getattr(Array, name) if shared else None
 
-def _as_operand(other: Any) -> Any:
-    """A list of numbers as an array. Anything else stays as it is."""
-    if type(other) not in (list, tuple, range):
-        return other
-    try:
-        return from_data(other, None, None, None, "operator")
-    except TypeError:
-        return other
-
-
-def _binary(name: str) -> Callable[[Array, Any], Any]:
-    """An operator that also takes lists, and leaves objects, strings and masked arrays to NumPy."""
-    ours, theirs = getattr(Array, name), getattr(np.ndarray, name)
-    in_place = name.startswith("__i")
-
-    def method(self: Array, other: Any, /, is_for_user: bool = False) -> Any:
-        if type(other) is not ndarray and type(other) not in _NUMBERS and not _is_numeric(other):
-            is_count = name.endswith("mul__") and not self.ndim and self.dtype.kind in "iu"  # as in `[0] * n`
-            if _takes_over(other) or (is_count and isinstance(other, list | tuple | str)):
-                return NotImplemented
-            if not _is_numeric(other := _as_operand(other)):
-                result = on_host(theirs, f"an operator with a {type(other).__name__}", (self, other), {})
-                return self if in_place else result
-        if is_strict() and self._traits & DIALECT == NUMPY and (is_for_user or wants_dialect()):
-            check_as_numpy(theirs, (self, other), {})
-        out = ours(self, other)
-        if in_place or not isinstance(out, Array) or out.ndim:
-            return out
-        return element(out) if is_for_user or wants_dialect() else out
-
-    method.__name__ = name
-    return method
-
-
-def _method(name: str, function: Callable[..., Any] | None = None) -> Callable[..., Any]:
-    """A method whose 0-d result is a value: `function`, or else that of `arrayx.numpy` by its name."""
-    theirs = getattr(np.ndarray, name)
+    @functools.cache
+    def counterpart() -> Counterpart:
+        function = of_numpy(like or name)
+        model = function._counterpart
+        return Counterpart(
+            getattr(np.ndarray, name), formula or function, model.limit, model.gives_scalars, True
+        )
 
     def method(x: Array, /, *args: Any, **kwargs: Any) -> Any:
-        if is_strict() and x._traits & DIALECT == NUMPY and wants_dialect():
-            check_as_numpy(theirs, (x, *args), kwargs)
-        out = (function or of_numpy(name))(x, *args, **kwargs)
-        if not isinstance(out, Array) or out.ndim or not wants_dialect():
-            return out
-        return out if any(out is given for given in (x, *args, *kwargs.values())) else element(out)
+        if not wants_dialect():
+            return (inherited or counterpart().formula)(x, *args, **kwargs)
+        args, found = (x, *args), counterpart()
+        if (kwargs and not _OF_PYTORCH.isdisjoint(kwargs)) or (name == "flatten" and int in map(type, args)):
+            result = (inherited or found.formula)(*args, **kwargs)
+        elif x._traits & DIALECT == NUMPY:
+            return found(args, kwargs)
+        else:
+            result = found.formula(*args, **kwargs)
+        return handed_out(result, (args, kwargs), found.gives_scalars, 0)
 
     method.__name__, method.__doc__ = name, f"`numpy.ndarray.{name}`."
     return method
 
 
-def _on_the_host(name: str) -> Callable[..., Any]:
+def _on_the_host(name: str, *names: str) -> Callable[..., Any]:
     def method(x: Array, /, *args: Any, **kwargs: Any) -> Any:
-        return on_host(getattr(np.ndarray, name), f"ndarray.{name}", (x, *args), kwargs)
+        return on_host(getattr(np.ndarray, name), f"ndarray.{name}", (x, *args), kwargs, names=("x", *names))
 
     method.__name__, method.__doc__ = name, f"`numpy.ndarray.{name}`, on the host."
     return method
 
 
+def _astype(
+    x: Array, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+) -> Any:
+    if np.dtype(dtype) not in BY_NUMPY or casting == "same_value":
+        options = {"order": order, "casting": casting, "copy": copy}
+        return on_host(np.ndarray.astype, f"astype({np.dtype(dtype)})", (x, dtype), options)
+    if casting != "unsafe" and not np.can_cast(x.dtype, dtype, casting):
+        raise TypeError(f"astype: cannot cast {x.dtype.name} to {np.dtype(dtype)} under the rule {casting!r}")
+    return of_numpy("array")(x, np.dtype(dtype), order=order, copy=bool(copy) or None)
+
+
+def _truth(name: str) -> Callable[..., Any]:
+    def formula(
+        x: Array,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+    ) -> Any:
+        return of_numpy(name)(x, axis, out, keepdims, where=where)
+
+    return _method(name, formula)
+
+
+def _spread(name: str) -> Callable[..., Any]:
+    def formula(
+        x: Array, axis: Any = None, dtype: Any = None, out: Any = None, *args: Any, **options: Any
+    ) -> Any:
+        if options.keys().isdisjoint(("dim", "keepdim", "unbiased")):
+            return of_numpy(name)(x, axis, dtype, out, *args, **options)
+        return getattr(Array, name)(x, axis, **options)  # which refuses it without a correction
+
+    return _method(name, formula, shared=False)
+
+
+def _clip(x: Array, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Any:
+    return of_numpy("clip")(x, min, max, out, **options)
+
+
+def _compress(x: Array, condition: Any, axis: int | None = None, out: Any = None) -> Any:
+    return of_numpy("compress")(condition, x, axis, out)
+
+
+def _conjugate(x: Array, /) -> Any:
+    return Array.conj(x) if x.dtype.kind == "c" else x
+
+
+def _copy(x: Array, order: str | None = "C") -> Any:
+    return of_numpy("copy")(x, order or "C")
+
+
+def _flatten(x: Array, /, *args: Any, **options: Any) -> Any:
+    return Array.flatten(x, *(args if options or args not in ((), (None,)) else "C"), **options)
+
+
+def _nonzero(x: Array, /, *, as_tuple: bool = True) -> Any:
+    return Array.nonzero(x, as_tuple=as_tuple)
+
+
+def _put(x: Array, indices: Any, values: Any, mode: str = "raise") -> None:
+    of_numpy("put")(x, indices, values, mode)
+
+
+def _sort(x: Array, axis: int = -1, kind: Any = None, order: Any = None, **options: Any) -> None:
+    x[...] = of_numpy("sort")(x, operator.index(axis), kind, order, **options)
+
+
 class _OrNumPy(type):
+    def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any], **options: Any) -> Any:
+        if str(body.get("__module__")).partition(".")[0] == "arrayx":
+            return super().__new__(cls, name, bases, body, **options)
+        # Only NumPy calls `__array_finalize__` and keeps a subclass through its functions.
+        return type(name, tuple(np.ndarray if base is ndarray else base for base in bases), body, **options)
+
     def __instancecheck__(cls, value: object) -> bool:
         return cls.__subclasscheck__(type(value))
 
@@ -118,19 +160,18 @@ class _OrNumPy(type):
 class ndarray(Array, metaclass=_OrNumPy):
     """An `Array` with NumPy's methods. Its elements and full reductions are values, and never views.
 
-    `isinstance` also counts NumPy's own arrays, which `arrayx.numpy` gives for strings, dates and objects.
+    `isinstance` also counts NumPy's own arrays, which `arrayx.numpy` gives for strings, dates and objects. A subclass
+    is one of NumPy's class, and so computes on the host.
     """
 
     __slots__ = ()
     __module__ = "arrayx.numpy"
 
     def __new__(cls, shape: Any, dtype: Any = float, *memory: Any, **options: Any) -> Any:
-        if memory or options:
-            return numpy_layer().asarray(
-                on_host(np.ndarray, "numpy.ndarray", (shape, dtype, *memory), options)
-            )
-        made = numpy_layer().empty(shape, dtype)
-        return made if cls is ndarray else made.as_subclass(cls)
+        if cls is ndarray and not (memory or options):
+            return handed_out(numpy_layer().empty(shape, dtype), gives_scalars=False)
+        kind = np.ndarray if cls is ndarray else cls
+        return on_host(np.ndarray.__new__, "numpy.ndarray", (kind, shape, dtype, *memory), options, NUMPY)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         pass
@@ -138,17 +179,11 @@ class ndarray(Array, metaclass=_OrNumPy):
     def __class_getitem__(cls, parameters: Any) -> type:
         return cls
 
-    def __getitem__(self, key: Any, /) -> Any:
-        if type(key) in _INTEGERS or (type(key) is tuple and _INTEGERS.issuperset(map(type, key))):
-            data = plain(self)
-            if data is not None and self._traits & DIALECT == NUMPY and wants_dialect():
-                if data.ndim == (len(key) if type(key) is tuple else 1):
-                    return data[key]
-        out = _get(self, key)
-        if out.ndim or key is ... or (type(key) is tuple and any(item is ... for item in key)):
-            return out
-        out = views.unshared(out)
-        return element(out) if wants_dialect() else out
+    __getitem__ = operators.getitem
+    __setitem__ = operators.setitem
+
+    def __delitem__(self, key: Any, /) -> None:
+        raise ValueError("del: cannot delete array elements; numpy.delete() gives a copy without them")
 
     def __hash__(self) -> int:
         if self.requires_grad and self.is_leaf:
@@ -157,6 +192,12 @@ class ndarray(Array, metaclass=_OrNumPy):
             raise TypeError("unhashable type: 'ndarray'")
         return hash(self.item())
 
+    def __repr__(self) -> str:
+        if self._traits & DIALECT == NUMPY and self._edge is None and self.dtype is not bfloat16:
+            if has_values(self) and is_on_the_host(live(self)):
+                return repr(values(self, "repr"))
+        return printing.describe(self)
+
     def __str__(self) -> str:
         if not has_values(live(self)) or self.dtype is bfloat16:
             return printing.describe(self)
@@ -164,6 +205,9 @@ class ndarray(Array, metaclass=_OrNumPy):
 
     def __format__(self, spec: str, /) -> str:
         return printing.formatted(self, spec) if spec or not self.ndim else str(self)
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(np.any(self.detach() == value))
 
     def __divmod__(self, other: Any, /) -> Any:
         return self._operate("__floordiv__", other), self._operate("__mod__", other)
@@ -175,40 +219,73 @@ class ndarray(Array, metaclass=_OrNumPy):
         """An operator on a user's behalf."""
         return getattr(ndarray, name)(self, other, True)
 
-    __pos__: ClassVar[Any] = _method("__pos__", Array.__pos__)
-    __neg__: ClassVar[Any] = _method("__neg__", Array.__neg__)
-    __abs__: ClassVar[Any] = _method("__abs__", Array.__abs__)
-    __invert__: ClassVar[Any] = _method("__invert__", Array.__invert__)
+    __pos__: ClassVar[Any] = _method("__pos__", lambda x: of_numpy("positive")(x), "clip")
+    __neg__: ClassVar[Any] = _method("__neg__", lambda x: of_numpy("negative")(x), "clip")
+    __abs__: ClassVar[Any] = _method("__abs__", lambda x: of_numpy("absolute")(x), "clip")
+    __invert__: ClassVar[Any] = _method("__invert__", lambda x: of_numpy("invert")(x), "clip")
 
-    def astype(self, dtype: Any, *args: Any, **kwargs: Any) -> Any:
-        """This array in another dtype. One that arrayx lacks, such as a string, gives NumPy's own array."""
-        if np.dtype(dtype) in BY_NUMPY:
-            return Array.astype(self, np.dtype(dtype), *args, **kwargs)
-        return on_host(np.ndarray.astype, f"astype({np.dtype(dtype)})", (self, dtype, *args), kwargs)
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        # NumPy would prefer this to `__array__`, and then keep an address in memory that may be replaced.
+        if not is_reading_attribute():
+            raise AttributeError("__array_interface__ is only for code that asks for it by name")
+        host = to_ndarray(self)
+        return {**host.__array_interface__, "strides": host.strides, "__ref": host}
 
-    def flatten(self, /, *args: Any, **options: Any) -> Array:
-        """A flat copy."""
-        return Array.flatten(self, *(args if args or options else "C"), **options)
+    @property
+    def base(self) -> Array | None:
+        """The array that this is a view of, or None."""
+        return base_of(self)
 
-    def nonzero(self, /, *, as_tuple: bool | None = True) -> Any:
-        """For each axis, the indices of the elements that are not zero."""
-        return Array.nonzero(self, as_tuple=as_tuple)
+    @property
+    def ctypes(self) -> Any:
+        """NumPy's `ctypes` for the memory of a host array."""
+        return on_host(operator.attrgetter("ctypes"), "ndarray.ctypes", (self,), {}, holds=True)
+
+    @property
+    def data(self) -> Any:
+        """The buffer of an untracked array of `arrayx.numpy`. Of any other, as in PyTorch, what `detach()` gives."""
+        if self._traits & DIALECT == NUMPY and wants_dialect() and not is_tracked(self):
+            return on_host(memoryview, "ndarray.data", (self,), {}, holds=True)
+        return self.detach()
+
+    @data.setter
+    def data(self, value: Array) -> None:
+        Array.data.fset(self, value)  # type: ignore[attr-defined]
+
+    if not TYPE_CHECKING:
+
+        @Array.dtype.setter
+        def dtype(self, dtype):
+            rebinding.become_view(self, lambda old: torch_methods.view(old, dtype=dtype), "dtype")
+
+        @Array.imag.getter
+        def imag(self):
+            """The imaginary part: a view, or read-only zeros."""
+            part = Array.imag.fget(self)
+            return part if self.dtype.kind == "c" else read_only(part)
 
     def resize(self, /, *shape: Any, refcheck: bool = True) -> None:
         """Give this array another shape in place, cutting it off or filling it with zeros."""
-        resized = numpy_layer().zeros_like(self, shape=shape[0] if len(shape) == 1 else shape or self.shape)
+        sizes = shape[0] if len(shape) == 1 else shape or None
+        if sizes is None:
+            return
+        if not self.flags.forc:
+            raise ValueError("resize: it only works on single-segment arrays; use numpy.resize()")
+        order = "F" if self.flags.fnc else "C"
+        resized = of_numpy("zeros_like")(self, shape=sizes, order=order)
         if resized.size == self.size:
-            set_shape(self, resized.shape)
+            rebinding.become_view(self, lambda old: of_numpy("reshape")(old, resized.shape, order), "resize")
             return
         if self.base is not None:
             raise ValueError("resize: cannot resize this array: it does not own its data")
+        if is_tracked(self):
+            raise RuntimeError(
+                "resize: the gradient would be lost in a change of size; use numpy.resize() or pad()"
+            )
         count = min(self.size, resized.size)
-        resized.reshape(-1)[:count] = self.reshape(-1)[:count]
+        resized.ravel(order)[:count] = self.ravel(order)[:count]
         self.data = resized
-
-    def sort(self, /, axis: int = -1, kind: Any = None, order: Any = None, **options: Any) -> None:  # type: ignore[override]
-        """Sort this array in place."""
-        self[...] = of_numpy("sort")(self, operator.index(axis), kind, order, **options)
 
     def squeeze(self, /, axis: Any = None, *, dim: Any = None) -> Array:  # type: ignore[override]
         """A view without the given axes, which must have size 1; by default, without all that have."""
@@ -217,7 +294,7 @@ class ndarray(Array, metaclass=_OrNumPy):
     def transpose(self, /, *axes: Any) -> Array:
         """A view with the axes in the given order, or without one, reversed."""
         order = axes[0] if len(axes) == 1 else axes or None
-        return torch_methods.reversed_axes(self) if order is None else manipulation.permute_dims(self, order)
+        return torch_methods.reversed_axes(self) if order is None else torch_methods.permute(self, order)
 
     def view(self, /, *args: Any, dtype: Any = None, type: Any = None) -> Any:
         """A view of the same bytes, by default with the same dtype."""
@@ -226,27 +303,38 @@ class ndarray(Array, metaclass=_OrNumPy):
             return self[...]
         return _viewed(self, given)
 
-    all = _method("all", Array.all)
-    any = _method("any", Array.any)
-    sum = _method("sum", Array.sum)
-    prod = _method("prod", Array.prod)
-    mean = _method("mean", Array.mean)
-    argmax = _method("argmax", Array.argmax)
-    argmin = _method("argmin", Array.argmin)
-    dot = _method("dot", Array.dot)
-    max = _method("max")
-    min = _method("min")
-    var = _method("var")
-    std = _method("std")
-    clip = _method("clip")
+    all, any = _truth("all"), _truth("any")
+    argmax = _method("argmax")
+    argmin = _method("argmin")
+    argpartition = _method("argpartition")
+    argsort = _method("argsort")
+    astype = _method("astype", _astype)
+    choose = _method("choose")
+    clip = _method("clip", _clip)
+    compress = _method("compress", _compress)
+    conj = conjugate = _method("conj", _conjugate, "copy")
+    copy = _method("copy", _copy)
+    cumprod = _method("cumprod")
+    cumsum = _method("cumsum")
+    dot = _method("dot")
+    flatten = _method("flatten", _flatten, "copy", shared=False)
+    max = _method("max", shared=False)
+    mean = _method("mean")
+    min = _method("min", shared=False)
+    nonzero = _method("nonzero", _nonzero, shared=False)
+    partition = _method("partition", Array.partition)
+    prod = _method("prod")
+    put = _method("put", _put, shared=False)
+    repeat = _method("repeat", shared=False)
     round = _method("round")
+    searchsorted = _method("searchsorted")
+    sort = _method("sort", _sort, shared=False)
+    std = _spread("std")
+    sum = _method("sum")
     take = _method("take")
     trace = _method("trace")
-    searchsorted = _method("searchsorted")
-    argsort = _method("argsort")
-    repeat = _method("repeat")
-    put = _method("put")
-    byteswap = _on_the_host("byteswap")
+    var = _spread("var")
+    byteswap = _on_the_host("byteswap", "inplace")
     dump = _on_the_host("dump")
     dumps = _on_the_host("dumps")
     getfield = _on_the_host("getfield")
@@ -286,13 +374,12 @@ class scalar(ndarray):
         return Array.requires_grad_(self, requires_grad)
 
 
-_ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
-for _name in _ARITHMETIC.split():
-    for _form in (f"__{_name}__", f"__r{_name}__", f"__i{_name}__"):
-        setattr(ndarray, _form, _binary(_form))
-    setattr(scalar, f"__i{_name}__", getattr(ndarray, f"__{_name}__"))
-for _name in ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"):
-    setattr(ndarray, _name, _binary(_name))
+for _stem in operators.ARITHMETIC:
+    for _form in ("", "r", "i"):
+        setattr(ndarray, f"__{_form}{_stem}__", operators.binary(_stem, _form))
+    setattr(scalar, f"__i{_stem}__", getattr(ndarray, f"__{_stem}__"))
+for _stem in operators.COMPARISONS:
+    setattr(ndarray, f"__{_stem}__", operators.binary(_stem))
 
 
 def _registered(abstract: Any) -> Any:

@@ -5,6 +5,7 @@ A name that is not imported here is NumPy's own. Its functions run on the host, 
 
 import numpy as _np
 
+from arrayx._kinds.ndarray import ndarray as ndarray
 from arrayx.numpy import fft as fft, lib as lib, linalg as linalg, random as random
 from arrayx.numpy._calculus import (
     convolve as convolve,
@@ -16,7 +17,6 @@ from arrayx.numpy._calculus import (
     trapezoid as trapezoid,
     unwrap as unwrap,
 )
-from arrayx.numpy._calls import ndarray as ndarray
 from arrayx.numpy._creation import (
     arange as arange,
     array as array,
@@ -376,4 +376,4 @@ from arrayx.numpy._writing import (
 )
 
 __all__ = sorted({*_np.__all__, *(name for name in globals() if not name.startswith("_"))})
-__getattr__ = _other_names(_np)
+__getattr__, __dir__ = _other_names(_np, globals())

@@ -18,6 +18,7 @@ from arrayx.numpy._calls import (
     axis_of,
     cast_to,
     check_cast,
+    fusing,
     inexact,
     is_inexact,
     native,
@@ -29,7 +30,7 @@ from arrayx.numpy._elementwise import imag, real
 _NUMBERED_MODES: dict[Any, Any] = {0: "valid", 1: "same", 2: "full"}
 
 
-@native
+@fusing
 def diff(
     a: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike = None, append: ArrayLike = None
 ) -> Array:
@@ -38,7 +39,7 @@ def diff(
     return ax.diff(x, n=n, axis=axis, prepend=before, append=after) if n else x
 
 
-@native
+@fusing
 def ediff1d(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = None) -> Array:
     x = as_array(ary).reshape(-1)
     parts = [as_array(part) for part in (to_begin, x[1:] - x[:-1], to_end) if part is not None]
@@ -69,7 +70,7 @@ def _slopes(y: Array, spacing: Any, edge_order: int) -> Array:
     return cast_to(ax.concat([first, inside, last], -1), y.dtype)
 
 
-@native
+@fusing
 def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: int = 1) -> Any:
     y = inexact(f)
     axes, spacings = axes_of(y, axis), list(map(operand, varargs)) or [1.0]
@@ -85,7 +86,7 @@ def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: i
     return results[0] if len(results) == 1 else results
 
 
-@native
+@fusing
 def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int = -1) -> Array:
     values, steps = as_array(y), operand(dx)
     if x is not None and (places := as_array(x)).ndim == 1:
@@ -143,7 +144,7 @@ def interp(
     return ax.where(at > knots[-1], values[-1] if right is None else operand(right), result)
 
 
-@native
+@fusing
 def unwrap(
     p: ArrayLike, discont: ArrayLike = None, axis: int = -1, *, period: ArrayLike = 2 * math.pi
 ) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import operator
@@ -14,29 +15,18 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 import arrayx as ax
 from arrayx import Array
-from arrayx._api.interop.elements import in_numpy_s_dialect
+from arrayx._api.interop.direct_calls import ANY_SIZE, FUSES, GROWS, VIEWS
+from arrayx._api.interop.elements import Counterpart, handed_out, in_numpy_s_dialect
 from arrayx._api.interop.host_calls import (
     arrays_in,
     as_written,
-    host_function,
     is_tracked,
-    laid_out,
     mapped,
     on_host,
+    positional_names,
+    untracked,
 )
-from arrayx._kinds.ndarray import ndarray
-
-__all__ = [
-    "in_numpy_s_dialect",
-    "ndarray",
-    "arrays_in",
-    "as_written",
-    "host_function",
-    "is_tracked",
-    "laid_out",
-    "mapped",
-    "on_host",
-]
+from arrayx._kinds.ndarray import Flat
 
 ArrayLike: TypeAlias = Any
 DTypeLike: TypeAlias = Any
@@ -53,6 +43,10 @@ class Unsupported(Exception):
 
 class Foreign(Unsupported):
     """An argument belongs to a library that gives NumPy's functions its own meaning."""
+
+
+class Truncated(Unsupported):
+    """A result goes into an `out` of a lower kind."""
 
 
 def is_foreign(value: object) -> bool:
@@ -86,9 +80,21 @@ def converted(value: ArrayLike, dtype: ax.DType | None = None, **options: Any) -
 def as_array(value: ArrayLike) -> Array:
     if isinstance(value, Array):
         return value
+    if isinstance(value, Flat):
+        return value.copy()
     if is_foreign(value):
         raise Foreign
     return converted(value)
+
+
+def for_a_function(value: ArrayLike) -> Array:
+    """An array whose parts a user's function will get."""
+    return value if isinstance(value, Array) else handed_out(as_array(value), gives_scalars=False)  # type: ignore[no-any-return]
+
+
+def as_own(result: Any) -> Any:
+    """What a user's function has returned, as a view whose kind may be changed."""
+    return result[...] if isinstance(result, Array) else result
 
 
 def operand(value: ArrayLike) -> Any:
@@ -119,6 +125,7 @@ def cast_to(x: Array, dtype: DTypeLike) -> Array:
         return x
     wanted = as_dtype(dtype)
     if x.dtype.kind == "c" and wanted.kind != "c" and wanted is not ax.bool:
+        np.zeros(0, x.dtype).astype(ax.float64)  # for NumPy's ComplexWarning
         x = x.real
     return x.astype(wanted, copy=False)
 
@@ -189,11 +196,17 @@ def _as_data(value: Any) -> Any:
     return value
 
 
-def by_numpy(function: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+def by_numpy(
+    function: Callable[..., Any],
+    name: str,
+    args: Any,
+    kwargs: dict[str, Any],
+    names: Sequence[str] | None = None,
+) -> Any:
     """Leave a call to NumPy. A library with its own meaning for it gets the Arrays as they are."""
     if any(is_foreign(value) and not isinstance(value, np.ndarray) for value in _leaves((args, kwargs))):
         return function(*args, **kwargs)
-    return on_host(function, name, args, kwargs)
+    return on_host(function, name, args, kwargs, names=names)
 
 
 def _leaves(value: Any) -> list[Any]:
@@ -205,56 +218,98 @@ def _leaves(value: Any) -> list[Any]:
 # These give 0-d arrays where the others give scalars.
 _KEEP_ARRAYS = frozenset(
     """array asarray asanyarray asarray_chkfinite require copy astype from_dlpack zeros ones empty full zeros_like
-    ones_like empty_like full_like where select choose piecewise reshape resize squeeze transpose permute_dims moveaxis
-    real imag broadcast_to broadcast_arrays as_strided sliding_window_view tile pad roll tensordot cov load loadtxt
-    genfromtxt""".split()  # noqa: SIM905
+    ones_like empty_like full_like where select piecewise reshape resize squeeze transpose permute_dims moveaxis
+    real imag broadcast_to broadcast_arrays as_strided sliding_window_view tile pad roll tensordot cov""".split()  # noqa: SIM905
 )
 
 
-def public(function: F, original: Any = None) -> F:
-    """A function as users call it. NumPy's `original` reports its floating-point errors."""
-    return in_numpy_s_dialect(function, original, function.__name__ not in _KEEP_ARRAYS)
+def public(function: F) -> F:
+    """A function with no counterpart in NumPy that could take its calls, as users call it."""
+    return in_numpy_s_dialect(as_written(function))
 
 
-def native_in(home: ModuleType, casting: str = "unsafe", out_or_dtype: bool = False) -> Callable[[F], F]:
-    """Makes a function the counterpart of the one with its name in `home`, which takes the calls that it cannot.
+def _rank(dtype: Any) -> int:
+    return {"b": 0, "i": 1, "u": 1, "f": 2, "V": 2, "c": 3}.get(dtype.kind, 4)
 
-    The function declares `out` where NumPy has it, and leaves it alone: the result is stored from here.
-    With `out_or_dtype`, a call may have only one of the two.
+
+def widened(a: ArrayLike, out: Any) -> Any:
+    """The operand of a reduction, in the dtype of `out` if that is wider. NumPy accumulates in it then."""
+    x, dtype = as_array(a), getattr(out[0] if type(out) is tuple else out, "dtype", None)
+    return x if dtype not in _DTYPES else cast_to(x, ax.result_type(x, dtype))
+
+
+def native_in(
+    home: ModuleType,
+    limit: float = ANY_SIZE,
+    casting: str | None = None,
+    out_or_dtype: bool = False,
+    links: bool = False,
+) -> Callable[[F], F]:
+    """Makes a formula the counterpart of the function with its name in `home`.
+
+    NumPy's function takes a user's call whose operands are on the host, untracked and below `limit`, and any call that
+    the formula cannot do. It also takes an ndarray of its own if the result `links` to that.
+
+    The formula declares `out` where NumPy has it, and leaves it alone: the result is stored from here, under the rule
+    `casting`. With `out_or_dtype`, a call may have only one of the two.
     """
 
     def decorate(function: F) -> F:
-        name = function.__name__
-        parameters = inspect.signature(function).parameters
-        positional = [p.name for p in parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
-        place = positional.index("out") if "out" in positional else 1 << 30
+        name, names = function.__name__, positional_names(function)
+        original, parameters = getattr(home, name), inspect.signature(function).parameters
+        place = names.index("out") if "out" in names else 1 << 30
+        accumulates = casting is None and {"dtype", "out"} <= parameters.keys()
 
-        def handed_over(args: Any, kwargs: dict[str, Any], reason: Unsupported) -> Any:
-            if isinstance(reason, Foreign) and any(True for _ in arrays_in((args, kwargs))):
-                try:
-                    return function(*mapped(args, _as_data), **mapped(kwargs, _as_data))
-                except Unsupported:
-                    pass
-            return by_numpy(getattr(home, name), f"{home.__name__}.{name}", args, kwargs)
+        def stored(out: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+            has_dtype = {**dict(zip(names, args)), **kwargs}.get("dtype") is not None
+            if out_or_dtype and has_dtype:
+                raise TypeError(f"{name}: give out or dtype, not both")
+            if accumulates and args and not has_dtype:
+                args = (widened(args[0], out), *args[1:])
+            result = function(*args, **kwargs)
+            if (
+                casting is None
+                and isinstance(out, Array | np.ndarray)
+                and _rank(out.dtype) < _rank(result.dtype)
+            ):
+                raise Truncated  # each of NumPy's functions has its own way to round, or to refuse
+            return delivered(name, result, out, kwargs.get("casting", casting or "unsafe"))
+
+        def computed(args: Any, kwargs: dict[str, Any]) -> Any:
+            if len(args) > place and args[place] is not None:
+                return stored(args[place], (*args[:place], None, *args[place + 1 :]), kwargs)
+            if kwargs and kwargs.get("out") is not None and "out" in parameters:
+                return stored(kwargs["out"], args, kwargs | {"out": None})
+            if links and args and isinstance(args[0], np.ndarray) and not any(True for _ in arrays_in(args)):
+                raise Unsupported
+            return function(*args, **kwargs)
 
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            out = kwargs.pop("out", None) if kwargs and "out" in parameters else None
-            if len(args) > place:
-                out, args = args[place], (*args[:place], None, *args[place + 1 :])
-            if out_or_dtype and out is not None and kwargs.get("dtype") is not None:
-                raise TypeError(f"{name}: give out or dtype, not both")
             try:
-                result = function(*args, **kwargs)
-            except Unsupported as reason:
-                result = handed_over(args, kwargs, reason)
-            return result if out is None else delivered(name, result, out, kwargs.get("casting", casting))
+                return computed(args, kwargs)
+            except Truncated:
+                out = kwargs.get("out", args[place] if len(args) > place else None)
+                if _rank(out.dtype) < 2:  # no gradient passes into integers
+                    args, kwargs = mapped((args, kwargs), lambda x: x if x is out else untracked(x))
+            except Foreign:
+                if any(True for _ in arrays_in((args, kwargs))):
+                    with contextlib.suppress(Unsupported):
+                        return computed(*mapped((args, kwargs), _as_data))
+            except Unsupported:
+                pass
+            return by_numpy(original, f"{home.__name__}.{name}", args, kwargs, names)
 
         call.__doc__ = function.__doc__ or f"`{home.__name__}.{name}`, on any device."
-        return cast(F, public(call, getattr(home, name, None)))
+        formula = as_written(call)
+        counterpart = Counterpart(original, formula, limit, name not in _KEEP_ARRAYS)
+        return cast(F, in_numpy_s_dialect(formula, counterpart))
 
     return decorate
 
 
 native = native_in(np)
-native_with_safe_out = native_in(np, "same_kind")
+fusing = native_in(np, FUSES)
+growing = native_in(np, GROWS)
+viewing = native_in(np, VIEWS, links=True)
+by_formula = native_in(np, VIEWS)  # it converts an array, asks about it, or passes it to a function

@@ -12,6 +12,9 @@ import numpy as np
 
 import arrayx as ax
 from arrayx import Array
+from arrayx._alias.memory_order import laid_out_as, order_of
+from arrayx._api.interop.elements import handed_out
+from arrayx._api.interop.host_calls import is_borrowed, placed
 from arrayx.numpy._calls import (
     NUMBERS,
     ArrayLike,
@@ -19,8 +22,12 @@ from arrayx.numpy._calls import (
     Unsupported,
     as_array,
     as_dtype,
+    as_own,
+    by_formula,
     cast_to,
     converted,
+    fusing,
+    growing,
     is_foreign,
     native,
     operand,
@@ -41,13 +48,48 @@ _FLAGS = (
 _REQUIREMENTS = {spelling: name[0] for name in _FLAGS for spelling in (name, name[0])}
 
 
-def in_order(x: Array, order: str | None) -> Array:
-    """`x` itself if its elements lie in memory in that order, else a copy whose elements do."""
+def _axes_in(order: str | None, like: Array) -> Sequence[int] | None:
+    """The axes of a new array, from the outermost in memory to the innermost. None stands for C order."""
     if order not in (None, *"KACFkacf"):
         raise ValueError(f"order must be one of 'C', 'F', 'A' or 'K', not {order!r}")
-    if order in ("F", "f"):
-        return x if x.T.is_contiguous() else x.T.contiguous().T
-    return x.contiguous() if order in ("C", "c") else x
+    order = (order or "K").upper()
+    if order == "K" or like.ndim < 2:
+        return order_of(like)
+    return range(like.ndim)[::-1] if order == "F" or (order == "A" and like.flags.fnc) else None
+
+
+def _made_in(order: str | None, like: Array, make: Callable[[Array], Array]) -> Array:
+    """A new array that `make` computes from `like`, element by element, in one of NumPy's four orders."""
+    axes = _axes_in(order, like)
+    return make(like) if axes is None else laid_out_as(make(like.permute(tuple(axes))), axes)
+
+
+def _lies_in(order: str | None, x: Array) -> bool:
+    if order in (None, "K", "k", "A", "a"):
+        return True
+    return x.is_contiguous() if _axes_in(order, x) is None else x.T.is_contiguous()
+
+
+def in_order(x: Array, order: str | None) -> Array:
+    """`x` itself if its elements lie in memory in that order, else a copy whose elements do."""
+    return x if _lies_in(order, x) else _made_in(order, x, Array.clone)
+
+
+def _of_ndarray(data: Any, wanted: Any, order: Any, copy: bool | None, device: Any) -> Array:
+    as_dtype(data.dtype if wanted is None else wanted)  # NumPy keeps the other byte order, too
+    host = np.array(data, wanted, order=order, copy=copy)
+    if not host.flags.aligned:
+        raise Unsupported
+    with ax.default_device("cpu"):
+        x = ax.asarray(host)
+    target = ax.asarray(False, device=device).device
+    if device is None and (target == x.device or copy is False or is_borrowed(host)):
+        return x  # a write to a mapped file has to arrive
+    return (
+        converted(x, copy=False, device=device)
+        if copy is False
+        else placed(host, target, device is not None, True)
+    )
 
 
 def _from(data: Any, dtype: DTypeLike, order: str | None, copy: bool | None, device: Any = None) -> Array:
@@ -55,16 +97,21 @@ def _from(data: Any, dtype: DTypeLike, order: str | None, copy: bool | None, dev
     if is_foreign(data):
         inside = getattr(data, "data", None) if hasattr(data, "dims") else None
         data = inside if isinstance(inside, Array) else np.asarray(data)
-    if isinstance(data, Array) and wanted is not None and data.dtype.kind == "c" and copy is not False:
-        data = cast_to(data, wanted)
-    x = converted(data, wanted, copy=copy, device=device)
-    result = in_order(x, order)
-    if copy is False and result is not x:
-        raise ValueError(f"copy=False, but order {order!r} needs a copy")
-    return result
+    if isinstance(data, np.ndarray):
+        return _of_ndarray(data, wanted, order, copy, device)
+    if not isinstance(data, Array):
+        return in_order(converted(data, wanted, copy=copy, device=device), order)
+    if not copy and (wanted is None or wanted is data.dtype) and _lies_in(order, data):
+        return data if device is None else converted(data, copy=copy, device=device)
+    if copy is False:
+        raise ValueError(f"copy=False, but dtype {wanted or data.dtype} in order {order!r} needs a copy")
+    is_cast = wanted is not None and wanted is not data.dtype
+    return _made_in(
+        order, data, lambda x: converted(cast_to(x, wanted), copy=not is_cast or None, device=device)
+    )
 
 
-@native
+@fusing
 def array(
     object: Any,
     dtype: DTypeLike = None,
@@ -82,7 +129,7 @@ def array(
     return x if ndmin <= x.ndim else x[(None,) * (ndmin - x.ndim)]
 
 
-@native
+@by_formula
 def asarray(
     a: Any,
     dtype: DTypeLike = None,
@@ -95,7 +142,7 @@ def asarray(
     return _from(a, dtype, order, copy, device)
 
 
-@native
+@by_formula
 def asanyarray(
     a: Any,
     dtype: DTypeLike = None,
@@ -110,7 +157,7 @@ def asanyarray(
     return _from(a, dtype, order, copy, device)
 
 
-@native
+@by_formula
 def asarray_chkfinite(a: Any, dtype: DTypeLike = None, order: str | None = None) -> Array:
     x = _from(a, dtype, order, None)
     if not ax.isfinite(x).all():
@@ -118,40 +165,41 @@ def asarray_chkfinite(a: Any, dtype: DTypeLike = None, order: str | None = None)
     return x
 
 
-@native
+@by_formula
 def ascontiguousarray(a: Any, dtype: DTypeLike = None, *, like: Any = None) -> Array:
     return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
-@native
+@by_formula
 def asfortranarray(a: Any, dtype: DTypeLike = None, *, like: Any = None) -> Array:
     return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
-@native
+@by_formula
 def require(a: Any, dtype: DTypeLike = None, requirements: Any = None, *, like: Any = None) -> Array:
     """An array with the dtype and the flags that are asked for: `a` itself if it has them."""
-    wanted = {_REQUIREMENTS[name.upper()] for name in requirements or ()}
+    is_one = isinstance(requirements, str) and requirements.upper() in _REQUIREMENTS
+    wanted = {_REQUIREMENTS[name.upper()] for name in ([requirements] if is_one else requirements or ())}
     if wanted >= {"C", "F"}:
         raise ValueError("require: an array cannot be asked for in both orders, 'C' and 'F'")
     order = "F" if "F" in wanted else "C" if "C" in wanted else None
     x = (asarray if "E" in wanted else asanyarray)(a, dtype, order)
-    if not isinstance(x, Array) or ("O" in wanted and order == "F" and x.base is not None):
-        raise Unsupported  # an Array in Fortran order is a view
+    if not isinstance(x, Array):
+        raise Unsupported
     return x if all(x.flags[flag] for flag in wanted - {"E"}) else copy(x, order)
 
 
-@native
+@fusing
 def copy(a: Any, order: str | None = "K", subok: bool = False) -> Array:
     return array(a, order=order, subok=subok)
 
 
-@native
+@fusing
 def astype(x: Array, dtype: DTypeLike, /, *, copy: bool = True, device: Any = None) -> Array:
     return _from(as_array(x), np.dtype(dtype), None, copy or None, device)
 
 
-@native
+@by_formula
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Array:
     return ax.from_dlpack(x, device=device, copy=copy)
 
@@ -159,25 +207,25 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> A
 def _made(make: Callable[..., Array], shape: Any, order: str | None, *args: Any, **options: Any) -> Array:
     sizes = sizes_of(shape)
     if order in ("F", "f") and not any(np.ndim(value) for value in args):
-        return make(sizes[::-1], *args, **options).T
+        return laid_out_as(make(sizes[::-1], *args, **options), range(len(sizes))[::-1])
     return in_order(make(sizes, *args, **options), order)
 
 
-@native
+@fusing
 def zeros(
     shape: Any, dtype: DTypeLike = None, order: str = "C", *, device: Any = None, like: Any = None
 ) -> Array:
     return _made(ax.zeros, shape, order, dtype=as_dtype(dtype), device=device)
 
 
-@native
+@fusing
 def ones(
     shape: Any, dtype: DTypeLike = None, order: str = "C", *, device: Any = None, like: Any = None
 ) -> Array:
     return _made(ax.ones, shape, order, dtype=as_dtype(dtype), device=device)
 
 
-@native
+@fusing
 def empty(
     shape: Any, dtype: DTypeLike = None, order: str = "C", *, device: Any = None, like: Any = None
 ) -> Array:
@@ -192,7 +240,7 @@ def _fill_value(value: ArrayLike, dtype: ax.DType | None) -> Any:
     )
 
 
-@native
+@fusing
 def full(
     shape: Any,
     fill_value: ArrayLike,
@@ -211,10 +259,13 @@ def _like(a: ArrayLike, value: ArrayLike, dtype: DTypeLike, order: str, shape: A
     wanted = optional_dtype(dtype) or x.dtype
     if shape is not None:
         x = ax.broadcast_to(x.detach()[None][:0].sum(), sizes_of(shape))  # it has the device of `a`
-    return in_order(ax.full_like(x, _fill_value(value, wanted), dtype=wanted, device=device), order)
+    filler = _fill_value(value, wanted)
+    if np.ndim(filler):
+        return in_order(ax.full_like(x, filler, dtype=wanted, device=device), order)
+    return _made_in(order, x, lambda like: ax.full_like(like, filler, dtype=wanted, device=device))
 
 
-@native
+@fusing
 def zeros_like(
     a: ArrayLike,
     dtype: DTypeLike = None,
@@ -227,7 +278,7 @@ def zeros_like(
     return _like(a, 0, dtype, order, shape, device)
 
 
-@native
+@fusing
 def ones_like(
     a: ArrayLike,
     dtype: DTypeLike = None,
@@ -240,7 +291,7 @@ def ones_like(
     return _like(a, 1, dtype, order, shape, device)
 
 
-@native
+@fusing
 def empty_like(
     prototype: ArrayLike,
     /,
@@ -254,7 +305,7 @@ def empty_like(
     return _like(prototype, 0, dtype, order, shape, device)
 
 
-@native
+@fusing
 def full_like(
     a: ArrayLike,
     fill_value: ArrayLike,
@@ -383,7 +434,7 @@ def geomspace(
     return _placed(samples, dtype, axis)
 
 
-@native
+@growing
 def meshgrid(
     *xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy"
 ) -> tuple[Array, ...]:
@@ -404,7 +455,7 @@ def indices(dimensions: Sequence[int], dtype: DTypeLike = int, sparse: bool = Fa
     return grids if sparse else ax.stack(grids) if grids else empty(0, dtype)
 
 
-@native
+@by_formula
 def fromfunction(
     function: Callable[..., Any],
     shape: Sequence[int],
@@ -413,7 +464,7 @@ def fromfunction(
     like: Any = None,
     **kwargs: Any,
 ) -> Any:
-    return function(*indices(shape, dtype), **kwargs)
+    return as_own(function(*handed_out(tuple(indices(shape, dtype))), **kwargs))
 
 
 @native

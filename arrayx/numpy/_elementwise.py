@@ -10,6 +10,7 @@ import numpy as np
 
 import arrayx as ax
 from arrayx import Array
+from arrayx._api.interop.direct_calls import FUSES
 from arrayx.numpy._calls import (
     ArrayLike,
     Unsupported,
@@ -17,44 +18,48 @@ from arrayx.numpy._calls import (
     cast_to,
     count_up,
     flat_or_along,
+    fusing,
     inexact,
     is_inexact,
     native,
-    native_with_safe_out,
+    native_in,
     operand,
     optional_dtype,
     ordered,
+    viewing,
 )
 
+_like_a_ufunc = native_in(np, FUSES, "same_kind")
 
-@native
+
+@viewing
 def real(val: ArrayLike) -> Array:
     return as_array(val).real
 
 
-@native
+@viewing
 def imag(val: ArrayLike) -> Array:
     return as_array(val).imag
 
 
-@native
+@fusing
 def angle(z: ArrayLike, deg: bool = False) -> Array:
     x = as_array(z)
     radians = ax.atan2(x.imag if x.dtype.kind == "c" else 0, x.real)
     return radians * (180 / math.pi) if deg else radians
 
 
-@native
+@fusing
 def iscomplex(x: ArrayLike) -> Array:
     return as_array(x).imag != 0
 
 
-@native
+@fusing
 def isreal(x: ArrayLike) -> Array:
     return as_array(x).imag == 0
 
 
-@native
+@viewing
 def real_if_close(a: ArrayLike, tol: float = 100) -> Array:
     x = as_array(a)
     if x.dtype.kind != "c":
@@ -62,22 +67,22 @@ def real_if_close(a: ArrayLike, tol: float = 100) -> Array:
     return x.real if (abs(x.imag) < (tol * ax.finfo(x).eps if tol > 1 else tol)).all() else x
 
 
-@native
+@fusing
 def isposinf(x: ArrayLike, out: Any = None) -> Array:
     return ordered(x) == math.inf
 
 
-@native
+@fusing
 def isneginf(x: ArrayLike, out: Any = None) -> Array:
     return ordered(x) == -math.inf
 
 
-@native
+@fusing
 def fix(x: ArrayLike, out: Any = None) -> Array:
     return ax.trunc(as_array(x))
 
 
-@native_with_safe_out
+@_like_a_ufunc
 def round(a: ArrayLike, decimals: int = 0, out: Any = None) -> Array:
     x, decimals = as_array(a), operator.index(decimals)
     if x.dtype is ax.bool or abs(decimals) > 308:
@@ -95,7 +100,7 @@ def round(a: ArrayLike, decimals: int = 0, out: Any = None) -> Array:
 around = round
 
 
-@native_with_safe_out
+@_like_a_ufunc
 def clip(
     a: ArrayLike,
     a_min: ArrayLike = None,
@@ -121,7 +126,7 @@ def clip(
     return ax.clip(ordered(cast_to(x, dtype)), low, high)
 
 
-@native
+@fusing
 def nan_to_num(
     x: ArrayLike, copy: bool = True, nan: ArrayLike = 0.0, posinf: ArrayLike = None, neginf: ArrayLike = None
 ) -> Array:
@@ -138,7 +143,7 @@ def nan_to_num(
     return result
 
 
-@native
+@fusing
 def sinc(x: ArrayLike) -> Array:
     values = inexact(x)
     if values.dtype.kind != "c":
@@ -146,32 +151,32 @@ def sinc(x: ArrayLike) -> Array:
     return ax.where(values == 0, 1, ax.sin(math.pi * values) / (math.pi * values))
 
 
-@native
+@fusing
 def i0(x: ArrayLike) -> Array:
     return ax.special.i0(inexact(ordered(x)))
 
 
-@native
+@fusing
 def isclose(
     a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-05, atol: ArrayLike = 1e-08, equal_nan: bool = False
 ) -> Array:
     return ax.isclose(operand(a), operand(b), operand(rtol), operand(atol), equal_nan)
 
 
-@native
+@fusing
 def allclose(
     a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-05, atol: ArrayLike = 1e-08, equal_nan: bool = False
 ) -> bool:
     return ax.allclose(operand(a), operand(b), operand(rtol), operand(atol), equal_nan)
 
 
-@native
+@fusing
 def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> bool:
     x, y = as_array(a1), as_array(a2)
     return x.shape == y.shape and bool(((x == y) | (x.isnan() & y.isnan()) if equal_nan else x == y).all())
 
 
-@native
+@fusing
 def array_equiv(a1: ArrayLike, a2: ArrayLike) -> bool:
     x, y = as_array(a1), as_array(a2)
     fits = all(m == n or 1 in (m, n) for m, n in zip(x.shape[::-1], y.shape[::-1]))

@@ -9,6 +9,7 @@ import numpy as np
 
 import arrayx as ax
 from arrayx import Array
+from arrayx._api.interop.direct_calls import FUSES
 from arrayx.numpy._calls import (
     ArrayLike,
     Axes,
@@ -20,7 +21,8 @@ from arrayx.numpy._calls import (
     operand,
 )
 
-_native = native_in(np.fft, "same_kind")
+_native = native_in(np.fft, casting="same_kind")
+_fusing = native_in(np.fft, FUSES)
 
 
 def _along_one(
@@ -132,12 +134,12 @@ def irfftn(a: ArrayLike, s: Any = None, axes: Any = None, norm: str | None = Non
     return _along_several(ax.fft.irfftn, a, s, axes, norm)
 
 
-@_native
+@_fusing
 def fftshift(x: ArrayLike, axes: Axes = None) -> Array:
     return ax.fft.fftshift(as_array(x), axes)
 
 
-@_native
+@_fusing
 def ifftshift(x: ArrayLike, axes: Axes = None) -> Array:
     return ax.fft.ifftshift(as_array(x), axes)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 import arrayx as ax
 from arrayx import Array
-from arrayx.numpy._calls import along, cast_to, count_up, filled
+from arrayx.numpy._calls import along, as_array, cast_to, count_up, filled
 
 _REDUCTIONS: dict[str, Callable[[Array, tuple[int, ...]], Array]] = {
     "add": lambda x, axes: x.any(axes) if x.dtype is ax.bool else x.sum(axes, dtype=x.dtype),
@@ -26,6 +26,8 @@ _REDUCTIONS: dict[str, Callable[[Array, tuple[int, ...]], Array]] = {
     "logaddexp": ax.logsumexp,
 }
 _RUNNING = {"add": ax.cumulative_sum, "multiply": ax.cumulative_prod}
+# For each method of a ufunc, the functions with which it is one operation.
+FUSING = {"reduce": _REDUCTIONS.keys(), "accumulate": _RUNNING.keys()}
 # These may be applied in any order, and so in a logarithmic number of steps.
 ASSOCIATIVE = frozenset(
     {*_REDUCTIONS, "logical_xor", "bitwise_and", "bitwise_or", "bitwise_xor", "logaddexp2", "hypot", "gcd"}
@@ -85,7 +87,11 @@ def over_stretches(function: Any, x: Array, starts: Any, axis: int) -> Array:
 def apply_at(function: Any, target: Array, key: Any, *others: Any) -> None:
     places = count_up(target.size, target).reshape(target.shape)[key]
     name, flat = function.__name__, target.reshape(-1)
+    if target.dtype.kind in "biu":  # here a Python integer is an int64, and the results wrap around
+        others = tuple(map(as_array, others))
     common = ax.result_type(target, *others)
+    if name in ("add", "subtract") and {target.dtype.kind, common.kind} <= set("iu"):
+        common = target.dtype
     values = [ax.broadcast_to(ax.asarray(x, dtype=common), places.shape).reshape(-1) for x in others]
     places = places.reshape(-1)
     if not places.size:

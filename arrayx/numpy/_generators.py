@@ -9,15 +9,20 @@ import numpy as np
 
 import arrayx as ax
 from arrayx import Array
-from arrayx.numpy._calls import (
-    arrays_in,
-    as_array,
-    delivered,
-    is_tracked,
-    on_host,
-    public,
-)
+from arrayx._api.interop.direct_calls import ANY_SIZE, directly
+from arrayx._api.interop.elements import handed_out, wants_dialect
+from arrayx._api.interop.host_calls import arrays_in, as_written, is_tracked, on_host, targets_of
+from arrayx.numpy._calls import as_array
 
+# The positional parameters of the methods that can write.
+_PARAMETERS = {
+    "shuffle": ("x",),
+    "random": ("size", "dtype", "out"),
+    "standard_normal": ("size", "dtype", "out"),
+    "standard_exponential": ("size", "dtype", "method", "out"),
+    "standard_gamma": ("shape", "size", "dtype", "out"),
+}
+_SOURCES = {"shuffle": "x", "permutation": "x", "choice": "a"}  # the array that these rearrange
 # Draws that NumPy computes from a standard one, so that tracked parameters get a gradient and the same numbers:
 # the standard draw, each parameter's default, and the formula.
 _DERIVED: dict[str, tuple[str, dict[str, float], Callable[..., Any]]] = {
@@ -35,7 +40,8 @@ def _derived(source: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
     if name != "uniform":
         parameters[-1] = ax.require(parameters[-1], parameters[-1] >= 0, f"{name}: the scale is negative")
     shape = ax.broadcast_shapes(*[x.shape for x in parameters]) if given["size"] is None else given["size"]
-    draws = ax.from_numpy(np.asarray(getattr(source, standard)(shape)))
+    with ax.default_device("cpu"):
+        draws = ax.asarray(np.asarray(getattr(source, standard)(shape)))
     return formula(draws, *[ax.broadcast_to(x, draws.shape) for x in parameters])
 
 
@@ -56,28 +62,33 @@ def _rearranged(source: Any, name: str, x: Array, args: Any, kwargs: dict[str, A
 
 
 def _method(kind: type, name: str) -> Callable[..., Any]:
-    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        source = self._source
+    names = _PARAMETERS.get(name, ())
+
+    @as_written
+    def drawn(source: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if name in _DERIVED and any(map(is_tracked, arrays_in((args, kwargs)))):
             return _derived(source, name, args, kwargs)
-        if (
-            name in ("shuffle", "permutation", "choice")
-            and args
-            and isinstance(args[0], Array)
-            and args[0].ndim
-        ):
+        if name in _SOURCES and args and isinstance(args[0], Array) and args[0].ndim:
             return _rearranged(source, name, args[0], args[1:], kwargs)
-        if name in ("shuffle", "get_state"):  # a list is shuffled where it is, and a state stays NumPy's
-            return getattr(source, name)(*args, **kwargs)
-        out = kwargs.pop("out") if isinstance(kwargs.get("out"), Array) else None
-        if out is not None and name != "permuted":
-            kwargs["size"] = out.shape
-        result = on_host(getattr(source, name), f"numpy.random.{name}", args, kwargs)
-        return result if out is None else delivered(name, result, out)
+        return on_host(getattr(source, name), f"numpy.random.{name}", args, kwargs, names=names)
+
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        original = getattr(self._source, name)
+        if kwargs and not args and _SOURCES.get(name) in kwargs:
+            args = (kwargs.pop(_SOURCES[name]),)
+        if name == "get_state" or (name == "shuffle" and not (args and isinstance(args[0], Array))):
+            return original(*args, **kwargs)  # a state stays NumPy's, and a list is shuffled where it is
+        if not wants_dialect():
+            return drawn(self._source, args, kwargs)
+        targets = targets_of(original, names, args, kwargs) if names or kwargs else ()
+        if (result := directly(original, args, kwargs, ANY_SIZE, targets)) is not NotImplemented:
+            return result
+        result = drawn(self._source, args, kwargs)
+        return result if any(result is x for x in targets) else handed_out(result, (args, kwargs))
 
     method.__name__ = method.__qualname__ = name
     method.__doc__ = f"`numpy.random.{kind.__name__}.{name}`, with Arrays in the place of ndarrays."
-    return public(method)
+    return method
 
 
 def _with_methods(cls: Any) -> Any:

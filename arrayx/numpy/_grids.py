@@ -8,10 +8,11 @@ import numpy as np
 
 import arrayx as ax
 from arrayx import Array
+from arrayx._api.interop.direct_calls import FUSES, directly
+from arrayx._api.interop.host_calls import on_host
 from arrayx.numpy._calls import (
     Unsupported,
     cast_to,
-    on_host,
     operand,
     public,
 )
@@ -34,11 +35,14 @@ class _Grid:
 
     @public
     def __getitem__(self, key: slice | tuple[slice, ...]) -> Any:
+        name = "ogrid" if self._sparse else "mgrid"
+        original = getattr(np, name).__getitem__
+        if (result := directly(original, (key,), {}, FUSES)) is not NotImplemented:
+            return result
         try:
             return _spanned(key) if isinstance(key, slice) else self._spread(key)
         except Unsupported:
-            name = "ogrid" if self._sparse else "mgrid"
-            return on_host(getattr(np, name).__getitem__, f"numpy.{name}", (key,), {})
+            return on_host(original, f"numpy.{name}", (key,), {})
 
     def _spread(self, key: tuple[slice, ...]) -> Any:
         numbers = [operand(n) for span in key for n in (span.start, span.stop, span.step) if n is not None]
@@ -56,10 +60,13 @@ class _Joiner:
 
     @public
     def __getitem__(self, key: Any) -> Any:
+        original = getattr(np, self._name).__getitem__
+        if (result := directly(original, (key,), {}, FUSES)) is not NotImplemented:
+            return result
         try:
             return self._joined(list(key) if isinstance(key, tuple) else [key])
         except Unsupported:
-            return on_host(getattr(np, self._name).__getitem__, f"numpy.{self._name}", (key,), {})
+            return on_host(original, f"numpy.{self._name}", (key,), {})
 
     def _joined(self, items: list[Any]) -> Array:
         axis, ndim, place = self._settings

@@ -10,6 +10,8 @@ import numpy as np
 
 import arrayx as ax
 from arrayx import Array
+from arrayx._api.interop.direct_calls import FUSES
+from arrayx._api.interop.host_calls import mapped
 from arrayx.numpy._calls import (
     ArrayLike,
     DTypeLike,
@@ -20,13 +22,14 @@ from arrayx.numpy._calls import (
     cast_to,
     check_cast,
     flat_or_along,
-    mapped,
+    fusing,
     native,
     native_in,
+    viewing,
 )
 from arrayx.numpy._shapes import atleast_1d, atleast_2d, atleast_3d
 
-_joins = native_in(np, "same_kind", out_or_dtype=True)
+_joins = native_in(np, FUSES, "same_kind", out_or_dtype=True)
 
 
 def _parts(
@@ -69,28 +72,28 @@ def stack(
     return ax.stack(_parts("stack", arrays, dtype, casting), axis)
 
 
-@native
+@fusing
 def vstack(tup: Sequence[ArrayLike], *, dtype: DTypeLike = None, casting: str = "same_kind") -> Array:
     return ax.concat(list(map(atleast_2d, _parts("vstack", tup, dtype, casting))))
 
 
-@native
+@fusing
 def hstack(tup: Sequence[ArrayLike], *, dtype: DTypeLike = None, casting: str = "same_kind") -> Array:
     parts = list(map(atleast_1d, _parts("hstack", tup, dtype, casting)))
     return ax.concat(parts, 1 if parts and parts[0].ndim > 1 else 0)
 
 
-@native
+@fusing
 def dstack(tup: Sequence[ArrayLike]) -> Array:
     return ax.concat(list(map(atleast_3d, _parts("dstack", tup))), 2)
 
 
-@native
+@fusing
 def column_stack(tup: Sequence[ArrayLike]) -> Array:
     return ax.concat([x if x.ndim > 1 else x.reshape(x.size, 1) for x in _parts("column_stack", tup)], 1)
 
 
-@native
+@fusing
 def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
     return ax.concat(_parts("append", [arr, values]), axis)
 
@@ -105,7 +108,7 @@ def _depth(nested: Any) -> int:
     return depths.pop() + 1
 
 
-@native
+@fusing
 def block(arrays: Any) -> Array:
     depth = _depth(arrays)
 
@@ -119,12 +122,12 @@ def block(arrays: Any) -> Array:
     return joined(arrays, depth) if depth else as_array(arrays).copy()
 
 
-@native
+@viewing
 def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
     return ax.unstack(as_array(x), axis)
 
 
-@native
+@viewing
 def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     x = as_array(ary)
     axis = axis_of(x, axis)
@@ -138,7 +141,7 @@ def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list
     return [along(x, axis, slice(*ends)) for ends in itertools.pairwise(edges)]
 
 
-@native
+@viewing
 def split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     x = as_array(ary)
     if not np.ndim(indices_or_sections) and x.shape[axis] % int(indices_or_sections):
@@ -155,17 +158,17 @@ def _split_with(op: str, ary: ArrayLike, sections: Any, least: int, axis: int) -
     return split(x, sections, min(axis, x.ndim - 1))
 
 
-@native
+@viewing
 def hsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
     return _split_with("hsplit", ary, indices_or_sections, 1, 1)
 
 
-@native
+@viewing
 def vsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
     return _split_with("vsplit", ary, indices_or_sections, 2, 0)
 
 
-@native
+@viewing
 def dsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
     return _split_with("dsplit", ary, indices_or_sections, 3, 2)
 

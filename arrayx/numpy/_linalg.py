@@ -12,7 +12,8 @@ import numpy as np
 
 import arrayx as ax
 from arrayx import Array
-from arrayx.numpy import _products
+from arrayx._api.interop.direct_calls import FUSES, GROWS, VIEWS
+from arrayx.numpy import _products, _shapes
 from arrayx.numpy._calls import (
     ArrayLike,
     Axes,
@@ -29,6 +30,8 @@ from arrayx.numpy._calls import (
 )
 
 _native = native_in(np.linalg)
+_fusing = native_in(np.linalg, FUSES)
+_viewing = native_in(np.linalg, VIEWS, links=True)
 
 
 class EigResult(NamedTuple):
@@ -102,7 +105,7 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array
     return solution, residuals, rank.int(), values
 
 
-@_native
+@_fusing
 def matrix_power(a: ArrayLike, n: int) -> Array:
     return ax.linalg.matrix_power(_matrices("matrix_power", a), n)
 
@@ -181,7 +184,7 @@ def matrix_rank(
     return (ax.linalg.svdvals(x.detach()) > as_array(tol)[..., None]).sum(-1)
 
 
-@_native
+@_fusing
 def norm(x: ArrayLike, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Array:
     values = as_array(x)
     if isinstance(axis, tuple) and len(axis) not in (1, 2):
@@ -189,12 +192,12 @@ def norm(x: ArrayLike, ord: Any = None, axis: Axes = None, keepdims: bool = Fals
     return ax.linalg.norm(values, "fro" if ord == "f" else ord, axis, keepdims)
 
 
-@_native
+@_fusing
 def vector_norm(x: ArrayLike, /, *, axis: Axes = None, keepdims: bool = False, ord: float = 2) -> Array:
     return ax.linalg.vector_norm(as_array(x), axis=axis, keepdims=keepdims, ord=ord)
 
 
-@_native
+@_fusing
 def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Any = "fro") -> Array:
     return ax.linalg.matrix_norm(as_array(x), keepdims=keepdims, ord=ord)
 
@@ -220,7 +223,7 @@ def cond(x: ArrayLike, p: Any = None) -> Array:
     return ax.where(has_nan, math.nan, ax.where(ratio.isnan(), math.inf, ratio))
 
 
-@_native
+@_fusing
 def multi_dot(arrays: Sequence[ArrayLike], *, out: Any = None) -> Array:
     factors = list(map(as_array, arrays))
     if len(factors) < 2:
@@ -253,41 +256,41 @@ def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Axes = None) -> Array:
     return solve(x.reshape((math.prod(shape),) * 2), y.reshape(-1)).reshape(shape)
 
 
-@_native
+@_fusing
 def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
     return ax.linalg.cross(as_array(x1), as_array(x2), axis=axis)
 
 
-@_native
+@_viewing
 def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Array:
-    return ax.linalg.diagonal(as_array(x), offset=offset)
+    return _shapes.diagonal(x, offset, -2, -1)
 
 
-@_native
+@_fusing
 def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike = None) -> Array:
     return ax.linalg.trace(as_array(x), offset=offset, dtype=optional_dtype(dtype))
 
 
-@_native
+@native_in(np.linalg, GROWS)
 def outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     return ax.linalg.outer(as_array(x1), as_array(x2))
 
 
-@_native
+@_fusing
 def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     return as_array(x1) @ as_array(x2)
 
 
-@_native
+@_viewing
 def matrix_transpose(x: ArrayLike, /) -> Array:
     return as_array(x).mT
 
 
-@_native
+@_fusing
 def tensordot(x1: ArrayLike, x2: ArrayLike, /, *, axes: Any = 2) -> Array:
     return _products.tensordot(as_array(x1), as_array(x2), axes)
 
 
-@_native
+@_fusing
 def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
     return ax.vecdot(as_array(x1), as_array(x2), axis=axis)

@@ -13,28 +13,28 @@ import numpy as np
 
 import arrayx as ax
 from arrayx import Array
+from arrayx._api.interop.elements import NUMPY, handed_out
+from arrayx._api.interop.host_calls import arrays_in, as_written, is_tracked, on_host
 from arrayx.numpy._calls import (
     ArrayLike,
     DTypeLike,
     Unsupported,
-    arrays_in,
     as_array,
-    as_written,
+    as_own,
     axes_of,
     axis_of,
+    by_formula,
     cast_to,
     converted,
+    for_a_function,
     is_foreign,
-    is_tracked,
-    native,
-    on_host,
     optional_dtype,
 )
 
 
-@native
+@by_formula
 def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: ArrayLike, *args: Any, **kwargs: Any) -> Any:
-    x = as_array(arr)
+    x = for_a_function(arr)
     axis = axis_of(x, axis)
     rows = ax.moveaxis(x, axis, -1)
     outer = rows.shape[:-1]
@@ -57,20 +57,20 @@ def _gathered(results: list[Any], shape: tuple[int, ...], dtype: DTypeLike) -> A
     return together.reshape(shape + together.shape[1:])
 
 
-@native
+@by_formula
 def apply_over_axes(func: Callable[..., Any], a: ArrayLike, axes: Any) -> Array:
-    x = as_array(a)
+    x = for_a_function(a)
     for axis in axes_of(x, axes):
-        result = as_array(func(x, axis))
+        result = for_a_function(as_own(func(x, axis)))
         if result.ndim not in (x.ndim, x.ndim - 1):
             raise ValueError(f"apply_over_axes: the function turned shape {x.shape} into {result.shape}")
         x = result if result.ndim == x.ndim else ax.expand_dims(result, axis)
     return x
 
 
-@native
+@by_formula
 def piecewise(x: ArrayLike, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Array:
-    values, masks = as_array(x), cast_to(as_array(condlist), ax.bool)
+    values, masks = for_a_function(x), cast_to(as_array(condlist), ax.bool)
     masks = masks[None] if masks.ndim <= values.ndim else masks
     if len(funclist) == len(masks) + 1:
         masks = ax.concat([masks, ~masks.any(0, keepdims=True)])
@@ -127,7 +127,7 @@ class vectorize:
         given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
         if not any(map(is_tracked, arrays_in(given))):
             try:
-                return on_host(self._original, "numpy.vectorize", args, kwargs)
+                return on_host(self._original, "numpy.vectorize", args, kwargs, NUMPY)
             except RuntimeError:  # the function may have tracked arrays of its own, and if not this recurs
                 pass
         arrays = {key: as_array(value) for key, value in given.items() if key not in self.excluded}
@@ -145,7 +145,7 @@ class vectorize:
         }
         results = []
         for index in np.ndindex(shape):
-            now = given | {key: x[index].copy() for key, x in arrays.items()}
+            now = given | {key: handed_out(x[index].copy()) for key, x in arrays.items()}
             results.append(
                 self.pyfunc(*[now[k] for k in range(len(args))], **{key: now[key] for key in kwargs})
             )
@@ -153,5 +153,6 @@ class vectorize:
             raise ValueError("vectorize: tracked arguments must not be empty")
         dtypes = itertools.repeat(None) if self.otypes is None else iter(self.otypes)
         if isinstance(results[0], tuple):
-            return tuple(_gathered(list(part), shape, dtype) for part, dtype in zip(zip(*results), dtypes))
-        return _gathered(results, shape, next(dtypes))
+            parts = tuple(_gathered(list(part), shape, dtype) for part, dtype in zip(zip(*results), dtypes))
+            return handed_out(parts, gives_scalars=False)
+        return handed_out(_gathered(results, shape, next(dtypes)), gives_scalars=False)

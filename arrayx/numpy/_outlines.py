@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from arrayx import Array
+from arrayx._api.interop.host_calls import arrays_in, laid_out
+from arrayx._kinds.ndarray import ndarray, scalar
 from arrayx.numpy._calls import (
     ArrayLike,
     DTypeLike,
-    arrays_in,
     as_array,
-    laid_out,
-    native,
+    by_formula,
 )
 
 
@@ -26,43 +26,45 @@ def _outline(a: ArrayLike) -> Any:
     return np.broadcast_to(np.empty((), x.dtype), x.shape)
 
 
-@native
+@by_formula
 def shape(a: ArrayLike) -> tuple[int, ...]:
     return a.shape if isinstance(a, Array) else np.shape(_outline(a))
 
 
-@native
+@by_formula
 def ndim(a: ArrayLike) -> int:
     return len(shape(a))
 
 
-@native
+@by_formula
 def size(a: ArrayLike, axis: int | None = None) -> int:
     return np.size(_outline(a), axis)
 
 
-@native
+@by_formula
 def iscomplexobj(x: ArrayLike) -> bool:
     return np.iscomplexobj(_outline(x))
 
 
-@native
+@by_formula
 def isrealobj(x: ArrayLike) -> bool:
     return not iscomplexobj(x)
 
 
-@native
+@by_formula
 def isscalar(element: Any) -> bool:
-    """Whether something is a single number. A 0-d Array is, since it stands where NumPy has a scalar."""
-    return not element.ndim if isinstance(element, Array) else np.isscalar(element)
+    """Whether something is a single number, or a 0-d array that stands where NumPy has a scalar."""
+    if not isinstance(element, Array):
+        return np.isscalar(element)
+    return not element.ndim and (isinstance(element, scalar) or not isinstance(element, ndarray))
 
 
-@native
+@by_formula
 def iterable(y: Any) -> bool:
     return bool(y.ndim) if isinstance(y, Array) else np.iterable(y)
 
 
-@native
+@by_formula
 def isfortran(a: Array) -> bool:
     return bool(a.flags.f_contiguous and not a.flags.c_contiguous)
 
@@ -71,17 +73,17 @@ def _dtype_of(value: Any) -> Any:
     return value.dtype if isinstance(value, Array) else value
 
 
-@native
+@by_formula
 def result_type(*arrays_and_dtypes: Any) -> Any:
     return np.result_type(*map(_dtype_of, arrays_and_dtypes))
 
 
-@native
+@by_formula
 def can_cast(from_: Any, to: DTypeLike, casting: Any = "safe") -> bool:
     return np.can_cast(_dtype_of(from_), to, casting)
 
 
-@native
+@by_formula
 def common_type(*arrays: ArrayLike) -> Any:
     return np.common_type(*map(_outline, arrays))
 
@@ -92,11 +94,11 @@ def _share(test: Callable[..., bool], a: ArrayLike, b: ArrayLike, max_work: int)
     return first is second and test(x, y, max_work=max_work)
 
 
-@native
+@by_formula
 def shares_memory(a: ArrayLike, b: ArrayLike, /, max_work: int = -1) -> bool:
     return _share(np.shares_memory, a, b, max_work)
 
 
-@native
+@by_formula
 def may_share_memory(a: ArrayLike, b: ArrayLike, /, max_work: int = 0) -> bool:
     return _share(np.may_share_memory, a, b, max_work)

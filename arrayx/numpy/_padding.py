@@ -9,16 +9,16 @@ import numpy as np
 
 import arrayx as ax
 from arrayx import Array
+from arrayx._api.interop.host_calls import arrays_in
 from arrayx.numpy._calls import (
     ArrayLike,
     Unsupported,
     along,
-    arrays_in,
     as_array,
     axis_of,
     cast_to,
+    fusing,
     is_inexact,
-    native,
     ordered,
 )
 from arrayx.numpy._creation import linspace
@@ -85,7 +85,7 @@ def _beyond(x: Array, axis: int, width: int, mode: str, setting: Any) -> Array:
     return ax.broadcast_to(cast_to(value if is_inexact(x) else value.round(), x.dtype), shape)
 
 
-@native
+@fusing
 def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Array:
     if callable(mode):
         raise Unsupported

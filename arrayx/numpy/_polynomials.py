@@ -15,6 +15,7 @@ from arrayx.numpy._calls import (
     as_array,
     count_up,
     filled,
+    fusing,
     inexact,
     native,
 )
@@ -38,7 +39,7 @@ def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Arra
     return powers if increasing else powers.flip(1)
 
 
-@native
+@fusing
 def polyval(p: ArrayLike, x: ArrayLike) -> Array:
     if isinstance(x, np.poly1d):
         raise Unsupported

@@ -61,7 +61,8 @@ def _quantiles(
     axes, fractions = axes_of(x, axis), as_array(q)
     if weights is not None or x.dtype is ax.bool or not x.size:
         raise Unsupported
-    wanted = x.dtype if method in _DISCRETE else ax.result_type(inexact(x), q)
+    picks = method in _DISCRETE or (method == "linear" and not is_inexact(fractions))
+    wanted = x.dtype if picks else ax.result_type(inexact(x), q)
     fractions = ax.require(
         fractions,
         (fractions >= 0) & (fractions <= 1),
@@ -72,13 +73,19 @@ def _quantiles(
     rows = ax.sort(cast_to(rows, wanted).reshape(*kept, -1), stable=False)
     count: Any = (~rows.isnan()).sum(-1, keepdims=True) if skips_nan else rows.shape[-1]
     last = ax.maximum(count - 1, 0)
-    place = ax.clip(_position(method, cast_to(fractions, ax.float64).reshape(-1), count), 0, last)
+    shares = inexact(fractions).reshape(-1)  # NumPy finds the places in their dtype
+    place = ax.clip(
+        _position(method, shares, cast_to(count, shares.dtype) if skips_nan else count).double(), 0, last
+    )
     place = ax.broadcast_to(place, (*kept, fractions.size))
     below = place.floor().long()
     result = ax.take_along_axis(rows, below)
-    if method not in _DISCRETE:
+    if not picks:
         above, share = ax.take_along_axis(rows, ax.minimum(below + 1, last)), cast_to(place - below, wanted)
         gap = above - result
+        gap = ax.where(
+            (share == 0) & ~gap.isfinite(), 0, gap
+        )  # on a sample, an infinite neighbour does not count
         result = ax.where(share < 0.5, result + gap * share, above - gap * (1 - share))
     if is_inexact(x) and not skips_nan:
         result = ax.where(rows[..., -1:].isnan(), math.nan, result)

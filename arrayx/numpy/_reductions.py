@@ -19,6 +19,7 @@ from arrayx.numpy._calls import (
     axes_of,
     cast_to,
     flat_or_along,
+    fusing,
     inexact,
     is_inexact,
     native,
@@ -46,7 +47,7 @@ def _total(
     return ufunc.reduce(x, axis, optional_dtype(dtype), None, keepdims, initial, where)  # type: ignore[no-any-return]
 
 
-@native
+@fusing
 def sum(
     a: ArrayLike,
     axis: Axes = None,
@@ -61,7 +62,7 @@ def sum(
     return _total(ax.sum, _ufuncs.add, as_array(a), axis, dtype, keepdims, initial, where)
 
 
-@native
+@fusing
 def prod(
     a: ArrayLike,
     axis: Axes = None,
@@ -74,7 +75,7 @@ def prod(
     return _total(ax.prod, _ufuncs.multiply, as_array(a), axis, dtype, keepdims, initial, where)
 
 
-@native
+@fusing
 def max(
     a: ArrayLike,
     axis: Axes = None,
@@ -86,7 +87,7 @@ def max(
     return _total(ax.max, _ufuncs.maximum, ordered(a), axis, None, keepdims, initial, where)
 
 
-@native
+@fusing
 def min(
     a: ArrayLike,
     axis: Axes = None,
@@ -101,38 +102,38 @@ def min(
 amax, amin = max, min
 
 
-@native
+@fusing
 def all(
     a: ArrayLike, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: ArrayLike = True
 ) -> Array:
     return _total(ax.all, _ufuncs.logical_and, as_array(a), axis, None, keepdims, None, where)
 
 
-@native
+@fusing
 def any(
     a: ArrayLike, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: ArrayLike = True
 ) -> Array:
     return _total(ax.any, _ufuncs.logical_or, as_array(a), axis, None, keepdims, None, where)
 
 
-@native
+@fusing
 def ptp(a: ArrayLike, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Array:
     x = ordered(a)
     return _ufuncs.subtract(max(x, axis, keepdims=keepdims), min(x, axis, keepdims=keepdims))  # type: ignore[no-any-return]
 
 
-@native
+@fusing
 def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
     return ax.count_nonzero(as_array(a), axis, keepdims=keepdims)
 
 
-@native
+@fusing
 def argmax(a: ArrayLike, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Array:
     x = ordered(a)
     return ax.argmax(x, None if _axes(x, axis) == () else axis, keepdims=keepdims)
 
 
-@native
+@fusing
 def argmin(a: ArrayLike, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Array:
     x = ordered(a)
     return ax.argmin(x, None if _axes(x, axis) == () else axis, keepdims=keepdims)
@@ -156,7 +157,7 @@ def _mean(x: Array, axis: Axes, dtype: DTypeLike, keepdims: bool, mask: Array | 
     )
 
 
-@native
+@fusing
 def mean(
     a: ArrayLike,
     axis: Axes = None,
@@ -202,7 +203,7 @@ def _spread(
     return cast_to((gaps * gaps.conj()).real.sum(axis, keepdims=keepdims) / freedom, wanted)
 
 
-@native
+@fusing
 def var(
     a: ArrayLike,
     axis: Axes = None,
@@ -218,7 +219,7 @@ def var(
     return _spread(ax.var, a, axis, dtype, ddof, keepdims, where, mean, correction)
 
 
-@native
+@fusing
 def std(
     a: ArrayLike,
     axis: Axes = None,
@@ -240,17 +241,17 @@ def _running(
     return function(cast_to(x, dtype), axis, dtype=optional_dtype(dtype), include_initial=initial)
 
 
-@native
+@fusing
 def cumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None, out: Any = None) -> Array:
     return _running(ax.cumulative_sum, *flat_or_along(as_array(a), axis), dtype)
 
 
-@native
+@fusing
 def cumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None, out: Any = None) -> Array:
     return _running(ax.cumulative_prod, *flat_or_along(as_array(a), axis), dtype)
 
 
-@native
+@fusing
 def cumulative_sum(
     x: ArrayLike,
     /,
@@ -263,7 +264,7 @@ def cumulative_sum(
     return _running(ax.cumulative_sum, as_array(x), axis, dtype, include_initial)
 
 
-@native
+@fusing
 def cumulative_prod(
     x: ArrayLike,
     /,
@@ -281,7 +282,7 @@ def _nan_as(value: float, a: ArrayLike) -> Array:
     return ax.where(x.isnan(), value, x) if is_inexact(x) else x
 
 
-@native
+@fusing
 def nansum(
     a: ArrayLike,
     axis: Axes = None,
@@ -294,7 +295,7 @@ def nansum(
     return sum(_nan_as(0, a), axis, dtype, None, keepdims, initial, where)
 
 
-@native
+@fusing
 def nanprod(
     a: ArrayLike,
     axis: Axes = None,
@@ -307,17 +308,17 @@ def nanprod(
     return prod(_nan_as(1, a), axis, dtype, None, keepdims, initial, where)
 
 
-@native
+@fusing
 def nancumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None, out: Any = None) -> Array:
     return cumsum(_nan_as(0, a), axis, dtype)
 
 
-@native
+@fusing
 def nancumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None, out: Any = None) -> Array:
     return cumprod(_nan_as(1, a), axis, dtype)
 
 
-@native
+@fusing
 def nanmax(
     a: ArrayLike,
     axis: Axes = None,
@@ -329,7 +330,7 @@ def nanmax(
     return _total(ax.nanmax, _ufuncs.fmax, ordered(a), axis, None, keepdims, initial, where)
 
 
-@native
+@fusing
 def nanmin(
     a: ArrayLike,
     axis: Axes = None,
@@ -357,7 +358,7 @@ def nanargmin(a: ArrayLike, axis: int | None = None, out: Any = None, *, keepdim
     return argmin(_with_a_number("nanargmin", math.inf, a, axis), axis, keepdims=keepdims)
 
 
-@native
+@fusing
 def nanmean(
     a: ArrayLike,
     axis: Axes = None,
@@ -373,7 +374,7 @@ def nanmean(
     return _mean(x, axis, dtype, keepdims, _mask(x, where, skips_nan=True))
 
 
-@native
+@fusing
 def nanvar(
     a: ArrayLike,
     axis: Axes = None,
@@ -389,7 +390,7 @@ def nanvar(
     return _spread(ax.var, a, axis, dtype, ddof, keepdims, where, mean, correction, skips_nan=True)
 
 
-@native
+@fusing
 def nanstd(
     a: ArrayLike,
     axis: Axes = None,

@@ -13,8 +13,10 @@ from arrayx import Array
 from arrayx.numpy._calls import (
     ArrayLike,
     as_array,
+    by_formula,
     cast_to,
     flat_or_along,
+    fusing,
     is_inexact,
     native,
     operand,
@@ -33,7 +35,7 @@ def positions(op: str, indices: ArrayLike, size: int, mode: str = "raise") -> Ar
     return given % size if mode == "wrap" else given.clip(0, max(size - 1, 0)) if mode == "clip" else given
 
 
-@native
+@fusing
 def take(
     a: ArrayLike, indices: ArrayLike, axis: int | None = None, out: Any = None, mode: str = "raise"
 ) -> Array:
@@ -41,14 +43,14 @@ def take(
     return ax.take(x, positions("take", indices, x.shape[axis], mode), axis)
 
 
-@native
+@fusing
 def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Array:
     if (index := as_array(indices)).dtype.kind not in "iu":
         raise IndexError(f"take_along_axis: indices must be integers, not {index.dtype.name}")
     return ax.take_along_axis(as_array(arr), index, axis)
 
 
-@native
+@fusing
 def choose(a: ArrayLike, choices: Sequence[ArrayLike], out: Any = None, mode: str = "raise") -> Array:
     options = list(map(operand, choices))
     index, dtype = positions("choose", a, len(options), mode), ax.result_type(*options)
@@ -71,7 +73,7 @@ def extract(condition: ArrayLike, arr: ArrayLike) -> Array:
     return compress(as_array(condition).reshape(-1), as_array(arr))
 
 
-@native
+@fusing
 def where(condition: ArrayLike, x: ArrayLike = ..., y: ArrayLike = ..., /) -> Any:
     if x is ... and y is ...:
         return nonzero(condition)
@@ -80,7 +82,7 @@ def where(condition: ArrayLike, x: ArrayLike = ..., y: ArrayLike = ..., /) -> An
     return ax.where(as_array(condition), operand(x), operand(y))
 
 
-@native
+@fusing
 def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0) -> Array:
     if len(condlist) != len(choicelist) or not len(condlist):
         raise ValueError(f"select: there are {len(condlist)} conditions and {len(choicelist)} choices")
@@ -109,7 +111,7 @@ def argwhere(a: ArrayLike) -> Array:
     return ax.stack(ax.nonzero(atleast_1d(x)), 1)[:, : x.ndim]
 
 
-@native
+@by_formula
 def ix_(*args: ArrayLike) -> tuple[Array, ...]:
     vectors = list(map(as_array, args))
     if any(x.ndim != 1 for x in vectors):
@@ -149,16 +151,16 @@ def _indices_for(a: Array, make: Callable[[Any], Any]) -> tuple[Array, ...]:
         return tuple(map(ax.asarray, make(np.broadcast_to(False, a.shape))))
 
 
-@native
+@fusing
 def diag_indices_from(arr: Array) -> tuple[Array, ...]:
     return _indices_for(arr, np.diag_indices_from)
 
 
-@native
+@fusing
 def tril_indices_from(arr: Array, k: int = 0) -> tuple[Array, ...]:
     return _indices_for(arr, lambda outline: np.tril_indices_from(outline, k))
 
 
-@native
+@fusing
 def triu_indices_from(arr: Array, k: int = 0) -> tuple[Array, ...]:
     return _indices_for(arr, lambda outline: np.triu_indices_from(outline, k))

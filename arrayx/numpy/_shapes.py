@@ -10,6 +10,7 @@ import numpy as np
 
 import arrayx as ax
 from arrayx import Array
+from arrayx._alias.memory_order import read_only
 from arrayx.numpy._calls import (
     ArrayLike,
     Axes,
@@ -19,8 +20,11 @@ from arrayx.numpy._calls import (
     cast_to,
     filled,
     flat_or_along,
+    fusing,
+    growing,
     native,
     sizes_of,
+    viewing,
 )
 
 
@@ -30,7 +34,7 @@ def _is_fortran(x: Array, order: str | None) -> bool:
     return order in ("F", "f") or (order in ("A", "a") and x.T.is_contiguous() and not x.is_contiguous())
 
 
-@native
+@viewing
 def reshape(a: ArrayLike, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
     x = as_array(a)
     sizes = tuple(shape) if np.iterable(shape) else (shape,)
@@ -43,7 +47,7 @@ def reshape(a: ArrayLike, /, shape: Any, order: str = "C", *, copy: bool | None 
     )
 
 
-@native
+@viewing
 def ravel(a: ArrayLike, order: str = "C") -> Array:
     x = as_array(a)
     if order in ("K", "k"):
@@ -51,7 +55,7 @@ def ravel(a: ArrayLike, order: str = "C") -> Array:
     return (x.T if _is_fortran(x, order) else x).contiguous().reshape(-1)
 
 
-@native
+@viewing
 def transpose(a: ArrayLike, axes: Sequence[int] | None = None) -> Array:
     return as_array(a).T if axes is None else ax.permute_dims(as_array(a), axes)
 
@@ -59,22 +63,22 @@ def transpose(a: ArrayLike, axes: Sequence[int] | None = None) -> Array:
 permute_dims = transpose
 
 
-@native
+@viewing
 def matrix_transpose(x: ArrayLike, /) -> Array:
     return as_array(x).mT
 
 
-@native
+@viewing
 def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Array:
     return ax.swapaxes(as_array(a), axis1, axis2)
 
 
-@native
+@viewing
 def moveaxis(a: ArrayLike, source: Any, destination: Any) -> Array:
     return ax.moveaxis(as_array(a), source, destination)
 
 
-@native
+@viewing
 def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Array:
     x = as_array(a)
     axis, place = axis_of(x, axis), start + x.ndim if start < 0 else start
@@ -83,12 +87,12 @@ def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Array:
     return ax.moveaxis(x, axis, place - (axis < place))
 
 
-@native
+@viewing
 def squeeze(a: ArrayLike, axis: Axes = None) -> Array:
     return ax.squeeze(as_array(a), axis)
 
 
-@native
+@viewing
 def expand_dims(a: ArrayLike, axis: int | Sequence[int]) -> Array:
     return ax.expand_dims(as_array(a), axis)
 
@@ -99,47 +103,47 @@ def _each(arrays: Sequence[ArrayLike], keys: Sequence[Any]) -> Any:
     return results[0] if len(results) == 1 else results
 
 
-@native
+@viewing
 def atleast_1d(*arys: ArrayLike) -> Any:
     return _each(arys, [None])
 
 
-@native
+@viewing
 def atleast_2d(*arys: ArrayLike) -> Any:
     return _each(arys, [(None, None), None])
 
 
-@native
+@viewing
 def atleast_3d(*arys: ArrayLike) -> Any:
     return _each(arys, [(None, None, None), (None, ..., None), (..., None)])
 
 
-@native
+@viewing
 def broadcast_to(array: ArrayLike, shape: Any, subok: bool = False) -> Array:
     return ax.broadcast_to(as_array(array), shape)
 
 
-@native
+@viewing
 def broadcast_arrays(*args: ArrayLike, subok: bool = False) -> tuple[Array, ...]:
     return ax.broadcast_arrays(*map(as_array, args))
 
 
-@native
+@viewing
 def flip(m: ArrayLike, axis: Axes = None) -> Array:
     return ax.flip(as_array(m), axis)
 
 
-@native
+@viewing
 def flipud(m: ArrayLike) -> Array:
     return flip(m, 0)
 
 
-@native
+@viewing
 def fliplr(m: ArrayLike) -> Array:
     return flip(m, 1)
 
 
-@native
+@viewing
 def rot90(m: ArrayLike, k: int = 1, axes: Sequence[int] = (0, 1)) -> Array:
     x = as_array(m)
     first, second = axes_of(x, tuple(axes))
@@ -147,18 +151,18 @@ def rot90(m: ArrayLike, k: int = 1, axes: Sequence[int] = (0, 1)) -> Array:
     return ax.swapaxes(x, first, second) if k % 2 else x
 
 
-@native
+@fusing
 def roll(a: ArrayLike, shift: Any, axis: Axes = None) -> Array:
     shifts = shift if type(shift) is int else np.vectorize(int, [object])(np.asarray(shift)).tolist()
     return ax.roll(as_array(a), shifts, axis)
 
 
-@native
+@growing
 def tile(A: ArrayLike, reps: Any) -> Array:
     return ax.tile(as_array(A), reps)
 
 
-@native
+@growing
 def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
     x, axis = flat_or_along(as_array(a), axis)
     return ax.repeat(x, repeats if type(repeats) is int else cast_to(as_array(repeats), ax.int64), axis)
@@ -173,7 +177,7 @@ def resize(a: ArrayLike, new_shape: Any) -> Array:
     return ax.tile(x, -(-count // x.size))[:count].reshape(sizes) if x.size else filled(sizes, 0, x)
 
 
-@native
+@viewing
 def trim_zeros(filt: ArrayLike, trim: str = "fb", axis: Axes = None) -> Any:
     x, sides = as_array(filt), trim.lower()
     if sides not in ("fb", "bf", "f", "b"):
@@ -189,17 +193,18 @@ def trim_zeros(filt: ArrayLike, trim: str = "fb", axis: Axes = None) -> Any:
     return filt[key[0]] if x.ndim == 1 else x[tuple(key)]
 
 
-@native
+@viewing
 def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    return ax.linalg.diagonal(ax.moveaxis(as_array(a), (axis1, axis2), (-2, -1)), offset=offset)
+    return read_only(ax.linalg.diagonal(ax.moveaxis(as_array(a), (axis1, axis2), (-2, -1)), offset=offset))
 
 
-@native
+@growing
 def diag(v: ArrayLike, k: int = 0) -> Array:
-    return ax.diag(as_array(v), k)
+    x = as_array(v)
+    return diagonal(x, k) if x.ndim == 2 else ax.diag(x, k)
 
 
-@native
+@growing
 def diagflat(v: ArrayLike, k: int = 0) -> Array:
     return ax.diag(as_array(v).reshape(-1), k)
 
@@ -209,11 +214,11 @@ def _as_matrices(m: ArrayLike) -> Array:
     return ax.broadcast_to(x, x.shape * 2) if x.ndim == 1 else x
 
 
-@native
+@fusing
 def tril(m: ArrayLike, k: int = 0) -> Array:
     return ax.tril(_as_matrices(m), k)
 
 
-@native
+@fusing
 def triu(m: ArrayLike, k: int = 0) -> Array:
     return ax.triu(_as_matrices(m), k)

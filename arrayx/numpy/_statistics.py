@@ -20,6 +20,7 @@ from arrayx.numpy._calls import (
     axes_of,
     cast_to,
     filled,
+    fusing,
     inexact,
     is_inexact,
     native,
@@ -31,7 +32,7 @@ from arrayx.numpy._creation import linspace
 from arrayx.numpy._shapes import atleast_2d
 
 
-@native
+@fusing
 def average(
     a: ArrayLike,
     axis: Axes = None,
@@ -224,7 +225,8 @@ def histogramdd(
         _edges(x, count, span, inexact(x).dtype if span is None else ax.float64, distinct=False)
         for x, count, span in zip(columns, bins, spans)
     ]
-    return cast_to(_counted(columns, edges, weights, density), ax.float64), edges
+    shares = None if weights is None else cast_to(as_array(weights), ax.float64)
+    return cast_to(_counted(columns, edges, shares, density), ax.float64), edges
 
 
 @native

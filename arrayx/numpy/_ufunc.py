@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 import arrayx as ax
 from arrayx import Array
+from arrayx._alias.memory_order import in_their_order
+from arrayx._alias.strided_views import check_distinct
+from arrayx._api.interop.direct_calls import ANY_SIZE, FUSES, GROWS
+from arrayx._api.interop.elements import Counterpart, wants_dialect
+from arrayx._api.interop.host_calls import as_written, on_host, positional_names
+from arrayx._kinds.ndarray import ndarray
 from arrayx.numpy import _folds
 from arrayx.numpy._calls import (
     NUMBERS,
@@ -22,19 +29,17 @@ from arrayx.numpy._calls import (
     along,
     as_array,
     as_dtype,
-    as_written,
     axes_of,
     axis_of,
     by_numpy,
     cast_to,
     delivered,
     filled,
-    in_numpy_s_dialect,
     is_foreign,
-    ndarray,
-    on_host,
     operand,
+    widened,
 )
+from arrayx.numpy._creation import in_order
 
 _READY = frozenset({Array, ndarray, *NUMBERS})
 
@@ -56,11 +61,17 @@ def _loop(original: np.ufunc, given: tuple[Any, ...], signature: Any, casting: A
     return tuple(map(as_dtype, original.resolve_dtypes(dtypes, casting=casting, **options)))
 
 
-def _public(method: F) -> F:
-    def original(self: ufunc, *args: Any, **kwargs: Any) -> Any:
-        return getattr(self._original, method.__name__)(*args, **kwargs)
+def _public(formula: F) -> F:
+    """A method as users call it: NumPy's own takes the calls for which the formula would gain nothing."""
+    plain, name = as_written(formula), formula.__name__
 
-    return in_numpy_s_dialect(method, original)
+    @functools.wraps(formula)
+    def method(self: ufunc, /, *args: Any, **kwargs: Any) -> Any:
+        if not wants_dialect():
+            return plain(self, *args, **kwargs)
+        return (self._counterparts.get(name) or self._counterpart(plain))(args, kwargs)
+
+    return cast(F, method)
 
 
 class ufunc:
@@ -82,6 +93,18 @@ class ufunc:
         self.__name__: str = original.__name__
         self.__doc__ = f"`numpy.{original.__name__}`, on any device."
         self._count = original.nin
+        self._counterparts: dict[str, Counterpart] = {}
+
+    def _counterpart(self, method: Callable[..., Any]) -> Counterpart:
+        name, fuses = method.__name__, self._function is not None
+        if name == "__call__":
+            original, names = self._original, (*("x1", "x2")[: self._count], "out", "out2")
+        else:
+            original, names = getattr(self._original, name), positional_names(method)[1:]
+            fuses = fuses and (name == "outer" or self.__name__ in _folds.FUSING.get(name, ()))
+        limit = ANY_SIZE if not fuses else GROWS if name == "outer" else FUSES
+        formula = functools.partial(method, self)
+        return self._counterparts.setdefault(name, Counterpart(original, formula, limit, names=names))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -96,21 +119,32 @@ class ufunc:
 
     @_public
     def __call__(self, *args: ArrayLike, **kwargs: Any) -> Any:
-        if not kwargs and self._direct and len(args) == self._count and _READY.issuperset(map(type, args)):
-            return self._direct(*args)
         name, count, results = self.__name__, self._count, self._original.nout
+        is_pointwise = self._original.signature is None
+        if not kwargs and self._direct and len(args) == count and _READY.issuperset(map(type, args)):
+            return in_their_order(self._direct, args) if is_pointwise else self._direct(*args)
         if not count <= len(args) <= count + results or (len(args) > count and "out" in kwargs):
             raise TypeError(f"{name}: expected {count} operands and at most {results} out, not {len(args)}")
+        options = {"out": args[count:] + (None,) * (count + results - len(args))} if args[count:] else {}
+        options |= kwargs
         if any(map(is_foreign, args)):
-            return by_numpy(self._original, f"numpy.{name}", args, kwargs)
-        out, where = kwargs.pop("out", args[count:]), kwargs.pop("where", True)
+            return by_numpy(self._original, f"numpy.{name}", args[:count], options)
+        rest = {key: value for key, value in options.items() if key not in ("out", "where", "order")}
+        out, where, order = options.get("out"), options.get("where", True), options.get("order") or "K"
         targets = out if isinstance(out, tuple) else () if out is ... else (out,)
         try:
-            result = self._computed(*args[:count], **kwargs)
+            compute = functools.partial(self._computed, **rest)
+            keeps_order = is_pointwise and order in "KkAa" and not any(x is not None for x in targets)
+            result = in_their_order(compute, args[:count]) if keeps_order else compute(*args[:count])
         except Unsupported:
-            result = on_host(self._original, f"numpy.{name}", args[:count], kwargs)
+            return on_host(self._original, f"numpy.{name}", args[:count], options)
         parts = [
-            self._stored(part, target, where, kwargs.get("casting", "same_kind"))
+            self._stored(
+                in_order(part, "F") if order in "Ff" else part,
+                target,
+                where,
+                rest.get("casting", "same_kind"),
+            )
             for part, target in zip(result if results > 1 else [result], (*targets, *[None] * results))
         ]
         return tuple(parts) if results > 1 else parts[0]
@@ -121,7 +155,6 @@ class ufunc:
         dtype: DTypeLike = None,
         casting: str = "same_kind",
         signature: Any = None,
-        order: str = "K",
         subok: bool = True,
         **core: Any,
     ) -> Any:
@@ -153,6 +186,8 @@ class ufunc:
                 raise TypeError(f"{self.__name__}: where must be boolean, not {mask.dtype.name}")
             if out is None:
                 return ax.where(mask, result, filled((), 0, result))
+            if isinstance(out, Array):
+                check_distinct(out, self.__name__)
             if np.can_cast(result.dtype, out.dtype, casting):  # type: ignore[arg-type]
                 result = ax.where(mask, cast_to(result, out.dtype), out)
         if out is None:
@@ -161,19 +196,23 @@ class ufunc:
             result = ax.broadcast_to(result, ax.broadcast_shapes(result.shape, np.shape(out)))
         return delivered(self.__name__, result, out, casting)
 
-    @as_written
     def _method(
         self, method: str, function: Callable[..., Array], out: Any, *args: Any, **kwargs: Any
     ) -> Any:
-        name = f"{self.__name__}.{method}"
+        name, has_out = f"{self.__name__}.{method}", out is not None and out is not ...
         try:
             if (self._count, self._original.nout, self._original.signature) != (2, 1, None):
                 raise ValueError(f"{name}: only an element-wise function of two operands has this method")
-            result = function(*args, **kwargs)
+            first = widened(args[0], out) if has_out and kwargs["dtype"] is None else args[0]
+            result = function(first, *args[1:], **kwargs)
         except Unsupported:
-            given = {key: value for key, value in kwargs.items() if value is not None or key == "axis"}
-            result = by_numpy(getattr(self._original, method), f"numpy.{name}", args, given)
-        return result if out is None or out is ... else delivered(name, result, out, "unsafe")
+            given = {
+                key: value
+                for key, value in (kwargs | {"out": out}).items()
+                if value is not None or key == "axis"
+            }
+            return by_numpy(getattr(self._original, method), f"numpy.{name}", args, given)
+        return delivered(name, result, out, "unsafe") if has_out else result
 
     def _folded(self, array: ArrayLike, dtype: DTypeLike) -> Array:
         """An array in the dtype that this function takes and gives when it is repeated."""
@@ -265,10 +304,17 @@ class ufunc:
                 f"{self.__name__}.at: it takes {'no' if self._count == 1 else 'a'} second operand"
             )
         others = () if b is None else (b,)
-        if isinstance(a, Array):
-            _folds.apply_at(self, a, indices, *map(operand, others))
-        else:
-            by_numpy(self._original.at, f"numpy.{self.__name__}.at of an ndarray", (a, indices, *others), {})
+        name = f"{self.__name__}.at"
+        if isinstance(a, Array) and self._function is not None:
+            check_distinct(a, name)
+            with contextlib.suppress(Unsupported):
+                return _folds.apply_at(self, a, indices, *map(operand, others))
+        by_numpy(
+            self._original.at,
+            f"numpy.{name}{'' if isinstance(a, Array) else ' of an ndarray'}",
+            (a, indices, *others),
+            {},
+        )
 
 
 ufunc.__module__ = "arrayx.numpy"

@@ -1,7 +1,8 @@
-"""Overlapping windows of an array. They are copies, since only slices make views on every device."""
+"""Overlapping windows of an array, and other views with any strides."""
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,40 +10,56 @@ import numpy as np
 
 import arrayx as ax
 from arrayx import Array
-from arrayx.numpy._calls import (
-    ArrayLike,
-    Axes,
-    as_array,
-    axis_of,
-    count_up,
-    native_in,
-)
+from arrayx._alias.memory_order import read_only
+from arrayx._alias.strided_views import strided_view
+from arrayx._api.interop.direct_calls import VIEWS
+from arrayx.numpy._calls import ArrayLike, Axes, as_array, axis_of, native_in, sizes_of
 
-_native = native_in(np.lib.stride_tricks)
+_viewing = native_in(np.lib.stride_tricks, VIEWS, links=True)
 
 
-@_native
+@_viewing
 def sliding_window_view(
     x: ArrayLike, window_shape: Any, axis: Axes = None, *, subok: bool = False, writeable: bool = False
 ) -> Array:
-    """Every window of the given shape, along new last axes. The result is a copy."""
-    values, sizes = as_array(x), np.atleast_1d(window_shape).tolist()
-    axes = list(range(values.ndim)) if axis is None else [axis_of(values, k) for k in np.atleast_1d(axis)]
-    if writeable:
-        raise ValueError("sliding_window_view: the windows are a copy, so a write would not reach the array")
+    """A view of every window of the given shape, along new last axes. It is read-only by default."""
+    values, sizes = as_array(x), sizes_of(window_shape)
+    axes = list(range(values.ndim)) if axis is None else [axis_of(values, k) for k in sizes_of(axis)]
     if len(sizes) != len(axes):
         raise ValueError(f"sliding_window_view: there are {len(sizes)} window sizes for {len(axes)} axes")
+    shape = list(values.shape)
     for k, size in zip(axes, sizes):
-        if not 0 <= size <= values.shape[k]:
-            raise ValueError(
-                f"sliding_window_view: a window of {size} does not fit an axis of {values.shape[k]}"
-            )
-        places = count_up(values.shape[k] - size + 1, values)[:, None] + count_up(size, values)
-        values = ax.moveaxis(ax.take(values, places, k), k + 1, -1)
-    return values
+        if not 0 <= size <= shape[k]:
+            raise ValueError(f"sliding_window_view: a window of {size} does not fit an axis of {shape[k]}")
+        shape[k] -= size - 1
+    moves = [[int(j == k) for j in range(values.ndim)] for k in (*range(values.ndim), *axes)]
+    windows = strided_view(values, (*shape, *sizes), moves)
+    return windows if writeable else read_only(windows)
 
 
-@_native
+def _memory_of(x: Array) -> Array:
+    """All that `x` is a part of, with its axes as they lie in memory, and flat if there are no gaps."""
+    whole = x if x._base is None or x._base.dtype is not x.dtype else x._base
+    if backward := [axis for axis, stride in enumerate(whole.strides) if stride < 0]:
+        whole = ax.flip(whole, backward)
+    whole = whole.permute(sorted(range(whole.ndim), key=lambda axis: -whole.strides[axis]))
+    return whole.reshape(-1) if whole.is_contiguous() else whole
+
+
+def _as_index(distance: int, strides: Sequence[int]) -> list[int]:
+    """How many steps along each axis make up so many bytes."""
+    index, rest = [], abs(distance)
+    for stride in strides:
+        count, rest = divmod(rest, stride) if stride else (0, rest)
+        index.append(count if distance > 0 else -count)
+    if rest:
+        raise ValueError(
+            f"as_strided: a stride of {distance} bytes does not lead from one element to another"
+        )
+    return index
+
+
+@_viewing
 def as_strided(
     x: ArrayLike,
     shape: Any = None,
@@ -52,19 +69,25 @@ def as_strided(
     *,
     check_bounds: bool | None = None,
 ) -> Array:
-    """The elements at these steps, in bytes, from the first of `x`. The result is a copy, and reads only `x`.
+    """A view of the elements at these steps, in bytes, from the first of `x`.
 
-    The bounds are checked whatever `check_bounds` says.
+    It must stay inside the array that `x` is a view of, whatever `check_bounds` says.
     """
     values = as_array(x)
-    shape, strides = values.shape if shape is None else shape, values.strides if strides is None else strides
-
-    def offsets(sizes: Sequence[int], steps: Sequence[int]) -> Any:
-        grids = np.indices(sizes, sparse=True)
-        return sum((grid * step for grid, step in zip(grids, steps, strict=True)), np.zeros(sizes, int))
-
-    own, wanted = offsets(values.shape, values.strides).ravel(), offsets(shape, strides)
-    if not np.isin(wanted, own).all():
-        raise ValueError(f"as_strided: shape {shape} with strides {strides} reaches outside the array")
-    order = np.argsort(own)
-    return ax.take(values, as_array(order[np.searchsorted(own, wanted, sorter=order)]))
+    shape = values.shape if shape is None else sizes_of(shape)
+    strides = values.strides if strides is None else tuple(map(operator.index, strides))
+    if len(shape) != len(strides) or min(shape, default=0) < 0:
+        raise ValueError(f"as_strided: shape {shape} is negative, or does not go with strides {strides}")
+    whole = _memory_of(values)
+    steps = whole.strides
+    start = _as_index(values.data_ptr() - whole.data_ptr() if values.size else 0, steps)
+    moves = [_as_index(stride if size > 1 else 0, steps) for size, stride in zip(shape, strides)]
+    for axis, first in enumerate(start if 0 not in shape else ()):
+        reaches = [(size - 1) * move[axis] for size, move in zip(shape, moves)]
+        low, high = (first + sum(end(reach, 0) for reach in reaches) for end in (min, max))
+        if low < 0 or high >= whole.shape[axis]:
+            raise ValueError(
+                f"as_strided: shape {shape} with strides {strides} is out of bounds: it reaches outside the array"
+            )
+    view = strided_view(whole, shape, moves, start)
+    return view if writeable and values.flags.writeable else read_only(view)

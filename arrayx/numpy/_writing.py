@@ -7,6 +7,7 @@ from typing import Any
 
 import arrayx as ax
 from arrayx import Array
+from arrayx._alias.strided_views import check_distinct
 from arrayx.numpy._calls import (
     ArrayLike,
     Unsupported,
@@ -15,6 +16,7 @@ from arrayx.numpy._calls import (
     cast_to,
     check_cast,
     count_up,
+    fusing,
     native,
     operand,
 )
@@ -24,6 +26,7 @@ from arrayx.numpy._selection import positions
 def _target(a: Any) -> Array:
     if not isinstance(a, Array):
         raise Unsupported
+    check_distinct(a, "assignment")
     return a
 
 
@@ -43,7 +46,7 @@ def write_flat(x: Array, key: Any, values: ArrayLike) -> None:
         x[...] = flat.reshape(x.shape)
 
 
-@native
+@fusing
 def copyto(dst: Array, src: ArrayLike, casting: str = "same_kind", where: ArrayLike = True) -> None:
     x, source = _target(dst), operand(src)
     check_cast(
@@ -73,7 +76,7 @@ def place(arr: Array, mask: ArrayLike, vals: ArrayLike) -> None:
     write_flat(arr, flags, vals)
 
 
-@native
+@fusing
 def putmask(a: Array, /, mask: ArrayLike, values: ArrayLike) -> None:
     flags, source = _flat_mask("putmask", _target(a), mask), cast_to(as_array(values), a.dtype).reshape(-1)
     if source.size:
@@ -92,7 +95,7 @@ def put_along_axis(arr: Array, indices: ArrayLike, values: ArrayLike, axis: int 
     x[tuple(index if k == axis else count_up(n, x, k, x.ndim) for k, n in enumerate(x.shape))] = values
 
 
-@native
+@fusing
 def fill_diagonal(a: Array, val: ArrayLike, wrap: bool = False) -> None:
     x = _target(a)
     if x.ndim < 2 or (x.ndim > 2 and len(set(x.shape)) > 1):

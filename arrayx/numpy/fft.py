@@ -25,4 +25,4 @@ from arrayx.numpy._fft import (
 from arrayx.numpy._host import other_names as _other_names
 
 __all__ = sorted({*_np.fft.__all__, *(name for name in globals() if not name.startswith("_"))})
-__getattr__ = _other_names(_np.fft)
+__getattr__, __dir__ = _other_names(_np.fft, globals())

@@ -38,4 +38,4 @@ from arrayx.numpy._linalg import (
 )
 
 __all__ = sorted({*_np.linalg.__all__, *(name for name in globals() if not name.startswith("_"))})
-__getattr__ = _other_names(_np.linalg)
+__getattr__, __dir__ = _other_names(_np.linalg, globals())

@@ -11,4 +11,4 @@ __all__ += [name for name in _np.random.__all__ if name not in __all__]
 # They are bound methods, as NumPy's are, so that `compile` sees the state that they change.
 globals().update({name: getattr(_shared, name) for name in __all__ if name in vars(RandomState)})
 
-__getattr__ = _other_names(_np.random)
+__getattr__, __dir__ = _other_names(_np.random, globals())

@@ -13,7 +13,7 @@ from typing import Any
 import pytest
 
 import arrayx as ax
-from arrayx._api.interop import host_calls
+from arrayx._api.interop import direct_calls, host_calls
 from conformance.plugins.numpy_names import collected, stand_in
 from conformance.plugins.selection import keep_only
 from conformance.report import NO_ARRAY, WITH_HOST
@@ -32,8 +32,9 @@ def pytest_configure(config: pytest.Config) -> None:
     witness = Witness()
     config.pluginmanager.register(witness)
     for name, module in list(sys.modules.items()):
-        if name.startswith("arrayx.") and vars(module).get("on_host") is witness.plain_on_host:
-            patch.setattr(module, "on_host", witness.on_host)
+        for route, plain in witness.routes.items() if name.startswith("arrayx.") else ():
+            if vars(module).get(route) is plain:
+                patch.setattr(module, route, getattr(witness, route))
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
@@ -52,12 +53,18 @@ class Witness:
     """Sees whether a test meets an Array, and whether `arrayx.numpy` leaves any of its calls to NumPy."""
 
     def __init__(self) -> None:
-        self.plain_on_host = host_calls.on_host
+        self.routes = {"on_host": host_calls.on_host, "directly": direct_calls.directly}
         self.met_array = self.used_host = False
 
-    def on_host(self, function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+    def on_host(self, function: Any, name: str, *args: Any, **kwargs: Any) -> Any:
         self.used_host |= not name.startswith("numpy.random")  # drawing a test's input is not what it tests
-        return self.plain_on_host(function, name, args, kwargs)
+        return self.routes["on_host"](function, name, *args, **kwargs)
+
+    def directly(self, *args: Any) -> Any:
+        before, self.used_host = self.used_host, True  # also if NumPy raises
+        result = self.routes["directly"](*args)
+        self.used_host = before or result is not NotImplemented
+        return result
 
     def watch(self, frame: FrameType, event: str, value: Any) -> None:
         if event == "return" and isinstance(value, ax.Array):

@@ -1,70 +1,21 @@
-"""What NumPy's test modules get when they import NumPy: `arrayx.numpy`, and assertions that read Arrays."""
+"""What NumPy's test modules get when they import NumPy: `arrayx.numpy` and its modules."""
 
 import functools
 import importlib
 import inspect
 import threading
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-
-import arrayx as ax
-import arrayx.numpy as anp
-from arrayx._api.interop.host_calls import mapped
-
-PUBLIC = ("numpy", "numpy.linalg", "numpy.fft", "numpy.random", "numpy.lib.stride_tricks")
-COMPARISONS = (
-    np.testing.assert_allclose,
-    np.testing.assert_almost_equal,
-    np.testing.assert_array_almost_equal,
-    np.testing.assert_array_almost_equal_nulp,
-    np.testing.assert_array_equal,
-    np.testing.assert_array_less,
-    np.testing.assert_array_max_ulp,
-    np.testing.assert_equal,
-)
+PUBLIC = ("numpy", "numpy.linalg", "numpy.fft", "numpy.random", "numpy.lib.stride_tricks", "numpy.testing")
 
 # Until this is set, functions are NumPy's. A module's tables of inputs mix in objects and strings, and one
 # of them would keep all its tests from being collected.
 collected = threading.Event()
 
 
-class _SubclassesNumPy(type):
-    def __instancecheck__(cls, value: object) -> bool:
-        return isinstance(value, anp.ndarray)
-
-    def __subclasscheck__(cls, kind: type) -> bool:
-        return issubclass(kind, anp.ndarray)
-
-    def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> type:
-        if not bases:
-            return super().__new__(cls, name, bases, body)  # type: ignore[no-any-return]
-        return type(name, tuple(np.ndarray if base is ndarray else base for base in bases), body)
-
-    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        return anp.ndarray(*args, **kwargs)
-
-
-class ndarray(metaclass=_SubclassesNumPy):
-    """`arrayx.numpy.ndarray`, except that a subclass is one of NumPy's, so that a module with one imports."""
-
-
-def _read(value: Any) -> Any:
-    return np.asarray(value)[()] if isinstance(value, ax.Array) else value
-
-
-def _reading(comparison: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(comparison)
-    def compare(*args: Any, **kwargs: Any) -> Any:
-        return comparison(*mapped(args, _read), **mapped(kwargs, _read))
-
-    return compare
-
-
 def _once_collected(theirs: Any, ours: Any) -> Any:
-    if not inspect.isroutine(ours):
+    if ours is theirs or not inspect.isroutine(ours):
         return ours
 
     @functools.wraps(ours)
@@ -78,13 +29,13 @@ def _once_collected(theirs: Any, ours: Any) -> Any:
 @functools.cache
 def _replacements() -> dict[int, Any]:
     """By the identity of NumPy's object, since the tests also import public functions from private modules."""
-    found = {id(comparison): _reading(comparison) for comparison in COMPARISONS}
+    found: dict[int, Any] = {}
     for path in PUBLIC:
         theirs, ours = importlib.import_module(path), importlib.import_module(f"arrayx.{path}")
         for name, value in list(vars(theirs).items()):
             if not name.startswith("_") and not isinstance(value, ModuleType):
                 found.setdefault(id(value), _once_collected(value, getattr(ours, name)))
-    return found | {id(np.ndarray): ndarray}
+    return found
 
 
 class StandIn(ModuleType):

@@ -23,7 +23,7 @@ from tests.helpers import close, counted, leaf
         (lambda xp, x: xp.maximum(x * 1j, 0), "numpy.maximum"),
     ],
 )
-def test_a_call_on_the_host_gives_an_array_is_counted_and_refuses_a_tracked_one(call, name, device):
+def test_a_call_on_the_host_gives_an_array_is_counted_and_refuses_a_tracked_one(call, name, device, formulas):
     data = np.array([1.0, 2.0, 4.0])
     with counted() as moved:
         result = call(anp, ax.tensor(data, device=device))
@@ -80,7 +80,7 @@ def test_an_ndarray_can_be_written_to():
         anp.add(leaf([1.0, 2.0], "cpu"), 1, out=host)
 
 
-def test_a_refused_write_changes_nothing():
+def test_a_refused_write_changes_nothing(formulas):
     whole = anp.arange(3)
     with pytest.raises(TypeError, match="cannot cast float64 to int64"):
         anp.add(whole, 0.5, out=whole)

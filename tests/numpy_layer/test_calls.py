@@ -40,8 +40,7 @@ def evaluated(call, xp, numbers):
         "b": x > 0.5,
     }
     with warnings.catch_warnings():
-        if xp is np:
-            warnings.simplefilter("ignore")
+        warnings.simplefilter("ignore", RuntimeWarning if xp is anp else Warning)
         return list(leaves(eval(call, names)))
 
 
@@ -54,12 +53,18 @@ def leaves(value):
         yield value
 
 
-def check(call, got):
+def check(call, got, is_numpy_s_own=False):
     for ours, theirs in zip(got, evaluated(call, np, START.copy()), strict=True):
         if not isinstance(theirs, np.ndarray | np.generic):
             assert ours == theirs, call
             continue
         assert isinstance(ours, anp.ndarray if np.ndim(theirs) else anp.ndarray | np.generic | bool), call
+        if is_numpy_s_own:
+            assert isinstance(ours, ax.Array) == isinstance(theirs, np.ndarray), call
+        if theirs.ndim and (
+            is_numpy_s_own or theirs.flags.c_contiguous
+        ):  # so that `reshape` gives a view alike
+            assert not theirs.flags.forc or ours.flags.c_contiguous == theirs.flags.c_contiguous, call
         ours = np.asarray(ours)
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), call
         tolerance = 2e-6 if " h" in call or "(h" in call or "f4" in call else 1e-10
@@ -68,12 +73,23 @@ def check(call, got):
 
 @pytest.mark.parametrize("place", ["cpu", "xla"])
 @pytest.mark.parametrize("call", CALLS)
-def test_a_call_gives_what_numpy_gives(call, place):
+def test_a_formula_gives_what_numpy_gives(call, place, formulas):
     with counted() as moved, ax.default_device(place):
         got = evaluated(call, anp, anp.array(START))
     check(call, got)
     assert not moved["host_fallbacks"]
     assert all(x.device.type == place for x in got if isinstance(x, ax.Array) and x.ndim)
+
+
+@pytest.mark.parametrize("place", ["cpu", "xla"])
+@pytest.mark.parametrize("section", SECTIONS)
+def test_numpy_s_own_results_arrive_as_they_are(section, place):
+    for call in SECTIONS[section]:
+        with counted() as moved, ax.default_device(place):
+            got = evaluated(call, anp, anp.array(START))
+        check(call, got, is_numpy_s_own=True)
+        assert not moved["host_fallbacks"], call
+        assert all(x.device.type == place for x in got if isinstance(x, ax.Array) and x.ndim), call
 
 
 @pytest.mark.parametrize("section", ["Calculus", "The keywords and methods of ufuncs", "Writes"])
@@ -115,7 +131,9 @@ def test_every_function_is_in_the_table():
     missing = [
         f"{prefix}.{name}"
         for prefix, module in modules.items()
-        for name, value in vars(module).items()
-        if inspect.isfunction(value) and not name.startswith("_") and f"{prefix}.{name}(" not in TEXT
+        for name in dir(module)
+        if inspect.isfunction(getattr(module, name))
+        and not name.startswith("_")
+        and f"{prefix}.{name}(" not in TEXT
     ]
     assert not missing

@@ -6,6 +6,8 @@ import pytest
 import arrayx as ax
 import arrayx.numpy as anp
 
+pytestmark = pytest.mark.usefixtures("formulas")
+
 INF, NAN = np.inf, np.nan
 
 

@@ -9,7 +9,10 @@ import pytest
 import arrayx as ax
 import arrayx.numpy as anp
 
-NAMES = sorted({f.__name__ for f in vars(anp).values() if isinstance(f, anp.ufunc) and f.signature is None})
+pytestmark = pytest.mark.usefixtures("formulas")
+
+_OWN = [getattr(anp, name) for name in dir(anp)]
+NAMES = sorted({f.__name__ for f in _OWN if isinstance(f, anp.ufunc) and f.signature is None})
 REALS = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 8.0, -27.0, 0.1, 1000.0, np.inf, -np.inf, np.nan]
 DTYPES = ["bool", "int8", "uint8", "int64", "uint64", "float16", "float32", "float64", "complex128"]
 # The standard, which arrayx follows, has other results than NumPy for infinite operands of these.

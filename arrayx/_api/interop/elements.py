@@ -1,30 +1,35 @@
-"""How NumPy's functions and methods hand out their results: in NumPy's dialect, with 0-d ones as values."""
+"""What users get from NumPy's functions and methods: results in NumPy's dialect, with 0-d ones as values."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from arrayx._alias.memory_order import base_of
 from arrayx._alias.views import in_dialect
-from arrayx._api.arguments.default_dtype import as_written
-from arrayx._api.interop.host_calls import arrays_in, mapped
+from arrayx._api.interop.direct_calls import ANY_SIZE, VIEWS, directly
+from arrayx._api.interop.host_calls import arrays_in, is_writer, mapped, positional_names, targets_of
 from arrayx._api.interop.to_python import values
 from arrayx._base.dtypes import KIND
 from arrayx._base.errors import is_strict
-from arrayx._base.traits import DIALECT, NDARRAY, NUMPY
-from arrayx._core.array import Array
+from arrayx._base.traits import DIALECT, NDARRAY, NUMPY as NUMPY
+from arrayx._base.wording import MISTAKES
+from arrayx._core.array import Array, alias_of
 from arrayx._core.dispatch import live
-from arrayx._core.modes import wants_dialect
-from arrayx._core.payloads import is_on_the_host, read
+from arrayx._core.modes import wants_dialect as wants_dialect
+from arrayx._core.payloads import is_on_the_host, memory_of, read
 from arrayx._core.tracers import set_dialect
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # The classes of 0-d values, by the kind of their dtype if they are plain numbers, and under None otherwise.
 VALUE_CLASSES: dict[str | None, Any] = {}
+# A formula may have a keyword that the installed NumPy lacks, and otherwise says what to write in its place.
+_UNKNOWN = "unexpected keyword"
 
 
 def element(x: Array) -> Any:
@@ -39,45 +44,132 @@ def element(x: Array) -> Any:
     return x
 
 
+def handed_out(result: Any, given: Any = (), gives_scalars: bool = True, dialect: int = NUMPY) -> Any:
+    """A formula's results as a user gets them. Only those among the `given` arguments are not fresh.
+
+    With a `dialect` of 0, they keep their own.
+    """
+    if isinstance(result, Array) and result.ndim and (not dialect or result._traits & DIALECT == dialect):
+        return result
+    known = set(map(id, arrays_in(given)))
+
+    def one(y: Any) -> Any:
+        if not isinstance(y, Array):
+            return y
+        if id(y) in known:
+            return y if not dialect or y._traits & DIALECT == NDARRAY else in_dialect(y, dialect)
+        y = set_dialect(y, dialect) if dialect else y
+        return element(y) if gives_scalars and not y.ndim else y
+
+    return mapped(result, one)
+
+
 def check_as_numpy(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
     """Let NumPy's own function meet the floating-point errors of a call, and report them as `errstate` asks."""
 
     def copied(value: Any) -> Any:
-        return values(value, "errstate").copy() if isinstance(value, Array) else _copy_of_ndarray(value)
+        host = values(value, "errstate") if isinstance(value, Array) else value
+        return host.copy() if isinstance(host, np.ndarray) else host
 
-    function(*mapped(tuple(args), copied), **mapped(kwargs, copied))
-
-
-def _copy_of_ndarray(value: Any) -> Any:
-    return value.copy() if isinstance(value, np.ndarray) else value
+    if any(True for _ in arrays_in((args, kwargs))):
+        function(*mapped(args, copied), **mapped(kwargs, copied))
 
 
-def in_numpy_s_dialect(function: F, original: Any = None, gives_scalars: bool = True) -> F:
-    """A function of `arrayx.numpy` as its users call it. For other callers, results have their operands' kind.
+def _compact(y: Any, args: tuple[Any, ...]) -> Any:
+    """A fresh result in memory of its own order, where a formula has ended in a view of a temporary."""
+    if not isinstance(y, Array) or base_of(y) is None or y.is_contiguous():
+        return y
+    if any(alias_of(x).storage is alias_of(y).storage for x in arrays_in(args)):
+        return y
+    memory = memory_of(y)
+    is_shared = memory is not None and any(
+        isinstance(x, np.ndarray) and np.may_share_memory(x, memory) for x in args
+    )
+    return y if is_shared else y.contiguous()
 
-    `original` is NumPy's function, if that can have floating-point errors.
-    """
-    plain = as_written(function)
+
+def _bytes_of(shape: Any) -> float:
+    sizes = shape if type(shape) in (tuple, list) else (shape,)
+    return 8 * math.prod([int(size) for size in sizes if type(size) in (int, np.int64)])
+
+
+class Counterpart:
+    """A function or method of NumPy's, its formula on arrays, and the decision between the two for a user's call."""
+
+    __slots__ = ("original", "formula", "limit", "gives_scalars", "is_method", "names", "_harmless", "_makes")
+
+    def __init__(
+        self,
+        original: Callable[..., Any],
+        formula: Callable[..., Any],
+        limit: float,
+        gives_scalars: bool = True,
+        is_method: bool = False,
+        names: Sequence[str] | None = None,
+    ) -> None:
+        """`limit` is as in `direct_calls`. `names` are the positional parameters, if the formula hides them."""
+        self.original, self.formula, self.limit = original, formula, limit
+        self.gives_scalars, self.is_method = gives_scalars, is_method
+        self.names = names = positional_names(formula) if names is None else names
+        risky = [k for k, name in enumerate(names) if name in ("out", "overwrite_input", "copy")]
+        self._harmless = (
+            -1 if is_writer(original) else min(risky, default=1 << 30)
+        )  # so many arguments write nothing
+        self._makes = tuple(names[:1]) == ("shape",)
+
+    def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        original, limit, first = self.original, self.limit, args[0] if args else None
+        targets = (
+            targets_of(original, self.names, args, kwargs) if kwargs or len(args) > self._harmless else ()
+        )
+        if limit is VIEWS:
+            tries = not isinstance(first, Array)
+        elif is_strict():
+            limit, tries = ANY_SIZE, True
+        else:
+            tries = not self._makes or _bytes_of(first) < limit
+        try:
+            if tries:
+                result = directly(original, args, kwargs, limit, targets, self.is_method)
+                if result is not NotImplemented:
+                    return result
+        except TypeError as error:
+            if _UNKNOWN not in str(error):
+                raise
+        if limit is not VIEWS and is_strict():
+            check_as_numpy(original, args, kwargs)
+        return self._by_formula(args, kwargs, targets)
+
+    def _by_formula(self, args: tuple[Any, ...], kwargs: dict[str, Any], targets: Sequence[Any]) -> Any:
+        try:
+            result = self.formula(*args, **kwargs)
+        except (*MISTAKES, OverflowError) as error:
+            if _UNKNOWN in str(error):
+                raise
+            try:  # NumPy has the last word on what a formula refuses
+                result = directly(self.original, args, kwargs, ANY_SIZE, targets, self.is_method)
+            except Exception as theirs:
+                raise theirs from None
+            if result is NotImplemented:
+                raise
+            return result
+        if targets and any(result is x for x in targets):
+            return result
+        if self.limit is not VIEWS:
+            result = mapped(result, lambda y: _compact(y, (*args, *kwargs.values())))
+        return handed_out(result, (args, kwargs), self.gives_scalars, 0 if self.is_method else NUMPY)
+
+
+def in_numpy_s_dialect(function: F, counterpart: Counterpart | None = None) -> F:
+    """A function of `arrayx.numpy` as its users call it. For other callers, results have their operands' kind."""
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         if not wants_dialect():
-            return plain(*args, **kwargs)
-        if original is not None and is_strict():
-            check_as_numpy(original, args, kwargs)
-        result = plain(*args, **kwargs)
-        if isinstance(result, Array) and result._traits & DIALECT == NUMPY and result.ndim:
-            return result
-        given = set(map(id, arrays_in((args, kwargs))))
+            return function(*args, **kwargs)
+        if counterpart is None:
+            return handed_out(function(*args, **kwargs), (args, kwargs))
+        return counterpart(args, kwargs)
 
-        def handed_out(y: Any) -> Any:
-            if not isinstance(y, Array):
-                return y
-            if id(y) in given:
-                return y if y._traits & DIALECT == NDARRAY else in_dialect(y, NUMPY)
-            set_dialect(y, NUMPY)
-            return element(y) if gives_scalars and not y.ndim else y
-
-        return mapped(result, handed_out)
-
+    call._counterpart = counterpart  # type: ignore[attr-defined]
     return cast(F, call)

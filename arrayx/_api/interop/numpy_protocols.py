@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from arrayx._api.interop.host_calls import host_function, is_on_host, is_tracked, numpy_layer
+from arrayx._api.interop.host_calls import (
+    host_function,
+    is_on_host,
+    is_tracked,
+    numpy_layer,
+    positional_names,
+    targets_of,
+)
 from arrayx._api.interop.to_numpy import shares, to_ndarray, to_read
 from arrayx._base.caches import memo
 from arrayx._base.dtypes import NDArray
@@ -45,7 +51,6 @@ _REFLECTED = {
 }
 _OF_THE_OUTLINE = (np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj)  # they need no values
 _LEAST_AXES: dict[Any, int] = {np.atleast_1d: 1, np.atleast_2d: 2}
-_WRITERS = (np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask)
 # What pandas and Pint raise when they take an Array for an ndarray. They get the call again with ndarrays,
 # so an error that has another cause recurs.
 _STUMBLES = (TypeError, AttributeError)
@@ -114,7 +119,7 @@ def _counterpart(function: Any) -> Any:
 
 def call_ufunc(x: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     if not kwargs and method == "__call__" and ufunc in _REFLECTED and inputs[1] is x:
-        if type(inputs[0]) is np.ndarray or isinstance(inputs[0], np.generic):
+        if isinstance(inputs[0], np.generic) or type(inputs[0]) is np.ndarray:
             if x._traits & DIALECT == NUMPY and wants_dialect():
                 return x._operate(_REFLECTED[ufunc], inputs[0])
             return getattr(x, _REFLECTED[ufunc])(inputs[0])
@@ -138,24 +143,12 @@ def call_ufunc(x: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: A
     return getattr(ufunc, method)(*args, **kwargs)
 
 
-@memo
-def _positional_names(function: Callable[..., Any]) -> tuple[str, ...]:
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):  # older versions of NumPy give none for functions in C
-        return ()
-    return tuple(p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD))
-
-
 def _targets(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> list[Any]:
     """The arguments that a call is known to write to, and whose writes are counted.
 
     The tape does not rely on this: it sets its values apart from every array that `to_ndarray` hands over.
     """
-    names = _positional_names(function) or ("dst",)
-    given = {**dict(zip(names, args)), **kwargs}
-    in_place = given.get("overwrite_input") or (function is np.nan_to_num and not given.get("copy", True))
-    return [given.get("out"), given.get(names[0]) if in_place or function in _WRITERS else None]
+    return targets_of(function, positional_names(function), args, kwargs)
 
 
 def _only_converts(function: Any, args: Any) -> bool:
