@@ -190,7 +190,7 @@ class Flags:
     """How the elements of an array lie in memory."""
 
     __slots__ = ("_array", "c_contiguous", "f_contiguous", "contiguous", "owndata")
-    aligned, writebackifcopy = True, False
+    writebackifcopy = False
     _SHORT: ClassVar = {"C": "c_contiguous", "F": "f_contiguous", "FORTRAN": "f_contiguous", "W": "writeable"}
     _SHORT |= {"O": "owndata", "A": "aligned"}
 
@@ -198,6 +198,10 @@ class Flags:
         self._array, self.owndata = x, base_of(x) is None
         self.f_contiguous = layout_is(live(x), attrgetter("flags.f_contiguous"))
         self.c_contiguous = self.contiguous = layout_is(live(x), attrgetter("flags.c_contiguous"))
+
+    @property
+    def aligned(self) -> bool:
+        return layout_is(live(self._array), attrgetter("flags.aligned"))
 
     @property
     def fortran(self) -> bool:

@@ -28,6 +28,8 @@ def order_in(memory: NDArray) -> tuple[int, ...] | None:
     """The axes of an ndarray from the outermost in memory to the innermost, or None if that is C order."""
     if memory.flags.c_contiguous:
         return None
+    if memory.flags.f_contiguous:
+        return tuple(range(memory.ndim - 1, -1, -1))
     steps = [abs(stride) for size, stride in zip(memory.shape, memory.strides) if size > 1 and stride]
     if steps == sorted(steps, reverse=True):
         return None
@@ -67,7 +69,7 @@ def arranged(x: Array, value: NDArray) -> NDArray:
 def laid_out_as(fresh: Array, order: Sequence[int]) -> Array:
     """The array that, with its axes in `order`, is the C-ordered `fresh`."""
     out = view(fresh, layout.permute, {"axes": layout.inverse(order)})
-    out._alias.__class__ = Owner  # type: ignore[union-attr]
+    out._alias.__class__ = Owner
     return out
 
 

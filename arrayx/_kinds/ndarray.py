@@ -5,17 +5,18 @@ from __future__ import annotations
 import functools
 import numbers
 import operator
+import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from arrayx._alias import rebinding
-from arrayx._alias.memory_order import base_of, read_only
+from arrayx._alias.memory_order import base_of, order_of, read_only
 from arrayx._api.extensions import torch_methods
 from arrayx._api.interop import pickling, printing
 from arrayx._api.interop.elements import VALUE_CLASSES, Counterpart, handed_out
-from arrayx._api.interop.host_calls import is_tracked, numpy_layer, on_host
+from arrayx._api.interop.host_calls import is_tracked, mapped, numpy_layer, on_host
 from arrayx._api.interop.to_numpy import to_ndarray
 from arrayx._api.interop.to_python import values
 from arrayx._base.call_sites import is_reading_attribute
@@ -28,6 +29,7 @@ from arrayx._core.payloads import has_values, is_on_the_host
 from arrayx._kinds import ndarray_operators as operators
 from arrayx._kinds.array import Array
 from arrayx._ndarray_methods import Flat as Flat, of_numpy
+from arrayx._prims.structure.layout import inverse
 
 _OF_PYTORCH = frozenset({"dim", "keepdim", "unbiased", "correction", "descending", "device"})
 _OF_PYTORCH |= {"start_dim", "end_dim", "as_tuple"}
@@ -143,12 +145,20 @@ def _sort(x: Array, axis: int = -1, kind: Any = None, order: Any = None, **optio
     x[...] = of_numpy("sort")(x, operator.index(axis), kind, order, **options)
 
 
+class _Subclassed(np.ndarray[Any, Any]):
+    """What a user's subclass of `ndarray` derives from."""
+
+    def view(self, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = mapped((args, kwargs), lambda value: np.ndarray if value is ndarray else value)
+        return super().view(*args, **kwargs)
+
+
 class _OrNumPy(type):
     def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any], **options: Any) -> Any:
         if str(body.get("__module__")).partition(".")[0] == "arrayx":
             return super().__new__(cls, name, bases, body, **options)
         # Only NumPy calls `__array_finalize__` and keeps a subclass through its functions.
-        return type(name, tuple(np.ndarray if base is ndarray else base for base in bases), body, **options)
+        return type(name, tuple(_Subclassed if base is ndarray else base for base in bases), body, **options)
 
     def __instancecheck__(cls, value: object) -> bool:
         return cls.__subclasscheck__(type(value))
@@ -192,6 +202,11 @@ class ndarray(Array, metaclass=_OrNumPy):
             raise TypeError("unhashable type: 'ndarray'")
         return hash(self.item())
 
+    def __reduce__(self) -> Any:
+        if (order := order_of(self)) is None or is_tracked(self):
+            return pickling.reduce(self)
+        return operator.methodcaller("transpose", inverse(order)), (self.transpose(order),)
+
     def __repr__(self) -> str:
         if self._traits & DIALECT == NUMPY and self._edge is None and self.dtype is not bfloat16:
             if has_values(self) and is_on_the_host(live(self)):
@@ -209,6 +224,10 @@ class ndarray(Array, metaclass=_OrNumPy):
     def __contains__(self, value: Any) -> bool:
         return bool(np.any(self.detach() == value))
 
+    def _sympy_(self) -> Any:
+        """SymPy's hook. It refuses an ndarray with axes, and so leaves an operator to that."""
+        return on_host(sys.modules["sympy"].sympify, "sympify", (self,), {"strict": True})
+
     def __divmod__(self, other: Any, /) -> Any:
         return self._operate("__floordiv__", other), self._operate("__mod__", other)
 
@@ -218,11 +237,6 @@ class ndarray(Array, metaclass=_OrNumPy):
     def _operate(self, name: str, other: Any) -> Any:
         """An operator on a user's behalf."""
         return getattr(ndarray, name)(self, other, True)
-
-    __pos__: ClassVar[Any] = _method("__pos__", lambda x: of_numpy("positive")(x), "clip")
-    __neg__: ClassVar[Any] = _method("__neg__", lambda x: of_numpy("negative")(x), "clip")
-    __abs__: ClassVar[Any] = _method("__abs__", lambda x: of_numpy("absolute")(x), "clip")
-    __invert__: ClassVar[Any] = _method("__invert__", lambda x: of_numpy("invert")(x), "clip")
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
@@ -378,6 +392,8 @@ for _stem in operators.ARITHMETIC:
     for _form in ("", "r", "i"):
         setattr(ndarray, f"__{_form}{_stem}__", operators.binary(_stem, _form))
     setattr(scalar, f"__i{_stem}__", getattr(ndarray, f"__{_stem}__"))
+for _stem in ("pos", "neg", "abs", "invert"):
+    setattr(ndarray, f"__{_stem}__", operators.unary(_stem))
 for _stem in operators.COMPARISONS:
     setattr(ndarray, f"__{_stem}__", operators.binary(_stem))
 

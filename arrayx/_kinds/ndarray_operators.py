@@ -14,12 +14,14 @@ import numpy as np
 
 from arrayx._alias import views
 from arrayx._alias.memory_order import in_their_order
+from arrayx._alias.strided_views import has_repeats
 from arrayx._api.arguments.default_dtype import Default
 from arrayx._api.interop.conversion import from_data
-from arrayx._api.interop.direct_calls import ANY_SIZE, FUSES, directly, of_operands
+from arrayx._api.interop.direct_calls import ANY_SIZE, FUSES, NUMBERS, directly, of_operands
 from arrayx._api.interop.elements import check_as_numpy, element
 from arrayx._api.interop.host_calls import on_host, untracked
-from arrayx._base.dtypes import BY_NUMPY, float64
+from arrayx._api.interop.to_numpy import shares
+from arrayx._base.dtypes import BY_NUMPY, bfloat16, float64
 from arrayx._base.errors import is_strict
 from arrayx._base.layouts import Sparse
 from arrayx._base.traits import DIALECT, NUMPY
@@ -31,7 +33,6 @@ from arrayx._kinds.array import Array
 
 ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
 COMPARISONS = "eq ne lt le gt ge".split()  # noqa: SIM905
-_NUMBERS = frozenset({int, float, bool, complex, *(dtype.type for dtype in BY_NUMPY)})
 _INTEGERS = frozenset({int, np.int64, np.int32})
 _BASIC = _INTEGERS | {slice, type(None), type(...)}
 _get, _set = Array.__getitem__, Array.__setitem__
@@ -62,17 +63,17 @@ def _as_operand(other: Any) -> Any:
         return other
 
 
-def _with_last_word(ours: Callable[..., Any], theirs: Any, operands: Any, targets: Any = ()) -> Any:
-    """`ours()` in NumPy's dtypes and under its `errstate`. What that refuses, NumPy may accept."""
+def _with_last_word(theirs: Any, operands: Any, targets: Any, ours: Callable[..., Any], *args: Any) -> Any:
+    """`ours(*args)` in NumPy's dtypes and under its `errstate`. What that refuses, NumPy may accept."""
     if is_strict():
         if (out := directly(theirs, operands, {}, ANY_SIZE, targets, True)) is not NotImplemented:
             return out
         check_as_numpy(theirs, operands, {})
     try:
         if Default.dtype is float64:
-            return ours()
+            return ours(*args)
         with setting("as_written", True):
-            return ours()
+            return ours(*args)
     except (*MISTAKES, OverflowError):
         try:
             out = directly(theirs, operands, {}, ANY_SIZE, targets, True)
@@ -87,10 +88,9 @@ def binary(stem: str, form: str = "") -> Callable[[Array, Any], Any]:
     """An operator, or with the `form` "r" or "i" its reflected or augmented one."""
     name, is_reflected, in_place = f"__{form}{stem}__", form == "r", form == "i"
     ours, theirs = getattr(Array, name), getattr(operator, f"__{stem}__" if is_reflected else name)
-    is_pointwise = stem != "matmul" and not in_place
 
     def general(x: Array, other: Any, is_for_user: bool) -> Any:
-        if type(other) not in _NUMBERS and not _is_numeric(other):
+        if type(other) is not type(x) and type(other) not in NUMBERS and not _is_numeric(other):
             is_count = stem == "mul" and not x.ndim and x.dtype.kind in "iu"  # as in `[0] * n`
             if _takes_over(other) or (is_count and isinstance(other, list | tuple | str)):
                 return NotImplemented
@@ -102,12 +102,11 @@ def binary(stem: str, form: str = "") -> Callable[[Array, Any], Any]:
         if is_for_user and (x._traits | getattr(other, "_traits", 0)) & DIALECT == NUMPY:
             operands = (other, x) if is_reflected else (x, other)
             if in_place:
-                return _with_last_word(lambda: ours(x, other), theirs, operands, (x,))
+                return _with_last_word(theirs, operands, (x,), ours, x, other)
             if (out := directly(theirs, operands, {}, FUSES, (), True)) is not NotImplemented:
                 return out
-            out = _with_last_word(
-                lambda: in_their_order(ours, (x, other)) if is_pointwise else ours(x, other), theirs, operands
-            )
+            call = (ours, x, other) if stem == "matmul" else (in_their_order, ours, (x, other))
+            out = _with_last_word(theirs, operands, (), *call)
         else:
             out = ours(x, other)
         return (
@@ -117,54 +116,87 @@ def binary(stem: str, form: str = "") -> Callable[[Array, Any], Any]:
     def method(x: Array, other: Any, /, is_for_user: bool = False) -> Any:
         if not (is_for_user or wants_dialect()):
             return ours(x, other) if isinstance(other, Array) else general(x, other, False)
-        out = None if in_place else of_operands(theirs, x, other, is_reflected)
-        return general(x, other, True) if out is None else out
+        if in_place and not shares(x) and not is_strict():  # here the short path of `Array` is the quickest
+            if type(other) is type(x) or type(other) in NUMBERS:
+                return ours(x, float(other) if type(other) is np.float64 is x.dtype.type else other)
+        elif (out := of_operands(theirs, x, other, form)) is not None:
+            return out
+        return general(x, other, True)
 
     method.__name__ = name
     return method
 
 
-def getitem(x: Array, key: Any, /) -> Any:
-    items = key if type(key) is tuple else (key,)
-    if _INTEGERS.issuperset(map(type, items)):
-        data = plain(x)
-        if data is not None and data.ndim == len(items) and x._traits & DIALECT == NUMPY and wants_dialect():
-            return data[key]
-    elif not _BASIC.issuperset(map(type, items)) and x._traits & DIALECT == NUMPY and wants_dialect():
-        if (out := directly(operator.getitem, (x, key), {}, FUSES, (), True)) is not NotImplemented:
+def unary(stem: str) -> Callable[[Array], Any]:
+    name = f"__{stem}__"
+    ours, theirs = getattr(Array, name), getattr(operator, name)
+
+    def operate(values: Any, _: Any) -> Any:
+        return theirs(values)
+
+    def method(x: Array, /) -> Any:
+        if not wants_dialect():
+            return ours(x)
+        if (out := of_operands(operate, x, 0)) is not None:
             return out
+        is_numpy_s = x._traits & DIALECT == NUMPY
+        out = _with_last_word(theirs, (x,), (), in_their_order, ours, (x,)) if is_numpy_s else ours(x)
+        return out if not isinstance(out, Array) or out.ndim or out is x else element(out)
+
+    method.__name__ = name
+    return method
+
+
+def _is_advanced(key: Any) -> bool:
+    return not _BASIC.issuperset(map(type, key)) if type(key) is tuple else type(key) not in _BASIC
+
+
+def getitem(x: Array, key: Any, /) -> Any:
+    kind = type(key)
+    if kind in _INTEGERS or (kind is tuple and _INTEGERS.issuperset(map(type, key))):
+        data = plain(x)
+        if data is not None and data.ndim == (len(key) if kind is tuple else 1):
+            if x._traits & DIALECT == NUMPY and wants_dialect():
+                return data[key]
+    elif kind is not slice and _is_advanced(key) and x._traits & DIALECT == NUMPY and wants_dialect():
+        if kind is not type(x) or key.dtype.kind == "b":  # one array of integers has a short path
+            if (out := directly(operator.getitem, (x, key), {}, FUSES, (), True)) is not NotImplemented:
+                return out
     out = _get(x, key)
-    if out.ndim or any(item is ... for item in items):
+    if out.ndim or key is ... or (kind is tuple and any(item is ... for item in key)):
         return out
     out = views.unshared(out)
     return element(out) if wants_dialect() else out
 
 
 def setitem(x: Array, key: Any, value: Any, /) -> None:
-    if type(value) in _NUMBERS and x.dtype.kind == "f" and not is_strict() and assigned(x, key, value):
+    kind, is_advanced = type(value), type(key) is not int and _is_advanced(key)
+    if kind is type(x) and not is_advanced and value.dtype is x.dtype:
+        return _set(x, key, value)
+    if kind in NUMBERS and not is_advanced and assigned(x, key, value):
         return
     if not wants_dialect():
         return _set(x, key, value)
-    if (
-        isinstance(value, Array | np.ndarray | np.generic)
-        and value.dtype.kind == "c"
-        and x.dtype.kind not in "cb"
-    ):
+    if is_advanced and x._traits & DIALECT == NUMPY and not has_repeats(x):
+        if directly(operator.setitem, (x, key, value), {}, FUSES, (x,), True) is not NotImplemented:
+            return
+    is_array = isinstance(value, Array | np.ndarray | np.generic)
+    if is_array and value.dtype.kind == "c" and x.dtype.kind not in "cb":
         np.zeros(0, value.dtype).astype(float64)  # for NumPy's ComplexWarning
         value = value.real
-    elif type(value) in _NUMBERS and x.dtype.kind in "iu":
+    elif kind in NUMBERS and x.dtype is not bfloat16:
         value = _converted(value, x)
     try:
         _set(x, key, value)
     except TypeError:
-        if isinstance(value, Array) or type(value) in _NUMBERS:
+        if isinstance(value, Array) or kind in NUMBERS:
             raise
         _set(x, key, _converted(value, x))
 
 
 def _converted(value: Any, x: Array) -> Any:
     """What NumPy makes of a value that is assigned: it reads strings and objects, and refuses NaN for an integer."""
-    if type(value) in _NUMBERS:
+    if type(value) in NUMBERS:
         (cell := np.empty(1, x.dtype))[0] = value
         return cell[0]
     return on_host(np.array, "assignment", (value, x.dtype), {})

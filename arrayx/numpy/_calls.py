@@ -34,6 +34,7 @@ Axes: TypeAlias = int | Sequence[int] | None
 F = TypeVar("F", bound=Callable[..., Any])
 
 NUMBERS = (bool, int, float, complex)
+_FAMILIAR = frozenset({*NUMBERS, list, tuple, np.ndarray})
 _DTYPES: dict[Any, ax.DType] = {dtype: dtype for dtype in vars(ax).values() if isinstance(dtype, ax.DType)}
 
 
@@ -51,9 +52,9 @@ class Truncated(Unsupported):
 
 def is_foreign(value: object) -> bool:
     kind = type(value)
-    if kind is np.ndarray or issubclass(kind, Array | np.generic | np.memmap):
+    if kind in _FAMILIAR or issubclass(kind, Array | np.generic | np.memmap):
         return False
-    return hasattr(kind, "__array_ufunc__") or hasattr(kind, "__array_function__")
+    return any(hasattr(kind, name) for name in ("__array_ufunc__", "__array_function__", "__array_wrap__"))
 
 
 def as_dtype(dtype: DTypeLike) -> ax.DType:
@@ -75,6 +76,11 @@ def converted(value: ArrayLike, dtype: ax.DType | None = None, **options: Any) -
         if any(map(is_tracked, arrays_in(value))):
             raise
         raise Unsupported from None
+    except ValueError as error:
+        inside = value.__array__() if "__array__" in str(error) and hasattr(value, "__array__") else None
+        if not isinstance(inside, Array):
+            raise
+        return converted(inside, dtype, **options)  # NumPy takes only its own arrays from `__array__`
 
 
 def as_array(value: ArrayLike) -> Array:
@@ -89,7 +95,7 @@ def as_array(value: ArrayLike) -> Array:
 
 def for_a_function(value: ArrayLike) -> Array:
     """An array whose parts a user's function will get."""
-    return value if isinstance(value, Array) else handed_out(as_array(value), gives_scalars=False)  # type: ignore[no-any-return]
+    return value if isinstance(value, Array) else handed_out(as_array(value), gives_scalars=False)
 
 
 def as_own(result: Any) -> Any:
@@ -229,13 +235,13 @@ def public(function: F) -> F:
 
 
 def _rank(dtype: Any) -> int:
-    return {"b": 0, "i": 1, "u": 1, "f": 2, "V": 2, "c": 3}.get(dtype.kind, 4)
+    return {"b": 0, "i": 1, "u": 1, "f": 2, "V": 2, "c": 3}.get(dtype.kind, -1)
 
 
 def widened(a: ArrayLike, out: Any) -> Any:
     """The operand of a reduction, in the dtype of `out` if that is wider. NumPy accumulates in it then."""
     x, dtype = as_array(a), getattr(out[0] if type(out) is tuple else out, "dtype", None)
-    return x if dtype not in _DTYPES else cast_to(x, ax.result_type(x, dtype))
+    return cast_to(x, ax.result_type(x, _DTYPES.get(dtype, x.dtype)))
 
 
 def native_in(
@@ -289,8 +295,8 @@ def native_in(
             try:
                 return computed(args, kwargs)
             except Truncated:
-                out = kwargs.get("out", args[place] if len(args) > place else None)
-                if _rank(out.dtype) < 2:  # no gradient passes into integers
+                out = args[place] if len(args) > place else kwargs["out"]
+                if out.dtype.kind in "biu":  # no gradient passes into integers
                     args, kwargs = mapped((args, kwargs), lambda x: x if x is out else untracked(x))
             except Foreign:
                 if any(True for _ in arrays_in((args, kwargs))):

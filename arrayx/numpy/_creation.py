@@ -93,6 +93,9 @@ def _of_ndarray(data: Any, wanted: Any, order: Any, copy: bool | None, device: A
 
 
 def _from(data: Any, dtype: DTypeLike, order: str | None, copy: bool | None, device: Any = None) -> Array:
+    if isinstance(data, list | tuple) and dtype is not None and np.dtype(dtype) == object:
+        # Arrays of different shapes stay its items.
+        return np.array(data, object, order=order, copy=copy)  # type: ignore[arg-type, return-value]
     wanted = optional_dtype(dtype)
     if is_foreign(data):
         inside = getattr(data, "data", None) if hasattr(data, "dims") else None
@@ -105,7 +108,7 @@ def _from(data: Any, dtype: DTypeLike, order: str | None, copy: bool | None, dev
         return data if device is None else converted(data, copy=copy, device=device)
     if copy is False:
         raise ValueError(f"copy=False, but dtype {wanted or data.dtype} in order {order!r} needs a copy")
-    is_cast = wanted is not None and wanted is not data.dtype
+    is_cast = wanted is not None and wanted is not data.dtype and data.dtype.kind != "c"  # `real` is a view
     return _made_in(
         order, data, lambda x: converted(cast_to(x, wanted), copy=not is_cast or None, device=device)
     )

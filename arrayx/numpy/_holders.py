@@ -79,7 +79,7 @@ def _with_arrays(kind: type, home: str) -> type:
             body[name] = _Held(name, value)
     if hasattr(kind, "window"):
         body |= {name: _Held(name, getattr(kind, name, None)) for name in _STORED}
-    return type(kind)(kind.__name__, (kind,), body)  # type: ignore[misc, no-any-return]
+    return type(kind)(kind.__name__, (kind,), body)
 
 
 def counterpart_of(kind: type) -> Any:

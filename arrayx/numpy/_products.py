@@ -97,8 +97,8 @@ def _with_operands(arguments: Sequence[Any], convert: Callable[[Any], Any]) -> l
 
 def _einsum_view(arguments: list[Any], order: Any) -> Array | None:
     """The result, if it only rearranges one operand. NumPy shows how on an array whose strides are single bits."""
-    x, *others = [item for item in arguments if isinstance(item, Array)] or [None]
-    if x is None or others or not 0 < x.ndim <= 24:
+    arrays = [item for item in arguments if isinstance(item, Array)]
+    if len(arrays) != 1 or not 0 < (x := arrays[0]).ndim <= 24:
         return None
     probe = np.zeros((2,) * x.ndim, bool)
     found = np.einsum(*_with_operands(arguments, lambda _: probe), order=order)

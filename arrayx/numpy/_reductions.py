@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -30,6 +31,10 @@ from arrayx.numpy._calls import (
 
 def _axes(x: Array, axis: Axes) -> Axes:
     return () if not x.ndim and axis in (0, -1) else axis
+
+
+def _one_axis(x: Array, axis: int | None) -> int | None:
+    return None if axis is None or _axes(x, operator.index(axis)) == () else axis
 
 
 def _total(
@@ -130,13 +135,13 @@ def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) ->
 @fusing
 def argmax(a: ArrayLike, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Array:
     x = ordered(a)
-    return ax.argmax(x, None if _axes(x, axis) == () else axis, keepdims=keepdims)
+    return ax.argmax(x, _one_axis(x, axis), keepdims=keepdims)
 
 
 @fusing
 def argmin(a: ArrayLike, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Array:
     x = ordered(a)
-    return ax.argmin(x, None if _axes(x, axis) == () else axis, keepdims=keepdims)
+    return ax.argmin(x, _one_axis(x, axis), keepdims=keepdims)
 
 
 def _mask(x: Array, where: ArrayLike, skips_nan: bool = False) -> Array | None:

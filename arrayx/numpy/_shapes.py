@@ -195,7 +195,9 @@ def trim_zeros(filt: ArrayLike, trim: str = "fb", axis: Axes = None) -> Any:
 
 @viewing
 def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    return read_only(ax.linalg.diagonal(ax.moveaxis(as_array(a), (axis1, axis2), (-2, -1)), offset=offset))
+    if (x := as_array(a)).ndim < 2:
+        raise ValueError(f"diagonal: expected at least two axes, not shape {x.shape}")
+    return read_only(ax.linalg.diagonal(ax.moveaxis(x, (axis1, axis2), (-2, -1)), offset=offset))
 
 
 @growing

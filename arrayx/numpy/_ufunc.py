@@ -14,7 +14,7 @@ import arrayx as ax
 from arrayx import Array
 from arrayx._alias.memory_order import in_their_order
 from arrayx._alias.strided_views import check_distinct
-from arrayx._api.interop.direct_calls import ANY_SIZE, FUSES, GROWS
+from arrayx._api.interop.direct_calls import ANY_SIZE, FUSES, GROWS, NUMBERS as SCALARS, of_operands
 from arrayx._api.interop.elements import Counterpart, wants_dialect
 from arrayx._api.interop.host_calls import as_written, on_host, positional_names
 from arrayx._kinds.ndarray import ndarray
@@ -69,7 +69,7 @@ def _public(formula: F) -> F:
     def method(self: ufunc, /, *args: Any, **kwargs: Any) -> Any:
         if not wants_dialect():
             return plain(self, *args, **kwargs)
-        return (self._counterparts.get(name) or self._counterpart(plain))(args, kwargs)
+        return (self._counterparts.get(name) or self._counterpart(name, plain))(args, kwargs)
 
     return cast(F, method)
 
@@ -93,10 +93,13 @@ class ufunc:
         self.__name__: str = original.__name__
         self.__doc__ = f"`numpy.{original.__name__}`, on any device."
         self._count = original.nin
+        self._of_two: Any = None  # for `of_operands`
+        if function is not None and original.nout == 1:
+            self._of_two = original if original.nin == 2 else lambda x, _: original(x)
         self._counterparts: dict[str, Counterpart] = {}
 
-    def _counterpart(self, method: Callable[..., Any]) -> Counterpart:
-        name, fuses = method.__name__, self._function is not None
+    def _counterpart(self, name: str, method: Callable[..., Any]) -> Counterpart:
+        fuses = self._function is not None
         if name == "__call__":
             original, names = self._original, (*("x1", "x2")[: self._count], "out", "out2")
         else:
@@ -117,16 +120,28 @@ class ufunc:
     def __reduce__(self) -> str:
         return self.__name__
 
-    @_public
     def __call__(self, *args: ArrayLike, **kwargs: Any) -> Any:
+        if not wants_dialect():
+            return self._applied(*args, **kwargs)
+        if not kwargs and len(args) == self._count:
+            if SCALARS.issuperset(map(type, args)):  # a constant, on any device and in any recording
+                return self._original(*args)
+            if type(args[0]) is ndarray and self._of_two is not None:
+                if (result := of_operands(self._of_two, args[0], args[1] if args[1:] else 0)) is not None:
+                    return result
+        return (self._counterparts.get("__call__") or self._counterpart("__call__", ufunc._applied))(
+            args, kwargs
+        )
+
+    @as_written
+    def _applied(self, *args: ArrayLike, **kwargs: Any) -> Any:
         name, count, results = self.__name__, self._count, self._original.nout
         is_pointwise = self._original.signature is None
         if not kwargs and self._direct and len(args) == count and _READY.issuperset(map(type, args)):
             return in_their_order(self._direct, args) if is_pointwise else self._direct(*args)
         if not count <= len(args) <= count + results or (len(args) > count and "out" in kwargs):
             raise TypeError(f"{name}: expected {count} operands and at most {results} out, not {len(args)}")
-        options = {"out": args[count:] + (None,) * (count + results - len(args))} if args[count:] else {}
-        options |= kwargs
+        options = kwargs | {"out": (*args[count:], None)[:results]} if args[count:] else kwargs
         if any(map(is_foreign, args)):
             return by_numpy(self._original, f"numpy.{name}", args[:count], options)
         rest = {key: value for key, value in options.items() if key not in ("out", "where", "order")}

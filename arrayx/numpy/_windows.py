@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -46,12 +45,17 @@ def _memory_of(x: Array) -> Array:
     return whole.reshape(-1) if whole.is_contiguous() else whole
 
 
-def _as_index(distance: int, strides: Sequence[int]) -> list[int]:
-    """How many steps along each axis make up so many bytes."""
-    index, rest = [], abs(distance)
-    for stride in strides:
-        count, rest = divmod(rest, stride) if stride else (0, rest)
-        index.append(count if distance > 0 else -count)
+def _as_index(distance: int, x: Array) -> list[int]:
+    """How many steps along each axis of `x` make up so many bytes."""
+    index, rest = [], distance
+    spans = [(size - 1) * stride for size, stride in zip(x.shape, x.strides)]
+    for axis, stride in enumerate(x.strides):
+        count = abs(rest) // stride if stride else 0
+        count += bool(stride) and abs(rest) - count * stride > sum(
+            spans[axis + 1 :]
+        )  # and back along the others
+        index.append(count if rest > 0 else -count)
+        rest -= index[-1] * stride
     if rest:
         raise ValueError(
             f"as_strided: a stride of {distance} bytes does not lead from one element to another"
@@ -79,9 +83,8 @@ def as_strided(
     if len(shape) != len(strides) or min(shape, default=0) < 0:
         raise ValueError(f"as_strided: shape {shape} is negative, or does not go with strides {strides}")
     whole = _memory_of(values)
-    steps = whole.strides
-    start = _as_index(values.data_ptr() - whole.data_ptr() if values.size else 0, steps)
-    moves = [_as_index(stride if size > 1 else 0, steps) for size, stride in zip(shape, strides)]
+    start = _as_index(values.data_ptr() - whole.data_ptr() if values.size else 0, whole)
+    moves = [_as_index(stride if size > 1 else 0, whole) for size, stride in zip(shape, strides)]
     for axis, first in enumerate(start if 0 not in shape else ()):
         reaches = [(size - 1) * move[axis] for size, move in zip(shape, moves)]
         low, high = (first + sum(end(reach, 0) for reach in reaches) for end in (min, max))

@@ -14,7 +14,7 @@ from typing import Any, Final
 import numpy as np
 
 from arrayx._alias.memory_order import arranged
-from arrayx._api.interop.host_calls import mapped, placed, store_written, to_write
+from arrayx._api.interop.host_calls import mapped, own_memory, placed, store_written, to_write
 from arrayx._base.devices import CPU
 from arrayx._base.dtypes import BY_NUMPY, NDArray, bfloat16
 from arrayx._base.settings import COMPILE
@@ -33,13 +33,11 @@ VIEWS: Final = 0  # it may give a view, which only a formula links to its source
 
 # NumPy cannot find an Array in these, or call back with one.
 _CONSTANTS = frozenset(
-    {bool, int, float, complex, str, bytes, range, type, type(None), type(...), type(np._NoValue)}  # type: ignore[attr-defined]
+    {bool, int, float, complex, str, bytes, range, type, type(None), type(...), type(np._NoValue)}
     | {kind for kind in np.sctypeDict.values() if kind is not np.object_}
     | {type(np.dtype(kind)) for kind in np.sctypeDict.values()}
 )
-_NUMBERS = frozenset(
-    {bool, int, float, complex, *(dtype.type for dtype in BY_NUMPY if dtype is not bfloat16)}
-)
+NUMBERS = frozenset({bool, int, float, complex, *(dtype.type for dtype in BY_NUMPY if dtype is not bfloat16)})
 _Seen = list[tuple[Array | None, NDArray]]
 
 
@@ -74,7 +72,7 @@ def _unwrapped(arguments: Iterable[Any], limit: float, seen: _Seen) -> list[Any]
                     if (items := _unwrapped(value, limit, seen)) is None:
                         return None
                     value = kind(items)
-        elif kind is np.ndarray and value.nbytes < limit and not value.dtype.hasobject:
+        elif (kind is np.ndarray or kind is np.memmap) and value.nbytes < limit:
             seen.append((None, value))
         elif kind is not slice or not _CONSTANTS.issuperset(map(type, (value.start, value.stop, value.step))):
             return None
@@ -137,11 +135,13 @@ def directly(
         return _wrapped(result, like, traits, seen)
     if type(result) in _CONSTANTS:
         return result
+    if type(result) is np.memmap and not targets:
+        return NotImplemented
     own = {id(written[id(x)]): x for x in targets}
     parts = []
 
     def part(y: Any) -> Any:
-        if type(y) is np.ndarray:
+        if type(y) is np.ndarray or id(y) in own:
             parts.append(y := own[id(y)] if id(y) in own else _wrapped(y, like, traits, seen))
         return y
 
@@ -159,6 +159,8 @@ def _wrapped(result: NDArray, like: Array | None, traits: int, seen: _Seen) -> A
             return NotImplemented
     dtype = BY_NUMPY.get(result.dtype)
     if dtype is not result.dtype:
+        if result.dtype.hasobject and like is not None:
+            return NotImplemented  # its items may be the operands' memory
         if dtype is None or result.dtype.metadata:
             return result
         result = result.view(dtype)
@@ -172,8 +174,11 @@ def _wrapped(result: NDArray, like: Array | None, traits: int, seen: _Seen) -> A
     return placed(result, like.device, traits)
 
 
-def of_operands(operate: Callable[[Any, Any], Any], x: Array, other: Any, is_reflected: bool) -> Any:
-    """`directly` for an operator in its commonest cases, where every tenth of a microsecond counts. Else None."""
+def of_operands(operate: Callable[[Any, Any], Any], x: Array, other: Any, form: str = "") -> Any:
+    """`directly` for an operator in its commonest cases, where every tenth of a microsecond counts. Else None.
+
+    With the `form` "r" the operands are exchanged, and with "i" the result goes into `x`.
+    """
     a, traits = plain(x), x._traits
     if a is None or a.nbytes >= SMALL or a.dtype is bfloat16:
         return None
@@ -181,15 +186,23 @@ def of_operands(operate: Callable[[Any, Any], Any], x: Array, other: Any, is_ref
         b, traits = plain(other), traits | other._traits
         if b is None or b.dtype is bfloat16 or not together(x, other):
             return None
-        if a.shape != b.shape and a.nbytes * b.size >= SMALL:
+        if a.nbytes * b.size >= SMALL and a.shape != b.shape and not broadcasts_within((a, b), SMALL):
             return None
-    elif type(b := other) not in _NUMBERS:
+    elif type(b := other) not in NUMBERS:
         return None
     if traits & DIALECT != NUMPY:
         return None
-    result = operate(b, a) if is_reflected else operate(a, b)
+    if not form:
+        result = operate(a, b)
+    elif form == "r":
+        result = operate(b, a)
+    elif own_memory(x) is None:
+        return None
+    else:
+        operate(a, b)
+        return x
     if type(result) is not np.ndarray:
         return result
-    if result.ndim < 2 or result.flags.c_contiguous:
+    if result.ndim < 2 or result.flags.c_contiguous or memory_of(x) is not None:
         return beside(x, result, traits)
     return placed(result, x.device, traits)

@@ -12,7 +12,7 @@ import numpy as np
 from arrayx._alias.memory_order import base_of
 from arrayx._alias.views import in_dialect
 from arrayx._api.interop.direct_calls import ANY_SIZE, VIEWS, directly
-from arrayx._api.interop.host_calls import arrays_in, is_writer, mapped, positional_names, targets_of
+from arrayx._api.interop.host_calls import WRITING, arrays_in, is_writer, mapped, positional_names, targets_of
 from arrayx._api.interop.to_python import values
 from arrayx._base.dtypes import KIND
 from arrayx._base.errors import is_strict
@@ -89,6 +89,8 @@ def _compact(y: Any, args: tuple[Any, ...]) -> Any:
 
 
 def _bytes_of(shape: Any) -> float:
+    if type(shape) is int:
+        return 8 * shape
     sizes = shape if type(shape) in (tuple, list) else (shape,)
     return 8 * math.prod([int(size) for size in sizes if type(size) in (int, np.int64)])
 
@@ -111,7 +113,7 @@ class Counterpart:
         self.original, self.formula, self.limit = original, formula, limit
         self.gives_scalars, self.is_method = gives_scalars, is_method
         self.names = names = positional_names(formula) if names is None else names
-        risky = [k for k, name in enumerate(names) if name in ("out", "overwrite_input", "copy")]
+        risky = [k for k, name in enumerate(names) if name in WRITING]
         self._harmless = (
             -1 if is_writer(original) else min(risky, default=1 << 30)
         )  # so many arguments write nothing
@@ -119,9 +121,8 @@ class Counterpart:
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         original, limit, first = self.original, self.limit, args[0] if args else None
-        targets = (
-            targets_of(original, self.names, args, kwargs) if kwargs or len(args) > self._harmless else ()
-        )
+        may_write = len(args) > self._harmless or (kwargs and not WRITING.isdisjoint(kwargs))
+        targets = targets_of(original, self.names, args, kwargs) if may_write else ()
         if limit is VIEWS:
             tries = not isinstance(first, Array)
         elif is_strict():

@@ -26,8 +26,9 @@ from arrayx._base.dtypes import BY_NUMPY, NDArray
 from arrayx._base.traits import COMMITTED, DIALECT, NUMPY
 from arrayx._core.array import CLASSES, Array, alias_of, wrap
 from arrayx._core.dispatch import common_device, live, transfer
-from arrayx._core.modes import current_device, wants_dialect
+from arrayx._core.modes import current_device, modes, wants_dialect
 from arrayx._core.payloads import from_host, is_on_the_host, memory_of, read
+from arrayx._core.shortcuts import plain
 from arrayx._core.storages import begin_write, replace_stored, stored_value
 from arrayx._core.tracers import carries_derivative
 from arrayx._memory.host import is_imported, owner_of
@@ -39,6 +40,9 @@ _WRITERS = frozenset(
     iadd isub imul itruediv ifloordiv imod ipow imatmul iand ior ixor ilshift irshift""".split()  # noqa: SIM905
 )
 _IN_PLACE = (np.ndarray.sort, np.ndarray.partition)
+WRITING = frozenset(
+    {"out", "overwrite_input", "inplace", "copy"}
+)  # the parameters by which other calls write
 
 _inside = contextvars.ContextVar("inside a function of NumPy's", default=False)
 is_on_host = _inside.get
@@ -102,17 +106,33 @@ def targets_of(
     function: Callable[..., Any], names: Sequence[str], args: Any, kwargs: dict[str, Any]
 ) -> list[Any]:
     """The Arrays and ndarrays that a call of NumPy's writes to. `names` are those of the positional parameters."""
-    given = dict(zip(names, args), **kwargs)
-    out = given.get("out")
-    found = [*out] if type(out) is tuple else [out, given.get("out2")]
-    keeps = function is not np.nan_to_num or given.get("copy", True)
-    if is_writer(function) or given.get("overwrite_input") or given.get("inplace") or not keeps:
+    given, found = dict(zip(names, args), **kwargs), []
+    if not WRITING.isdisjoint(given):
+        out = given.get("out")
+        found = [*out] if type(out) is tuple else [out, given.get("out2")]
+        keeps = function is not np.nan_to_num or given.get("copy", True)
+        if given.get("overwrite_input") or given.get("inplace") or not keeps:
+            found.append(args[0] if args else given.get(names[0]))
+    if is_writer(function):
         found.append(args[0] if args else given.get(names[0] if names else "dst"))
-    return [x for x in found if x is not None and isinstance(x, Array | np.ndarray)]
+    return found and [x for x in found if isinstance(x, Array | np.ndarray)]
+
+
+def own_memory(x: Array) -> NDArray | None:
+    """The memory of a cpu array for NumPy to write to, if no history could object. The write is announced."""
+    memory, alias = plain(x), x._alias
+    if memory is None or x._edge is not None or not shares(x):
+        return None
+    if alias is not None and (alias.frozen or (alias.base is not None and alias.base._edge is not None)):
+        return None
+    begin_write(x)
+    return memory
 
 
 def to_write(x: Array, op: str) -> NDArray:
     """An ndarray in which NumPy may write an up-to-date array's new values. `store_written` has to follow."""
+    if (memory := own_memory(x)) is not None:
+        return memory
     writes.check_writable(x, op)
     if shares(x):
         begin_write(x)
@@ -123,7 +143,7 @@ def to_write(x: Array, op: str) -> NDArray:
 
 def store_written(x: Array, values: NDArray, op: str) -> None:
     if not shares(x):
-        writes.assign(x, wrap(from_host(np.asarray(values, order="C"), x.device), 0), op)
+        writes.overwrite(x, wrap(from_host(np.asarray(values, order="C"), x.device), 0), modes.grad, op)
 
 
 def placed(value: NDArray, device: Device, traits: int, shared: bool = False) -> Array:
