@@ -19,6 +19,7 @@ class KnownFailure:
     messages: tuple[str, ...]
     reason: str
     lazy: bool = False  # only on a device other than cpu
+    formulas: bool = False  # only where `arrayx.numpy` is kept from leaving calls to NumPy
 
 
 def load(path: Path = LIST) -> list[KnownFailure]:
@@ -31,9 +32,8 @@ def load(path: Path = LIST) -> list[KnownFailure]:
                 reason and messages and all(isinstance(text, str) and text for text in messages)
             ):
                 ids = "|".join(re.escape(test).replace(r"\*", ".*") for test in tests)
-                known.append(
-                    KnownFailure(re.compile(rf"({ids})(\[.*\])?"), messages, reason, entry.get("lazy", False))
-                )
+                only = {name: entry.get(name, False) for name in ("lazy", "formulas")}
+                known.append(KnownFailure(re.compile(rf"({ids})(\[.*\])?"), messages, reason, **only))
             case _:
                 raise ValueError(f"{path}: an entry needs a list of tests, a message and a reason: {entry}")
     return known
@@ -41,11 +41,14 @@ def load(path: Path = LIST) -> list[KnownFailure]:
 
 def mark(report: Report, known: Sequence[KnownFailure]) -> None:
     """Relabel the listed failures in `report`."""
+    settings = report.settings
+    by_formulas = settings.get("fast_paths") is False or settings.get("compile") not in (None, "auto")
     for test in report.tests:
         for entry in known:
             if (
                 test.outcome == "failed"
-                and not (entry.lazy and report.settings.get("device") == "cpu")
+                and not (entry.lazy and settings.get("device") == "cpu")
+                and (by_formulas or not entry.formulas)
                 and entry.pattern.fullmatch(test.id)
                 and any(message in test.message for message in entry.messages)
             ):

@@ -1,5 +1,6 @@
 """The error for a newcomer's mistake names the call that was written, the cause and the way out."""
 
+import contextlib
 import traceback
 
 import numpy
@@ -10,6 +11,7 @@ from numpy.linalg import LinAlgError
 import arrayx as ax
 import arrayx.numpy as np
 from arrayx import nn, optim
+from arrayx._core.modes import switch
 from arrayx.nn import functional as F
 
 # The code, the type of its error, how the message starts, the cause, and the way out.
@@ -147,19 +149,31 @@ def shown(error):
 
 @pytest.mark.parametrize(("code", "kind", "call", "cause", "way"), [*STANDARD, *NUMPY, *PYTORCH])
 def test_a_message_has_the_call_the_cause_and_the_way_out(code, kind, call, cause, way):
-    error = raised(code, kind)
+    with switch.diverted() if code.startswith("np.") else contextlib.nullcontext():  # or NumPy would word it
+        error = raised(code, kind)
     assert str(error).startswith(call)
     assert cause in str(error)
     assert shown(error).count(way) == 1
+
+
+@pytest.mark.parametrize(
+    ("code", "way"),
+    [("np.dot(x, y)", "transpose"), ("np.zeros(3, 4)", "one tuple"), ("np.split(x, 2)", "array_split()")],
+)
+def test_an_error_in_numpy_s_own_words_gets_the_way_out_as_a_note(code, way):
+    with pytest.raises((TypeError, ValueError)) as theirs:
+        eval(code, {"np": numpy, "x": numpy.ones((3, 4)), "y": numpy.ones((5, 2))})
+    error = raised(code, theirs.type)
+    assert str(error) == str(theirs.value) and way in error.__notes__[0]
 
 
 @pytest.mark.parametrize("mode", ["auto", "always"])
 @pytest.mark.parametrize(("expression", "kind", "start"), DEFERRED)
 def test_a_deferred_error_points_to_the_line_that_recorded_it(expression, kind, start, mode, monkeypatch):
     monkeypatch.setenv("ARRAYX_COMPILE", mode)
-    message = str(
-        raised(f"fine = x[labels % 3]\nr = {expression}\nnp.sum(r + fine.sum()).item()", kind, "xla")
-    )
+    code = f"fine = x[labels % 3]\nr = {expression}\nnp.sum(r + fine.sum()).item()"
+    with switch.diverted() if expression.startswith("np.") else contextlib.nullcontext():
+        message = str(raised(code, kind, "xla"))
     assert message.startswith(start) and message.endswith("(deferred from script.py:2)")
 
 

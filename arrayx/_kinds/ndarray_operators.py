@@ -21,7 +21,7 @@ from arrayx._api.interop.direct_calls import ANY_SIZE, FUSES, NUMBERS, directly,
 from arrayx._api.interop.elements import check_as_numpy, element
 from arrayx._api.interop.host_calls import on_host, untracked
 from arrayx._api.interop.to_numpy import shares
-from arrayx._base.dtypes import BY_NUMPY, bfloat16, float64
+from arrayx._base.dtypes import BY_NUMPY, float64
 from arrayx._base.errors import is_strict
 from arrayx._base.layouts import Sparse
 from arrayx._base.traits import DIALECT, NUMPY
@@ -184,7 +184,7 @@ def setitem(x: Array, key: Any, value: Any, /) -> None:
     if is_array and value.dtype.kind == "c" and x.dtype.kind not in "cb":
         np.zeros(0, value.dtype).astype(float64)  # for NumPy's ComplexWarning
         value = value.real
-    elif kind in NUMBERS and x.dtype is not bfloat16:
+    elif kind in NUMBERS and x.dtype.kind in "iu":
         value = _converted(value, x)
     try:
         _set(x, key, value)

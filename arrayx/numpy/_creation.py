@@ -95,7 +95,7 @@ def _of_ndarray(data: Any, wanted: Any, order: Any, copy: bool | None, device: A
 def _from(data: Any, dtype: DTypeLike, order: str | None, copy: bool | None, device: Any = None) -> Array:
     if isinstance(data, list | tuple) and dtype is not None and np.dtype(dtype) == object:
         # Arrays of different shapes stay its items.
-        return np.array(data, object, order=order, copy=copy)  # type: ignore[arg-type, return-value]
+        return np.array(data, object, order=order, copy=copy)  # type: ignore[arg-type, return-value, type-var]
     wanted = optional_dtype(dtype)
     if is_foreign(data):
         inside = getattr(data, "data", None) if hasattr(data, "dims") else None

@@ -93,7 +93,8 @@ def counterpart_of(kind: type) -> Any:
 
 
 class _NpzFile(np.lib.npyio.NpzFile):
-    __getitem__ = _method(np.lib.npyio.NpzFile.__getitem__, "numpy.load")
+    def __getitem__(self, key: str) -> Any:
+        return on_host(super().__getitem__, "numpy.load", (key,), {}, NUMPY)
 
 
 def _as_instance_of(kind: type, value: Any) -> Any:

@@ -141,7 +141,9 @@ class ufunc:
             return in_their_order(self._direct, args) if is_pointwise else self._direct(*args)
         if not count <= len(args) <= count + results or (len(args) > count and "out" in kwargs):
             raise TypeError(f"{name}: expected {count} operands and at most {results} out, not {len(args)}")
-        options = kwargs | {"out": (*args[count:], None)[:results]} if args[count:] else kwargs
+        options: dict[str, Any] = (
+            kwargs | {"out": (*args[count:], None)[:results]} if args[count:] else kwargs
+        )
         if any(map(is_foreign, args)):
             return by_numpy(self._original, f"numpy.{name}", args[:count], options)
         rest = {key: value for key, value in options.items() if key not in ("out", "where", "order")}

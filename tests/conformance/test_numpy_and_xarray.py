@@ -27,12 +27,13 @@ def test_xarray_holds_arrays_on_the_device(tmp_path):
 
 @pytest.mark.slow
 def test_numpy_s_tests_pass_or_fail_for_a_known_cause(tmp_path):
-    status, report = outcomes(tmp_path, "numpy", "--only", "lib.test_shape_base")
+    status, report = outcomes(tmp_path, "numpy", "--only", "lib.test_shape_base", "--no-fast-paths")
     totals = report["totals"]
     assert status == 0 and totals["passed"] > 3 * totals["known failure"] > 0
 
 
-def test_only_a_test_that_arrayx_computes_counts_as_passed(tmp_path):
+@pytest.mark.parametrize(("fast_paths", "first"), [(False, "passed"), (True, "passed with host")])
+def test_only_a_test_that_arrayx_computes_counts_as_passed(tmp_path, fast_paths, first):
     source = """
         import numpy as np
         from numpy._core import cumsum
@@ -49,8 +50,8 @@ def test_only_a_test_that_arrayx_computes_counts_as_passed(tmp_path):
         """
     (tmp_path / "test_sample.py").write_text(textwrap.dedent(source))
     arguments = [str(tmp_path / "test_sample.py"), "-p", "conformance.plugins.numpy_backend"]
-    report = run(Suite("numpy", arguments, {}, str), Target("arrayx"))
-    assert [test.outcome for test in report.tests] == ["passed", "passed with host", "no Array", "failed"]
+    report = run(Suite("numpy", arguments, {}, str), Target("arrayx", fast_paths=fast_paths))
+    assert [test.outcome for test in report.tests] == [first, "passed with host", "no Array", "failed"]
 
 
 @pytest.mark.parametrize("name", ["xarray", "numpy"])

@@ -14,14 +14,15 @@ from arrayx._alias.views import in_dialect
 from arrayx._api.interop.direct_calls import ANY_SIZE, VIEWS, directly
 from arrayx._api.interop.host_calls import WRITING, arrays_in, is_writer, mapped, positional_names, targets_of
 from arrayx._api.interop.to_python import values
+from arrayx._base.devices import META
 from arrayx._base.dtypes import KIND
 from arrayx._base.errors import is_strict
 from arrayx._base.traits import DIALECT, NDARRAY, NUMPY as NUMPY
 from arrayx._base.wording import MISTAKES
 from arrayx._core.array import Array, alias_of
 from arrayx._core.dispatch import live
-from arrayx._core.modes import wants_dialect as wants_dialect
-from arrayx._core.payloads import is_on_the_host, memory_of, read
+from arrayx._core.modes import setting, wants_dialect as wants_dialect
+from arrayx._core.payloads import is_on_the_host, memory_of, read, shadow_of
 from arrayx._core.tracers import set_dialect
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -88,6 +89,10 @@ def _compact(y: Any, args: tuple[Any, ...]) -> Any:
     return y if is_shared else y.contiguous()
 
 
+def _words(error: Exception) -> str:
+    return "\n".join([str(error), *getattr(error, "__notes__", ())])
+
+
 def _bytes_of(shape: Any) -> float:
     if type(shape) is int:
         return 8 * shape
@@ -134,12 +139,27 @@ class Counterpart:
                 result = directly(original, args, kwargs, limit, targets, self.is_method)
                 if result is not NotImplemented:
                     return result
-        except TypeError as error:
+        except MISTAKES as error:
             if _UNKNOWN not in str(error):
+                self._advise(error, args, kwargs)
                 raise
         if limit is not VIEWS and is_strict():
             check_as_numpy(original, args, kwargs)
         return self._by_formula(args, kwargs, targets)
+
+    def _advise(self, error: Exception, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Add the way out to an error of NumPy's, if the formula meets it too on shapes alone."""
+
+        def outline(value: Any) -> Any:
+            return shadow_of(value) if isinstance(value, Array) else value
+
+        if not targets_of(self.original, self.names, args, kwargs):
+            try:
+                with setting("device", META), setting("grad", False):
+                    self.formula(*mapped(args, outline), **mapped(kwargs, outline))
+            except Exception as ours:
+                if type(ours) is type(error) and str(ours) != str(error) and "meta" not in str(ours):
+                    error.add_note(_words(ours))
 
     def _by_formula(self, args: tuple[Any, ...], kwargs: dict[str, Any], targets: Sequence[Any]) -> Any:
         try:
@@ -150,6 +170,7 @@ class Counterpart:
             try:  # NumPy has the last word on what a formula refuses
                 result = directly(self.original, args, kwargs, ANY_SIZE, targets, self.is_method)
             except Exception as theirs:
+                theirs.add_note(_words(error))
                 raise theirs from None
             if result is NotImplemented:
                 raise
