@@ -1,8 +1,20 @@
 """Optimisers and schedules under PyTorch's names, written on the public API alone."""
 
 from arrayx.optim import lr_scheduler
-from arrayx.optim._algorithms import SGD, Adagrad, Adam, AdamW, RMSprop
+from arrayx.optim._algorithms import SGD, Adadelta, Adagrad, Adam, Adamax, AdamW, RAdam, RMSprop
 from arrayx.optim._lbfgs import LBFGS
 from arrayx.optim._optimizer import Optimizer
 
-__all__ = ["Adagrad", "Adam", "AdamW", "LBFGS", "Optimizer", "RMSprop", "SGD", "lr_scheduler"]
+__all__ = [
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Adamax",
+    "LBFGS",
+    "Optimizer",
+    "RAdam",
+    "RMSprop",
+    "SGD",
+    "lr_scheduler",
+]

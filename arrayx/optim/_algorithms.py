@@ -7,17 +7,15 @@ from typing import Any, Unpack
 
 import arrayx as ax
 from arrayx import Array
-from arrayx.optim._optimizer import Group, Hints, Optimizer, check_hints, widened
+from arrayx.optim._groups import Group
+from arrayx.optim._optimizer import Hints, Optimizer, check_hints, widened
 
 
-def _beside(number: Array, x: Array) -> Array:
-    """A real 0-d array on the device of `x`, with its precision but at least that of float32."""
+def _beside(number: Any, x: Array) -> Any:
+    """A real 0-d array on the device of `x`, with its precision but at least that of float32. A float stays one."""
+    if not isinstance(number, Array):
+        return number
     return number.to(ax.float64 if x.dtype in (ax.float64, ax.complex128) else ax.float32).to(x.device)
-
-
-def _momentum(group: Group, x: Array) -> float | Array:
-    momentum = group.momentum
-    return _beside(momentum, x) if isinstance(momentum, Array) else momentum
 
 
 def _real_rows(rows: list[list[Array]]) -> list[list[Array]]:
@@ -32,6 +30,19 @@ def _gradient(x: Array, group: Group, weight_decay: float) -> Array:
     assert grad is not None
     grad = -widened(grad) if group["maximize"] else widened(grad)
     return grad + weight_decay * widened(x) if weight_decay else grad
+
+
+def _rows(
+    optimizer: Optimizer, group: Group, params: list[Array], states: list[dict[str, Array]]
+) -> list[list[Array]]:
+    """For each real parameter or part of one: itself, its gradient and its buffers."""
+    names, decay = (
+        optimizer.buffers(group),
+        0 if group.get("decoupled_weight_decay") else group["weight_decay"],
+    )
+    return _real_rows(
+        [[x, _gradient(x, group, decay), *map(state.__getitem__, names)] for x, state in zip(params, states)]
+    )
 
 
 class SGD(Optimizer):
@@ -61,8 +72,12 @@ class SGD(Optimizer):
     def buffers(self, group: Group) -> tuple[str, ...]:
         return ("momentum_buffer",) if group.has_momentum else ()
 
+    def _start(self, name: str, x: Array, state: dict[str, Any], group: Group) -> None:
+        super()._start(name, x, state, group)
+        state["step"] = 0  # the first step with a momentum is not dampened
+
     def update(self, group: Group, params: list[Array], states: list[dict[str, Array]], step: Array) -> None:
-        momentum, dampening = _momentum(group, params[0]), group["dampening"]
+        momentum, dampening = _beside(group.momentum, params[0]), group["dampening"]
         rate = _beside(group.rate, params[0])
         share = _beside(1 - dampening * (step > 1), params[0]) if dampening else None
         for x, state in zip(params, states):
@@ -90,7 +105,14 @@ def _cycling_adam(
         x.addcdiv_(mean, square.sqrt() + floor, value=size)
 
 
-class Adam(Optimizer):
+class _WithBetas(Optimizer):
+    def check(self, settings: Mapping[str, Any]) -> None:
+        super().check(settings)
+        if len(settings["betas"]) != 2 or not all(0 <= beta < 1 for beta in settings["betas"]):
+            raise ValueError(f"{self._name}: betas must be two numbers in [0, 1), not {settings['betas']}")
+
+
+class Adam(_WithBetas):
     """Steps scaled by running means of the gradient and its square. `weight_decay` is added to the gradient."""
 
     _decoupled = False
@@ -113,11 +135,6 @@ class Adam(Optimizer):
         if decoupled_weight_decay:  # otherwise left out, since a saved state need not have it
             settings["decoupled_weight_decay"] = True
         super().__init__(params, {**settings, "amsgrad": amsgrad, "maximize": maximize})
-
-    def check(self, settings: Mapping[str, Any]) -> None:
-        super().check(settings)
-        if len(settings["betas"]) != 2 or not all(0 <= beta < 1 for beta in settings["betas"]):
-            raise ValueError(f"{self._name}: betas must be two numbers in [0, 1), not {settings['betas']}")
 
     def buffers(self, group: Group) -> tuple[str, ...]:
         return ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 3 if group["amsgrad"] else 2]
@@ -196,13 +213,9 @@ class RMSprop(Optimizer):
         )
 
     def update(self, group: Group, params: list[Array], states: list[dict[str, Array]], step: Array) -> None:
-        rate, momentum = _beside(group.rate, params[0]), _momentum(group, params[0])
-        names, share = self.buffers(group), 1 - group["alpha"]
-        rows = [
-            [x, _gradient(x, group, group["weight_decay"]), *[state[name] for name in names]]
-            for x, state in zip(params, states)
-        ]
-        for x, grad, square, *others in _real_rows(rows):
+        rate, momentum = _beside(group.rate, params[0]), _beside(group.momentum, params[0])
+        share = 1 - group["alpha"]
+        for x, grad, square, *others in _rows(self, group, params, states):
             spread = square.lerp_(grad * grad, share)
             if group["centered"]:
                 # Rounding can take the variance of a steady gradient below zero.
@@ -241,15 +254,117 @@ class Adagrad(Optimizer):
     def buffers(self, group: Group) -> tuple[str, ...]:
         return ("sum",)
 
-    def _initial(self, x: Array, group: Group) -> Array:
+    def _initial(self, name: str, x: Array, group: Group) -> Array:
         start = group["initial_accumulator_value"]
-        return super()._initial(x, group).fill_(complex(start, start) if x.dtype.kind == "c" else start)
+        return super()._initial(name, x, group).fill_(complex(start, start) if x.dtype.kind == "c" else start)
 
     def update(self, group: Group, params: list[Array], states: list[dict[str, Array]], step: Array) -> None:
         rate = _beside(group.rate / (1 + (step - 1) * group["lr_decay"]), params[0])
-        rows = [
-            [x, _gradient(x, group, group["weight_decay"]), state["sum"]] for x, state in zip(params, states)
-        ]
-        for x, grad, total in _real_rows(rows):
+        for x, grad, total in _rows(self, group, params, states):
             total += grad * grad
             x -= rate * (grad / (total.sqrt() + group["eps"]))
+
+
+class Adadelta(Optimizer):
+    """Steps scaled by the ratio of the running root mean squares of earlier steps and of the gradient."""
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1.0,
+        rho: float = 0.9,
+        eps: float = 1e-6,
+        weight_decay: float = 0,
+        *,
+        maximize: bool = False,
+        **hints: Unpack[Hints],
+    ) -> None:
+        check_hints(self, hints)
+        super().__init__(
+            params, {"lr": lr, "rho": rho, "eps": eps, "weight_decay": weight_decay, "maximize": maximize}
+        )
+
+    def check(self, settings: Mapping[str, Any]) -> None:
+        super().check(settings)
+        if not 0 <= settings["rho"] <= 1:
+            raise ValueError(f"Adadelta: rho must be in [0, 1], not {settings['rho']}")
+
+    def buffers(self, group: Group) -> tuple[str, ...]:
+        return "square_avg", "acc_delta"
+
+    def update(self, group: Group, params: list[Array], states: list[dict[str, Array]], step: Array) -> None:
+        rate, share, eps = _beside(group.rate, params[0]), 1 - group["rho"], group["eps"]
+        for x, grad, square, moved in _rows(self, group, params, states):
+            direction = (moved + eps).sqrt() / (square.lerp_(grad * grad, share) + eps).sqrt() * grad
+            moved.lerp_(direction * direction, share)
+            x -= rate * direction
+
+
+class Adamax(_WithBetas):
+    """Adam with a decaying maximum of the gradient's size in the place of its root mean square."""
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 2e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        *,
+        maximize: bool = False,
+        **hints: Unpack[Hints],
+    ) -> None:
+        check_hints(self, hints)
+        settings = {"lr": lr, "betas": tuple(betas), "eps": eps, "weight_decay": weight_decay}
+        super().__init__(params, {**settings, "maximize": maximize})
+
+    def buffers(self, group: Group) -> tuple[str, ...]:
+        return "exp_avg", "exp_inf"
+
+    def update(self, group: Group, params: list[Array], states: list[dict[str, Array]], step: Array) -> None:
+        first, second = group.betas
+        rate, share = _beside(group.rate / (1 - first**step), params[0]), _beside(1 - first, params[0])
+        for x, grad, mean, peak in _rows(self, group, params, states):
+            peak.copy_(ax.maximum(peak * second, abs(grad) + group["eps"]))
+            x -= rate * (mean.lerp_(grad, share) / peak)
+
+
+class RAdam(_WithBetas):
+    """Adam that trusts its estimate of the variance only as far as the steps so far allow."""
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        decoupled_weight_decay: bool = False,
+        *,
+        maximize: bool = False,
+        **hints: Unpack[Hints],
+    ) -> None:
+        check_hints(self, hints)
+        settings = {"lr": lr, "betas": tuple(betas), "eps": eps, "weight_decay": weight_decay}
+        super().__init__(
+            params, {**settings, "decoupled_weight_decay": decoupled_weight_decay, "maximize": maximize}
+        )
+
+    def buffers(self, group: Group) -> tuple[str, ...]:
+        return "exp_avg", "exp_avg_sq"
+
+    def update(self, group: Group, params: list[Array], states: list[dict[str, Array]], step: Array) -> None:
+        first, second = group.betas
+        longest, correction = 2 / (1 - second) - 1, 1 - second**step
+        length = (
+            longest - 2 * step * second**step / correction
+        )  # of the simple average that the squares' is like
+        trust = (length - 4) * (length - 2) * longest / ((longest - 4) * (longest - 2) * length)
+        rate = group.rate / (1 - first**step)
+        numbers = ax.where(length > 5, rate * (trust * correction).sqrt(), 0), rate * (length <= 5), 1 - first
+        adaptive, plain, share = (_beside(number, params[0]) for number in numbers)
+        decay = group["weight_decay"] * group["decoupled_weight_decay"]
+        shrink = _beside(1 - group.rate * decay, params[0])
+        for x, grad, mean, square in _rows(self, group, params, states):
+            size = plain + adaptive / (square.lerp_(grad * grad, 1 - second).sqrt() + group["eps"])
+            x.copy_(widened(x) * shrink - size * mean.lerp_(grad, share))

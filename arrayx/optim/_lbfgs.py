@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
 import arrayx as ax
 from arrayx import Array
+from arrayx.optim._groups import Group, as_group
 from arrayx.optim._line_search import StrongWolfe, Trial
-from arrayx.optim._optimizer import Group, Optimizer, widened
+from arrayx.optim._optimizer import Optimizer, can_read_values, widened
 
 _LEAST_CURVATURE = 1e-10  # a pair with less would spoil the estimate of the Hessian
 
@@ -45,7 +47,7 @@ class LBFGS(Optimizer):
     """
 
     # A compiled closure reaches the optimiser.
-    _unread_in_compile = Optimizer._unread_in_compile | {"_memory"}
+    _unread_in_compile = Optimizer._unread_in_compile | {"_state"}
 
     def __init__(
         self,
@@ -68,9 +70,11 @@ class LBFGS(Optimizer):
             "line_search_fn": line_search_fn,
         }
         super().__init__(params, settings)
-        # Under PyTorch's keys: "d" and "t" are the last direction and its length, "old_stps" the steps, "old_dirs"
-        # the changes of the gradient, "ro" the inverses of their products, and "H_diag" the scale to start from.
-        self._memory: dict[str, Any] = {}
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_memory" in state:  # as the first release kept it
+            self.state = defaultdict(dict, {self._params[0]: vars(self).pop("_memory")})
 
     def check(self, settings: Mapping[str, Any]) -> None:
         super().check(settings)
@@ -92,9 +96,13 @@ class LBFGS(Optimizer):
         return self.param_groups[0]["params"]  # type: ignore[no-any-return]
 
     @property
-    def state(self) -> dict[Array, dict[str, Any]]:
-        """The counts and the history, under the first parameter."""
-        return {self._params[0]: self._memory} if self._memory else {}
+    def _memory(self) -> dict[str, Any]:
+        """The counts and the history, which are the state of the first parameter.
+
+        Under PyTorch's keys: "d" and "t" are the last direction and its length, "old_stps" the steps, "old_dirs" the
+        changes of the gradient, "ro" the inverses of their products, and "H_diag" the scale to start from.
+        """
+        return self._state.setdefault(self._params[0], {})
 
     def _store(self, vector: Array) -> None:
         for x, part in zip(self._params, vector.split(list(map(_real_size, self._params)))):
@@ -158,12 +166,12 @@ class LBFGS(Optimizer):
         """
         if closure is None:
             raise TypeError("LBFGS: step() needs a closure, which computes the loss and its gradients")
-        if not ax.__array_namespace_info__().capabilities()["data-dependent shapes"]:
+        if not can_read_values():
             raise RuntimeError(
                 "LBFGS: a step reads values, so it cannot be compiled; compile its closure instead"
             )
         with ax.no_grad():
-            return self._iterate(closure, self.param_groups[0])
+            return self._iterate(closure, as_group(self.param_groups[0], self.defaults))
 
     def _iterate(self, closure: Callable[[], Any], group: Group) -> Any:
         memory, tolerance = self._memory, group["tolerance_change"]
@@ -220,4 +228,4 @@ class LBFGS(Optimizer):
         saved = state_dict["state"].get(0, {}) if "max_iter" in state_dict["param_groups"][0] else {}
         memory = {key: _copied(value, read) for key, value in saved.items() if key != "al"}
         super().load_state_dict({**state_dict, "state": {}})
-        self._memory = memory
+        self._memory.update(memory)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Literal
 
+from arrayx.optim._groups import Group
 from arrayx.optim._optimizer import Optimizer
 from arrayx.optim._schedule import LRScheduler
 
@@ -78,7 +79,7 @@ class OneCycleLR(LRScheduler):
                 group.update(initial_lr=start, max_lr=peak, min_lr=start / final_div_factor)
                 if cycle_momentum:
                     group.update(max_momentum=high, base_momentum=low)
-            if cycle_momentum:
+            if cycle_momentum and isinstance(group, Group):
                 group.cycle_momentum()
         super().__init__(optimizer, last_epoch)
 

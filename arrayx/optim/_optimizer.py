@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import copy
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypedDict
 
 import arrayx as ax
 from arrayx import Array
 from arrayx._core.storages import all_or_nothing
+from arrayx.optim._groups import CyclingGroup as CyclingGroup, Group as Group, as_group  # as old pickles do
 
 
 def _state_dtype(x: Array) -> ax.DType:
@@ -22,6 +25,18 @@ def widened(x: Array) -> Array:
 
 def _zeros(x: Array) -> Array:
     return ax.zeros_like(x, dtype=_state_dtype(x))
+
+
+def _count(steps: Any) -> Array:
+    return ax.tensor(steps, dtype=ax.float64, device="cpu")
+
+
+def can_read_values() -> bool:
+    return bool(ax.__array_namespace_info__().capabilities()["data-dependent shapes"])
+
+
+def _copied(value: Any) -> Any:
+    return value.detach().clone() if isinstance(value, Array) else copy.deepcopy(value)
 
 
 class Hints(TypedDict, total=False):
@@ -42,102 +57,11 @@ def check_hints(owner: object, hints: Hints) -> None:
         raise ValueError(f"{name}: a step cannot be differentiated; write the update with arrayx.grad")
 
 
-class Group(dict[str, Any]):
-    """Parameters and their settings. Assigning to "lr" also stores it in `rate`, which is what a step reads."""
-
-    _unread_in_compile = frozenset({"lr", "initial_lr"})
-
-    def __init__(self, settings: Mapping[str, Any]) -> None:
-        super().__init__(settings, lr=float(settings["lr"]))
-        self.rate = ax.tensor(self["lr"], dtype=ax.float64, device="cpu")
-        self.steps = ax.zeros(len(self["params"]), dtype=ax.float64, device="cpu")  # for each parameter
-        self.together = True  # whether all of `steps` are equal
-
-    def __getitem__(self, key: str) -> Any:
-        if key == "lr":
-            ax.compile_guard(self, "_lr")
-        return super().__getitem__(key)
-
-    @property
-    def _lr(self) -> Any:
-        return self.get("lr")
-
-    def __setitem__(self, key: str, value: Any) -> None:
-        if key == "lr":
-            value = float(value)
-            self.rate.fill_(value)
-        super().__setitem__(key, value)
-
-    def update(self, *args: Any, **kwargs: Any) -> None:
-        for key, value in dict(*args, **kwargs).items():
-            self[key] = value
-
-    def __ior__(self, other: Any) -> Group:  # type: ignore[override, misc]
-        self.update(other)
-        return self
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (dict(self),), vars(self)
-
-    @property
-    def has_momentum(self) -> bool:
-        return bool(self["momentum"])
-
-    @property
-    def momentum(self) -> float | Array:
-        return self["momentum"]  # type: ignore[no-any-return]
-
-    @property
-    def betas(self) -> tuple[float | Array, float]:
-        return self["betas"]  # type: ignore[no-any-return]
-
-    def cycle_momentum(self) -> None:
-        """Prepare for a momentum, or a first beta, that changes at every step."""
-        self.__class__ = CyclingGroup
-        self._first = ax.zeros((), dtype=ax.float64, device="cpu")
-        key = "betas" if "betas" in self else "momentum"
-        self[key] = self[key]
-
-
-class CyclingGroup(Group):
-    """A group that keeps its momentum in an array too, so that a compiled step follows it as it does the rate."""
-
-    _unread_in_compile = Group._unread_in_compile | {"momentum", "betas"}
-
-    def __getitem__(self, key: str) -> Any:
-        if key in ("momentum", "betas"):
-            ax.compile_guard(self, "_cycled")
-        return super().__getitem__(key)
-
-    @property
-    def _cycled(self) -> Any:
-        return self.get("momentum"), self.get("betas")
-
-    def __setitem__(self, key: str, value: Any) -> None:
-        if key == "betas":
-            self._first.fill_(value[0])
-            self._second: float = value[1]
-        elif key == "momentum" and "betas" not in self:
-            self._first.fill_(value)
-        super().__setitem__(key, value)
-
-    @property
-    def has_momentum(self) -> bool:
-        return True
-
-    @property
-    def momentum(self) -> Array:
-        return self._first
-
-    @property
-    def betas(self) -> tuple[Array, float]:
-        return self._first, self._second
-
-
 class Optimizer:
     """The base of optimisers. `params` are arrays, or dicts of "params" and the settings that differ for them.
 
     A subclass names each parameter's state in `buffers`, and changes parameters and state in place in `update`.
+    Or, as in PyTorch, it defines `step` and fills in `state` itself. `state` and `param_groups` may be edited.
     """
 
     # Kept by schedules, and None if unknown: the epoch that the rates are for, and what that was after the last
@@ -145,11 +69,14 @@ class Optimizer:
     _epoch: int | None = None
     _epoch_found: int | None = None
     _unread_in_compile = frozenset({"_epoch", "_epoch_found"})
+    # Parameters share one count of steps, which lets a compiled step take them together, until `state` is handed out.
+    _shares_counts = False
 
     def __init__(self, params: Iterable[Any], defaults: Mapping[str, Any]) -> None:
         self.defaults = dict(defaults)
         self.param_groups: list[Group] = []
-        self._buffers: dict[Array, dict[str, Array]] = {}
+        self._state: dict[Any, dict[str, Any]] = defaultdict(dict)
+        self._shares_counts = True
         if isinstance(params, Array | Mapping | set):
             raise TypeError(
                 f"{self._name}: expected a list of arrays or of dicts, not {type(params).__name__}; "
@@ -169,6 +96,16 @@ class Optimizer:
         for group in given if isinstance(given[0], Mapping) else [{"params": given}]:
             self.add_param_group(group)
 
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        own = vars(self)
+        own.update(state)
+        if "_state" not in own:  # the first release kept the counts in the groups
+            self._state = defaultdict(dict)
+            for group in self.param_groups:
+                for x, step in zip(group["params"], vars(group).pop("steps").tolist()):
+                    self._state[x] = {"step": _count(step), **own["_buffers"][x]}
+            del own["_buffers"]
+
     @property
     def _name(self) -> str:
         return type(self).__name__
@@ -179,8 +116,8 @@ class Optimizer:
 
     def _check_not_negative(self, settings: Mapping[str, Any], *keys: str) -> None:
         for key in keys:
-            if not settings.get(key, 0) >= 0:
-                raise ValueError(f"{self._name}: {key} must be zero or more, not {settings[key]}")
+            if hasattr(value := settings.get(key, 0), "__float__") and not value >= 0:
+                raise ValueError(f"{self._name}: {key} must be zero or more, not {value}")
 
     def buffers(self, group: Group) -> tuple[str, ...]:
         """The names of the arrays, zero at first, that each parameter of the group needs."""
@@ -205,38 +142,58 @@ class Optimizer:
                 raise ValueError(
                     f"{self._name}: only a leaf can be optimised; use x.detach().requires_grad_()"
                 )
-        if len(set(params) - self._buffers.keys()) != len(params):
+        if len(set(params) - set(self._parameters())) != len(params):
             raise ValueError(f"{self._name}: a parameter is given more than once")
         group = Group({**self.defaults, **param_group, "params": params})
         self.check(group)
         self.param_groups.append(group)
-        for x in params:
-            self._buffers[x] = {name: self._initial(x, group) for name in self.buffers(group)}
+        if type(self).step is Optimizer.step:  # state that exists now can be carried through a recorded loop
+            self._prepare(group, params)
 
-    def _initial(self, x: Array, group: Group) -> Array:
-        return _zeros(x)
+    def _parameters(self) -> list[Array]:
+        return [x for group in self.param_groups for x in group["params"]]
 
     @property
-    def state(self) -> dict[Array, dict[str, Array]]:
-        """For each parameter, its count of steps and its buffers."""
-        return {
-            x: {"step": step, **self._buffers[x]}
-            for group in self.param_groups
-            for x, step in zip(group["params"], group.steps)
-        }
+    def state(self) -> dict[Any, dict[str, Any]]:
+        """For each parameter, its count of steps and its buffers. A step starts anew whatever is missing."""
+        if self._shares_counts:
+            self._shares_counts = False
+            for state in self._state.values():
+                if isinstance(state.get("step"), Array):
+                    state["step"] = state["step"].clone()
+        return self._state
 
-    def _state_of(self, x: Array, names: tuple[str, ...]) -> dict[str, Array]:
-        """The buffers of `x`, after following it to another device or dtype, or a change of settings."""
-        state = self._buffers[x]
-        for name in names:
-            old = state.get(name)
-            if old is None or old.device is not x.device or old.dtype is not _state_dtype(x):
-                state[name] = _zeros(x) if old is None else old.to(x.device, _state_dtype(x))
-        return state
+    @state.setter
+    def state(self, state: dict[Any, dict[str, Any]]) -> None:
+        self._state, self._shares_counts = state, False
+
+    def _initial(self, name: str, x: Array, group: Group) -> Array:
+        return _zeros(x)
+
+    def _start(self, name: str, x: Array, state: dict[str, Any], group: Group) -> None:
+        state[name] = self._initial(name, x, group)
+
+    def _prepare(self, group: Group, params: Iterable[Array]) -> list[dict[str, Array]]:
+        """The state of each parameter, after following it to another device or dtype, or an edit."""
+        names, states, zero = self.buffers(group), [], None
+        for x in params:
+            state, dtype = self._state.setdefault(x, {}), _state_dtype(x)
+            if "step" not in state:
+                state["step"] = bool(state)
+            for name in names:
+                if (old := state.get(name)) is None:
+                    self._start(name, x, state, group)
+                elif old.device is not x.device or old.dtype is not dtype:
+                    state[name] = old.to(x.device, dtype)
+            if not isinstance(step := state["step"], Array):
+                zero = _count(0) if zero is None else zero
+                state["step"] = zero if self._shares_counts and not step else _count(step)
+            states.append(state)
+        return states
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop the gradient of every parameter, or fill it with zeros."""
-        for x in self._buffers:
+        for x in self._parameters():
             if set_to_none:
                 x.grad = None
             elif x.grad is not None:
@@ -248,47 +205,55 @@ class Optimizer:
         if closure is not None:
             with ax.enable_grad():
                 loss = closure()
-        changed: list[Array] = []
-        params = [x for group in self.param_groups for x in group["params"] if x.grad is not None]
-        held = (y for x in params for y in (x, *self._buffers[x].values()))
-        with ax.no_grad(), all_or_nothing(held, (x.grad for x in params)):
-            for group in self.param_groups:
-                self._step_group(group, changed)
+        groups = [as_group(group, self.defaults) for group in self.param_groups]
+        active = [[x for x in group["params"] if x.grad is not None] for group in groups]
+        with ax.no_grad():
+            states = list(map(self._prepare, groups, active))
+            self._advance([state for part in states for state in part])
+            params = [x for part in active for x in part]
+            held = (y for x in params for y in (x, *self._state[x].values()) if isinstance(y, Array))
+            with all_or_nothing(held, (x.grad for x in params)):
+                changed = [x for parts in zip(groups, active, states) for x in self._step_group(*parts)]
         if changed:
             ax.sync(*changed, wait=False)
         return loss
 
-    def _step_group(self, group: Group, changed: list[Array]) -> None:
-        names, params = self.buffers(group), group["params"]
-        active = [k for k, x in enumerate(params) if x.grad is not None]
-        states = {k: self._state_of(params[k], names) for k in active}
-        if len(active) == len(params):
-            group.steps += 1
-        elif active:
-            group.together = False
-            group.steps += ax.tensor([k in states for k in range(len(params))], device="cpu")
+    def _advance(self, states: list[dict[str, Array]]) -> None:
+        """Count a step for some parameters, and not for others that shared a count with them."""
+        counts = {id(state["step"]): state["step"] for state in states}
+        if self._shares_counts and len(states) < len(self._state):
+            moving, left = set(map(id, states)), {}
+            for state in self._state.values():
+                if id(state) not in moving and (key := id(state.get("step"))) in counts:
+                    if key not in left:
+                        left[key] = counts[key].clone()
+                    state["step"] = left[key]
+        for count in counts.values():
+            count += 1
+
+    def _step_group(self, group: Group, params: list[Array], states: list[dict[str, Array]]) -> list[Array]:
+        """Update the parameters, in batches of those that are alike. Returns what has changed."""
+        by_value = not self._shares_counts and can_read_values()
         alike: dict[Any, list[int]] = {}
-        for k in active:
-            alike.setdefault((params[k].device, params[k].dtype, group.together or k), []).append(k)
+        for k, (x, state) in enumerate(zip(params, states)):
+            count = state["step"].item() if by_value else id(state["step"])
+            alike.setdefault((x.device, x.dtype, count), []).append(k)
         for members in alike.values():
-            self.update(
-                group, [params[k] for k in members], [states[k] for k in members], group.steps[members[0]]
-            )
-        for k, state in states.items():
-            changed += params[k], *state.values()
+            step = states[members[0]]["step"].double()
+            self.update(group, [params[k] for k in members], [states[k] for k in members], step)
+        names = self.buffers(group)
+        return [*params, *[state[name] for state in states for name in names]]
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of the state and the settings, in PyTorch's form: parameters are numbered in order."""
-        numbers = {x: k for k, x in enumerate(self._buffers)}
+        states = enumerate(self._state.get(x) for x in self._parameters())
         return {
-            "state": {
-                numbers[x]: {name: v.clone() for name, v in state.items()} for x, state in self.state.items()
-            },
+            "state": {k: {name: _copied(v) for name, v in state.items()} for k, state in states if state},
             "param_groups": self._saved_groups(),
         }
 
     def _saved_groups(self) -> list[dict[str, Any]]:
-        numbers = {x: k for k, x in enumerate(self._buffers)}
+        numbers = {x: k for k, x in enumerate(self._parameters())}
         epoch = {} if self._epoch is None else {"lr_epoch": self._epoch}
         return [
             {**group, **epoch, "params": [numbers[x] for x in group["params"]]} for group in self.param_groups
@@ -314,31 +279,37 @@ class Optimizer:
             settings.pop("lr_epoch", None)
             self.check(settings)
             states = [state_dict["state"].get(number, {}) for number in saved["params"]]
-            buffers = [self._read(x, state, settings) for x, state in zip(group["params"], states)]
-            loaded.append((settings, [float(state.get("step", bool(state))) for state in states], buffers))
+            loaded.append(
+                (settings, [self._read(x, state, settings) for x, state in zip(group["params"], states)])
+            )
         self._epoch = self._epoch_found = saved_groups[0].get("lr_epoch")
-        for group, (settings, steps, buffers) in zip(self.param_groups, loaded):
+        counts: dict[float, Array] = {}
+        for group, (settings, states) in zip(self.param_groups, loaded):
             group.update(settings)
-            group.steps.copy_(ax.tensor(steps, dtype=ax.float64, device="cpu"))
-            group.together = len(set(steps)) < 2
-            for x, values in zip(group["params"], buffers):
-                state = self._state_of(x, tuple(values))
-                for name, value in values.items():
-                    state[name].copy_(value)
+            for x, state in zip(group["params"], states):
+                if self._shares_counts and isinstance(step := state.get("step"), Array):
+                    state["step"] = counts.setdefault(step.item(), step)
+                self._state[x] = state
+            if type(self).step is Optimizer.step:
+                self._prepare(settings, group["params"])
 
-    def _read(self, x: Array, state: Mapping[str, Any], group: Group) -> dict[str, Array]:
-        values = {}
-        for name in self.buffers(group):
-            if (saved := state.get(name)) is None:
-                value = self._initial(x, group)
+    def _read(self, x: Array, saved: Mapping[str, Any], group: Group) -> dict[str, Any]:
+        """A copy of a parameter's state, with its arrays beside the parameter."""
+        names, state = self.buffers(group), {}
+        for name, value in saved.items():
+            if name in names and value is not None:
+                state[name] = x.new_tensor(value, dtype=_state_dtype(x))
+                if state[name].shape != x.shape:
+                    raise ValueError(
+                        f"load_state_dict: {name} has shape {state[name].shape}, and its parameter {x.shape}"
+                    )
+            elif not hasattr(value, "__dlpack__"):
+                state[name] = copy.deepcopy(value)
+            elif name == "step":
+                state[name] = _count(value)
             else:
-                value = ax.tensor(saved, dtype=_state_dtype(x), device=x.device)
-            if value.shape != x.shape:
-                raise ValueError(
-                    f"load_state_dict: {name} has shape {value.shape}, and its parameter {x.shape}"
-                )
-            values[name] = value
-        return values
+                state[name] = ax.tensor(value, device=x.device if value.ndim else None)
+        return state
 
     def __repr__(self) -> str:
         groups = [{**group, "params": len(group["params"])} for group in self.param_groups]

@@ -7,6 +7,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from arrayx.optim._groups import as_group
 from arrayx.optim._optimizer import Optimizer
 
 
@@ -66,7 +67,7 @@ class LRScheduler:
 
     @property
     def _has_own_step(self) -> bool:
-        return type(self).step is not LRScheduler.step
+        return not type(self).step.__module__.startswith("arrayx.")
 
     def _adopt_groups(self) -> None:
         """Take the rate of each group that is new to the schedule as its base."""
@@ -111,7 +112,7 @@ class LRScheduler:
     def get_last_lr(self) -> list[float]:
         """The present rate of each group."""
         try:
-            return [float(group.rate) for group in self.optimizer.param_groups]
+            return [float(as_group(group, {}).rate) for group in self.optimizer.param_groups]
         except TypeError:
             raise RuntimeError(
                 f"{type(self).__name__}: a schedule is Python state, which compile would freeze; use it outside"

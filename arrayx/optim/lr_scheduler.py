@@ -15,16 +15,21 @@ from arrayx.optim._sequential import SequentialLR
 __all__ = [
     "ConstantLR",
     "CosineAnnealingLR",
+    "CosineAnnealingWarmRestarts",
     "ExponentialLR",
     "LRScheduler",
     "LambdaLR",
     "LinearLR",
     "MultiStepLR",
+    "MultiplicativeLR",
     "OneCycleLR",
+    "PolynomialLR",
     "ReduceLROnPlateau",
     "SequentialLR",
     "StepLR",
 ]
+
+_Factors = _Callable[[int], float] | list[_Callable[[int], float]]
 
 
 class StepLR(LRScheduler):
@@ -137,45 +142,138 @@ class ConstantLR(_Scaling):
 
 
 class CosineAnnealingLR(LRScheduler):
-    """Lowers the rate to `eta_min` along half a cosine wave of `T_max` epochs."""
+    """Lowers the rate to `eta_min` along half a cosine wave of `T_max` epochs, on top of any other change to it."""
 
-    _builds_on_rates = False
+    _restarts_from_bases = True
+    _followed: int | None = None  # how many groups it has set so far
 
     def __init__(self, optimizer: _Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1) -> None:
         if T_max < 1:
             raise ValueError(f"CosineAnnealingLR: T_max must be positive, not {T_max}")
         self.T_max, self.eta_min = T_max, eta_min
         super().__init__(optimizer, last_epoch)
+        if last_epoch >= 0:  # the settings may be new
+            self._set([self._alone(base, self.last_epoch) for base in self.base_lrs])
+
+    def _height(self, epoch: int) -> float:
+        return (1 + _math.cos(_math.pi * epoch / self.T_max)) / 2
+
+    def _alone(self, base: float, epoch: int) -> float:
+        return self.eta_min + (base - self.eta_min) * self._height(epoch)
+
+    def _next(self, base: float, rate: float) -> float:
+        epoch = self.last_epoch
+        if rate == self._alone(base, epoch - 1):  # so that rounding errors do not add up
+            return self._alone(base, epoch)
+        if not self._height(epoch - 1):
+            return rate + (base - self.eta_min) * self._height(epoch)
+        return self.eta_min + (rate - self.eta_min) * self._height(epoch) / self._height(epoch - 1)
 
     def get_lr(self) -> list[float]:
-        height = (1 + _math.cos(_math.pi * self.last_epoch / self.T_max)) / 2
-        return [self.eta_min + (base - self.eta_min) * height for base in self.base_lrs]
+        if not self.last_epoch:
+            return self.get_last_lr()
+        rates = list(map(self._next, self.base_lrs[: self._followed], self.get_last_lr()))
+        return rates + [self._alone(base, self.last_epoch) for base in self.base_lrs[len(rates) :]]
+
+    def step(self) -> None:
+        """Go on to the next epoch."""
+        super().step()
+        self._followed = len(self.base_lrs)
 
 
-class LambdaLR(LRScheduler):
-    """Sets the rate to the first one times `lr_lambda(epoch)`."""
+class CosineAnnealingWarmRestarts(LRScheduler):
+    """Lowers the rate along half a cosine wave of `T_0` epochs, and starts again with `T_mult` times as many."""
 
     _builds_on_rates = False
 
     def __init__(
-        self, optimizer: _Optimizer, lr_lambda: _Callable[[int], float], last_epoch: int = -1
+        self, optimizer: _Optimizer, T_0: int, T_mult: int = 1, eta_min: float = 0.0, last_epoch: int = -1
     ) -> None:
+        if not all(isinstance(count, int) and count > 0 for count in (T_0, T_mult)):
+            raise ValueError(
+                f"CosineAnnealingWarmRestarts: T_0 and T_mult must be positive integers, not {T_0} and {T_mult}"
+            )
+        self.T_0, self.T_mult, self.eta_min = T_0, T_mult, eta_min
+        super().__init__(optimizer, last_epoch)
+
+    def _at(self, epoch: float) -> list[float]:
+        self.T_i, self.T_cur = self.T_0, epoch % self.T_0 if self.T_mult == 1 else epoch
+        while self.T_cur >= self.T_i:
+            self.T_i, self.T_cur = self.T_i * self.T_mult, self.T_cur - self.T_i
+        height = (1 + _math.cos(_math.pi * self.T_cur / self.T_i)) / 2
+        return [self.eta_min + (base - self.eta_min) * height for base in self.base_lrs]
+
+    def get_lr(self) -> list[float]:
+        return self._at(self.last_epoch)
+
+    def step(self, epoch: float | None = None) -> None:
+        """Go on to the next epoch, or to `epoch`, which may have a fraction."""
+        if epoch is not None:
+            self.last_epoch = _math.floor(epoch) - 1
+        super().step()
+        if epoch is not None:
+            self._set(self._at(epoch))
+
+
+class PolynomialLR(_Scaling):
+    """Lowers the rate to zero in `total_iters` epochs, as the share that is left to a `power`."""
+
+    def __init__(
+        self, optimizer: _Optimizer, total_iters: int = 5, power: float = 1.0, last_epoch: int = -1
+    ) -> None:
+        self.total_iters, self.power = total_iters, power
+        super().__init__(optimizer, last_epoch)
+
+    def _ratio(self) -> float:
+        left = self.total_iters - self.last_epoch
+        return float((left / (left + 1)) ** self.power) if self.last_epoch and left >= 0 else 1.0
+
+
+class _ByFunctions(LRScheduler):
+    """Follows a function of the epoch: one for all groups, or a list with one for each."""
+
+    def __init__(self, optimizer: _Optimizer, lr_lambda: _Factors, last_epoch: int = -1) -> None:
         self.lr_lambda = lr_lambda
         super().__init__(optimizer, last_epoch)
 
-    def get_lr(self) -> list[float]:
-        return [base * self.lr_lambda(self.last_epoch) for base in self.base_lrs]
+    def _times(self, rates: list[float]) -> list[float]:
+        functions: list[_Any] = self._per_group("lr_lambda", self.lr_lambda)
+        return [rate * function(self.last_epoch) for rate, function in zip(rates, functions)]
 
-    def _attributes(self) -> dict[str, _Any]:
-        return {} if _inspect.isroutine(self.lr_lambda) else getattr(self.lr_lambda, "__dict__", {})
+    def _attributes(self) -> list[dict[str, _Any]]:
+        functions = self._per_group("lr_lambda", self.lr_lambda)
+        return [{} if _inspect.isroutine(f) else getattr(f, "__dict__", {}) for f in functions]
 
     def state_dict(self) -> dict[str, _Any]:
         """As for any schedule. If `lr_lambda` is an object, the numbers among its attributes are saved too."""
-        numbers = {key: value for key, value in self._attributes().items() if isinstance(value, int | float)}
-        return {**super().state_dict(), "lr_lambdas": [numbers or None] * len(self.base_lrs)}
+        numbers = [
+            {k: v for k, v in own.items() if isinstance(v, int | float)} or None for own in self._attributes()
+        ]
+        state = {**super().state_dict(), "lr_lambdas": numbers}
+        state.pop("lr_lambda", None)
+        return state
 
     def load_state_dict(self, state_dict: _Mapping[str, _Any]) -> None:
         state = dict(state_dict)
-        if saved := state.pop("lr_lambdas", [None])[0]:
-            self._attributes().update(saved)
+        for own, saved in zip(self._attributes(), state.pop("lr_lambdas", ())):
+            own.update(saved or {})
         super().load_state_dict(state)
+
+
+class LambdaLR(_ByFunctions):
+    """Sets the rate to the first one times `lr_lambda(epoch)`."""
+
+    _builds_on_rates = False
+
+    def get_lr(self) -> list[float]:
+        return self._times(self.base_lrs)
+
+
+class MultiplicativeLR(_ByFunctions):
+    """Multiplies the rate by `lr_lambda(epoch)` at each epoch after the first."""
+
+    def get_lr(self) -> list[float]:
+        return self._times(self.get_last_lr()) if self.last_epoch > 0 else self.get_last_lr()
+
+
+_LRScheduler = LRScheduler  # its name in older programs

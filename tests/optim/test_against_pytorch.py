@@ -25,6 +25,12 @@ OPTIMIZERS = {
         {},
         {"lr_decay": 0.1, "initial_accumulator_value": 0.5, "weight_decay": 0.1, "maximize": True},
     ],
+    "Adadelta": [{}, {"rho": 0.7, "eps": 1e-2, "weight_decay": 0.1, "maximize": True}],
+    "Adamax": [{}, {"betas": (0.7, 0.8), "eps": 1e-2, "weight_decay": 0.1}],
+    "RAdam": [
+        {"weight_decay": 0.1},
+        {"betas": (0.7, 0.9), "weight_decay": 0.3, "decoupled_weight_decay": True},
+    ],
     "LBFGS": [
         {"lr": 0.1, "max_iter": 2, "max_eval": 5, "history_size": 3},
         {"max_iter": 1, "max_eval": 20, "line_search_fn": "strong_wolfe"},
@@ -38,7 +44,16 @@ SCHEDULES = {
     "StepLR": [lambda m, o: m.StepLR(o, 3), lambda m, o: m.StepLR(o, 2, 0.7)],
     "ExponentialLR": [lambda m, o: m.ExponentialLR(o, 0.9)],
     "CosineAnnealingLR": [lambda m, o: m.CosineAnnealingLR(o, 15, 0.001)],
-    "LambdaLR": [lambda m, o: m.LambdaLR(o, lambda epoch: 1 / (1 + epoch))],
+    "CosineAnnealingWarmRestarts": [
+        lambda m, o: m.CosineAnnealingWarmRestarts(o, 4),
+        lambda m, o: m.CosineAnnealingWarmRestarts(o, 2, 2, 0.0001),
+    ],
+    "LambdaLR": [
+        lambda m, o: m.LambdaLR(o, lambda epoch: 1 / (1 + epoch)),
+        lambda m, o: m.LambdaLR(o, [lambda epoch: 0.9**epoch, lambda epoch: epoch / 4]),
+    ],
+    "MultiplicativeLR": [lambda m, o: m.MultiplicativeLR(o, lambda epoch: 1 - 1 / (3 + epoch))],
+    "PolynomialLR": [lambda m, o: m.PolynomialLR(o), lambda m, o: m.PolynomialLR(o, 9, 2.0)],
     "MultiStepLR": [lambda m, o: m.MultiStepLR(o, [8, 0, 3, 8], 0.5)],
     "LinearLR": [lambda m, o: m.LinearLR(o), lambda m, o: m.LinearLR(o, 1.0, 0.0, 9)],
     "ConstantLR": [lambda m, o: m.ConstantLR(o), lambda m, o: m.ConstantLR(o, 0.5, 8)],

@@ -1,0 +1,106 @@
+"""An optimiser's groups of parameters: dicts that keep in arrays the settings that schedules change."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import arrayx as ax
+from arrayx import Array
+
+
+class Group(dict[str, Any]):
+    """Parameters and their settings. Assigning to "lr" also stores it in `rate`, which is what a step reads."""
+
+    _unread_in_compile = frozenset({"lr", "initial_lr"})
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        super().__init__(settings)
+        self.rate = ax.zeros((), dtype=ax.float64, device="cpu")
+        if "lr" in self:
+            self["lr"] = settings["lr"]
+
+    def __getitem__(self, key: str) -> Any:
+        if key == "lr":
+            ax.compile_guard(self, "_lr")
+        return super().__getitem__(key)
+
+    @property
+    def _lr(self) -> Any:
+        return self.get("lr")
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if key == "lr" and hasattr(value, "__float__"):  # a user's optimiser may choose its own rate
+            value = float(value)
+            self.rate.fill_(value)
+        super().__setitem__(key, value)
+
+    def update(self, *args: Any, **kwargs: Any) -> None:
+        for key, value in dict(*args, **kwargs).items():
+            self[key] = value
+
+    def __ior__(self, other: Any) -> Group:  # type: ignore[override, misc]
+        self.update(other)
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (dict(self),), vars(self)
+
+    @property
+    def has_momentum(self) -> bool:
+        return bool(self["momentum"])
+
+    @property
+    def momentum(self) -> float | Array:
+        return self["momentum"]  # type: ignore[no-any-return]
+
+    @property
+    def betas(self) -> tuple[float | Array, float]:
+        return self["betas"]  # type: ignore[no-any-return]
+
+    def cycle_momentum(self) -> None:
+        """Prepare for a momentum, or a first beta, that changes at every step."""
+        self.__class__ = CyclingGroup
+        self._first = ax.zeros((), dtype=ax.float64, device="cpu")
+        key = "betas" if "betas" in self else "momentum"
+        self[key] = self[key]
+
+
+class CyclingGroup(Group):
+    """A group that keeps its momentum in an array too, so that a compiled step follows it as it does the rate."""
+
+    _unread_in_compile = Group._unread_in_compile | {"momentum", "betas"}
+
+    def __getitem__(self, key: str) -> Any:
+        if key in ("momentum", "betas"):
+            ax.compile_guard(self, "_cycled")
+        return super().__getitem__(key)
+
+    @property
+    def _cycled(self) -> Any:
+        return self.get("momentum"), self.get("betas")
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if key == "betas":
+            self._first.fill_(value[0])
+            self._second: float = value[1]
+        elif key == "momentum" and "betas" not in self:
+            self._first.fill_(value)
+        super().__setitem__(key, value)
+
+    @property
+    def has_momentum(self) -> bool:
+        return True
+
+    @property
+    def momentum(self) -> Array:
+        return self._first
+
+    @property
+    def betas(self) -> tuple[Array, float]:
+        return self._first, self._second
+
+
+def as_group(settings: dict[str, Any], defaults: Mapping[str, Any]) -> Group:
+    """An item of `param_groups` as a step reads it. A user may have put a plain dict there."""
+    return settings if isinstance(settings, Group) else Group({**defaults, **settings})
