@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import textwrap
-import warnings
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -348,9 +347,7 @@ class Module:
                 self._replace([(own[name], x) for name, x in given.items()])
                 return keys
             if any(own[k].device == "meta" != getattr(state_dict[k], "device", None) for k in given):
-                warnings.warn(
-                    "load_state_dict: a module on meta keeps no values; pass assign=True", stacklevel=2
-                )
+                raise RuntimeError("load_state_dict: a module on meta keeps no values; pass assign=True")
             for name, x in given.items():
                 own[name].copy_(x)
         return keys

@@ -131,6 +131,10 @@ def batch_norm(
     weight, bias = _by_channel(weight, input), _by_channel(bias, input)
     if training:
         count = math.prod(input.shape[:1] + input.shape[2:])
+        if count < 1:  # no moments to take, and the parameters get gradients of zero
+            return _rounded(
+                _by_known_moments(input, input.new_zeros(1), input.new_ones(1), weight, bias, eps), input
+            )
         if count < 2:
             raise ValueError(
                 f"batch_norm: training needs more than one value per channel, and got shape {input.shape}; "

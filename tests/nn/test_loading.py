@@ -20,7 +20,7 @@ def test_a_model_on_meta_takes_the_arrays_that_are_assigned(device):
     source, x = tied().to(device, ax.float64), ax.ones(2, 3, device=device)
     with ax.default_device("meta"):
         model = tied()
-    with pytest.warns(UserWarning, match="assign=True"):
+    with pytest.raises(RuntimeError, match="assign=True"):
         model.load_state_dict(source.state_dict())
     assert model.load_state_dict(source.state_dict(), assign=True) == ([], [])
     assert all(a.device == device for a in model.state_dict().values())

@@ -288,3 +288,22 @@ def test_the_guards_work_under_transforms():
         assert f(x).tolist() == [0, 0.5, 1]
     assert ax.jvp(F.silu, (x,), (ax.ones(3),))[1].tolist() == [0, 0.5, 1]
     assert ax.vmap(ax.grad(ax.grad(F.silu)))(x).tolist() == [0, 0.5, 0]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "huge"), [(ax.float32, 3e38), (ax.float64, 1.7e308)], ids=["single", "double"]
+)
+def test_clipping_keeps_a_finite_gradient_whose_norm_overflows(dtype, huge, kernel_device):
+    for limit, expected in [(1.0, 0.5**0.5), (float("inf"), huge)]:
+        x = ax.zeros(2, dtype=dtype, device=kernel_device, requires_grad=True)
+        x.grad = ax.full_like(x, huge)
+        assert nn.utils.clip_grad_norm_([x], limit, error_if_nonfinite=True).isinf()
+        close(x.grad, [expected] * 2, 1e-6)
+
+
+def test_batch_norm_passes_an_empty_batch(device):
+    layer = nn.BatchNorm2d(2).to(device)
+    out = layer(ax.zeros((0, 2, 3, 3), dtype=ax.float32, device=device))
+    out.sum().backward()
+    assert (out.shape, out.dtype, layer.weight.grad.tolist()) == ((0, 2, 3, 3), ax.float32, [0, 0])
+    assert (layer.running_mean.tolist(), layer.running_var.tolist()) == ([0, 0], [1, 1])
