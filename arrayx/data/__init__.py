@@ -10,7 +10,7 @@ from arrayx.data._samplers import (
     SubsetRandomSampler,
     WeightedRandomSampler,
 )
-from arrayx.data._workers import get_worker_info
+from arrayx.data._worker import get_worker_info
 
 __all__ = [
     "BatchSampler",

@@ -1,7 +1,9 @@
-"""Batches of samples, fetched ahead by threads."""
+"""Batches of samples, fetched ahead by processes."""
 
 from __future__ import annotations
 
+import copy
+import itertools
 import numbers
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -11,8 +13,8 @@ import numpy as np
 import arrayx as ax
 from arrayx.data._datasets import IterableDataset, gathers
 from arrayx.data._samplers import BatchSampler, RandomSampler, SequentialSampler, check_count
-from arrayx.data._streams import state_of
-from arrayx.data._workers import Workers
+from arrayx.data._worker import Plan, state_of
+from arrayx.data._workers import Epoch, Workers
 
 
 def default_collate(batch: Sequence[Any]) -> Any:
@@ -53,15 +55,19 @@ class DataLoader:
     """Iterates over a dataset in batches, or with `batch_size=None` in samples.
 
     `sampler` gives the indices of an epoch, in place of `shuffle`, and `batch_sampler` gives them batch by batch.
-    With `num_workers`, that many threads each fetch `prefetch_factor` batches ahead; order is kept, and an
-    exception is raised where its batch was due. Each calls `worker_init_fn(id)` at the start of an epoch.
-    A worker draws from a stream of the batch's own, which follows from `generator` or the default generator.
-    `pin_memory` and `persistent_workers` change nothing.
+    With `num_workers`, that many processes each fetch `prefetch_factor` batches ahead; order is kept, and an
+    exception is raised where its batch was due. Each has its own copy of the dataset, and its own random state, which
+    follows from `generator` or the default generator. It calls `worker_init_fn(id)` when it starts: in each epoch, or
+    with `persistent_workers` once. `timeout` limits the seconds to wait for a batch. `pin_memory` changes nothing.
     """
 
     # For loaders that were pickled without these.
     batch_sampler: Any = None
     worker_init_fn: Callable[[int], object] | None = None
+    timeout: float = 0
+    multiprocessing_context: Any = None
+    persistent_workers = False
+    _idle: Workers | None = None  # persistent ones, between epochs
 
     def __init__(
         self,
@@ -74,9 +80,11 @@ class DataLoader:
         collate_fn: Callable[[Any], Any] | None = None,
         pin_memory: bool = False,
         drop_last: bool = False,
-        *,
+        timeout: float = 0,
         worker_init_fn: Callable[[int], object] | None = None,
+        multiprocessing_context: Any = None,
         generator: ax.Generator | None = None,
+        *,
         prefetch_factor: int | None = 2,
         persistent_workers: bool = False,
     ) -> None:
@@ -84,6 +92,8 @@ class DataLoader:
         check_count("DataLoader", "batch_size", 1 if batch_size is None else batch_size)
         check_count("DataLoader", "num_workers", num_workers, least=0)
         check_count("DataLoader", "prefetch_factor", prefetch_factor)
+        if not timeout >= 0:
+            raise ValueError(f"DataLoader: timeout must be zero, for none, or more, not {timeout}")
         sampled = sampler is not None or batch_sampler is not None
         if isinstance(dataset, IterableDataset):
             if shuffle or sampled:
@@ -106,6 +116,11 @@ class DataLoader:
         self.num_workers, self.prefetch_factor, self.pin_memory = num_workers, prefetch_factor, pin_memory
         self.collate_fn = collate_fn or (_converted if batch_size is None else default_collate)
         self.drop_last, self.generator, self.worker_init_fn = drop_last, generator, worker_init_fn
+        self.timeout, self.multiprocessing_context = timeout, multiprocessing_context
+        self.persistent_workers = persistent_workers
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_idle"}
 
     def _grouped(self, items: Any) -> Any:
         return items if self.batch_size is None else BatchSampler(items, self.batch_size, self.drop_last)
@@ -129,14 +144,36 @@ class DataLoader:
         is_stream = isinstance(self.dataset, IterableDataset)
         if is_stream and not self.num_workers:
             return self._streamed(self.dataset)
-        order = iter(()) if is_stream else iter(self._order())
-        if not self.num_workers:
+        order = itertools.repeat(None) if is_stream else iter(self._order())
+        # A gather runs none of the user's code, and its arrays may be on an accelerator, which a worker cannot use.
+        if not self.num_workers or (self._gathers(self.dataset) and self.worker_init_fn is None):
             return (self._fetch(self.dataset, indices) for indices in order)
-        shuffled = state_of(self.generator) if self.shuffle else None
-        workers = Workers(self.dataset, self.num_workers, self.worker_init_fn, self.generator, shuffled)
-        if is_stream:
-            return workers.interleaved(self._streamed, self.prefetch_factor)
-        return workers.mapped(self._fetch, order, self.prefetch_factor)
+        workers, self._idle = self._idle, None
+        if workers is None or not workers.are_running:
+            workers = Workers(self._plan(is_stream), self.multiprocessing_context)
+        release = self._keep if self.persistent_workers else Workers.stop
+        return Epoch(
+            workers, order, self.prefetch_factor, self.timeout, self.generator, self._epoch_key(), release
+        )
+
+    def _epoch_key(self) -> list[int] | None:
+        """The state of the generator, if starting this epoch has moved it on."""
+        return state_of(self.generator) if self.shuffle else None
+
+    def _plan(self, is_stream: bool) -> Plan:
+        own = copy.copy(self)  # so that idle workers do not keep this loader, and with it themselves, alive
+        device = ax.__array_namespace_info__().default_device()
+        place = str(device) if device == "meta" or str(device).startswith("xla") else "cpu"
+        fetch = own._streamed if is_stream else own._fetch
+        return Plan(
+            self.dataset, self.num_workers, self.worker_init_fn, fetch, is_stream, place, ax.is_grad_enabled()
+        )
+
+    def _keep(self, workers: Workers) -> None:
+        self._idle = workers
+
+    def _gathers(self, dataset: Any) -> bool:
+        return self.collate_fn is default_collate and gathers(dataset)
 
     def _streamed(self, dataset: Iterable[Any]) -> Iterator[Any]:
         return (self.collate_fn(samples) for samples in self._grouped(dataset))
@@ -144,6 +181,8 @@ class DataLoader:
     def _fetch(self, dataset: Any, indices: Any) -> Any:
         if self.batch_size is None and self.batch_sampler is None:
             return self.collate_fn(dataset[indices])
-        if self.collate_fn is default_collate and gathers(dataset):
+        if self._gathers(dataset):
             return list(dataset[list(indices)])
+        if getattr(dataset, "__getitems__", None):
+            return self.collate_fn(dataset.__getitems__(indices))
         return self.collate_fn([dataset[index] for index in indices])

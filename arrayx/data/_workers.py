@@ -1,134 +1,184 @@
-"""The threads that fetch a loader's batches ahead."""
+"""A loader's side of its worker processes: starting them, taking their batches in order, and stopping them."""
 
 from __future__ import annotations
 
-import copy
+import contextlib
 import itertools
-import threading
+import multiprocessing
+import os
+import pickle
+import sys
+import time
+import warnings
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from multiprocessing.connection import Connection, wait
 from typing import Any
 
 import arrayx as ax
-from arrayx.data._datasets import IterableDataset
-from arrayx.data._streams import seed_of, state_of, stream
+from arrayx.data._worker import BATCH, END, Job, Plan, get_worker_info as get_worker_info, serve, state_of
 
-_END = object()
-
-
-class WorkerInfo:
-    """What `get_worker_info` returns."""
-
-    def __init__(self, id: int, num_workers: int, seed: int, dataset: Any) -> None:
-        self.id, self.num_workers, self.dataset = id, num_workers, dataset
-        self._seed, self._seed_was_read = seed, False
-
-    @property
-    def seed(self) -> int:
-        self._seed_was_read = True  # which counts as a draw, so that the next epoch has another
-        return self._seed
+_GRACE = 5.0  # seconds in which a worker may finish the batch that it has begun
 
 
-class _Current(threading.local):
-    info: WorkerInfo | None = None
-
-
-_current = _Current()
-
-
-def get_worker_info() -> WorkerInfo | None:
-    """In a loader's worker, its `id`, `num_workers`, `seed` and `dataset`. Elsewhere None.
-
-    The seed is for generators of your own. Of an `IterableDataset`, each worker has a shallow copy.
-    """
-    return _current.info
+def _stop(
+    owner: int, processes: list[Any], pipes: list[Connection], signal: Connection, grace: list[float]
+) -> None:
+    if os.getpid() != owner:  # a copy in some other child
+        return
+    try:
+        with contextlib.suppress(OSError):
+            signal.send_bytes(b"")
+        deadline = time.monotonic() + grace[0]
+        for process in processes:
+            process.join(max(deadline - time.monotonic(), 0))
+    finally:
+        for process in processes:
+            process.kill()
+            process.join()
+        for pipe in (*pipes, signal):
+            pipe.close()
 
 
 class Workers:
-    """The workers of one epoch. Which of them makes a batch does not depend on their timing."""
+    """Processes that each answer jobs in their order. They end with this object."""
+
+    def __init__(self, plan: Plan, context: Any) -> None:
+        if context is None or isinstance(context, str):
+            # A fork needs no pickles and no guard around the main program. It is not safe on macOS.
+            context = multiprocessing.get_context(context or ("fork" if sys.platform == "linux" else None))
+        self.plan, self._unread, self._grace = plan, [0] * plan.num_workers, [_GRACE]
+        self._processes: list[Any] = []
+        self._pipes: list[Connection] = []
+        stop, signal = context.Pipe(duplex=False)
+        self._finalizer = weakref.finalize(
+            self, _stop, os.getpid(), self._processes, self._pipes, signal, self._grace
+        )
+        forks = context.get_start_method() == "fork"
+        ax.sync()  # a child cannot wait for XLA
+        with warnings.catch_warnings(), stop:
+            warnings.filterwarnings("ignore", ".*fork")  # a worker uses none of this process's threads
+            for k in range(plan.num_workers):
+                ours, theirs = context.Pipe()
+                self._pipes.append(ours)
+                args = plan, k, theirs, stop, [*self._pipes, signal] if forks else []
+                with theirs:
+                    process = context.Process(target=serve, args=args, name=f"arrayx-loader-{k}", daemon=True)
+                    process.start()
+                self._processes.append(process)
+
+    @property
+    def are_running(self) -> bool:
+        return self._finalizer.alive
+
+    def stop(self, grace: float = _GRACE) -> None:
+        self._grace[0] = grace
+        self._finalizer()
+
+    def _ended(self, k: int) -> RuntimeError:
+        self._processes[k].join(_GRACE)
+        return RuntimeError(
+            f"DataLoader: worker {k} has ended with exit code {self._processes[k].exitcode}, as it does when memory "
+            "runs out or a library crashes; num_workers=0 shows the fault in this process"
+        )
+
+    def submit(self, k: int, job: Job) -> None:
+        with contextlib.suppress(ConnectionError):  # reported where the answer is due
+            self._pipes[k].send(job)
+        self._unread[k] += 1
+
+    def _read(self, k: int, timeout: float) -> bytes:
+        pipe = self._pipes[k]
+        ready = wait([pipe, self._processes[k].sentinel], timeout or None)
+        if not ready:
+            raise RuntimeError(
+                f"DataLoader: worker {k} has sent no batch within the timeout of {timeout} seconds"
+            )
+        self._unread[k] -= 1
+        with contextlib.suppress(EOFError, OSError):
+            if pipe.poll():
+                return pipe.recv_bytes()
+        raise self._ended(k)
+
+    def answer(self, k: int, timeout: float) -> tuple[str, Any, bool]:
+        return pickle.loads(self._read(k, timeout))  # type: ignore[no-any-return]
+
+    def drain(self, timeout: float) -> None:
+        """Drop the answers that an unfinished epoch has left."""
+        for k in range(self.plan.num_workers):
+            while self._unread[k]:
+                self._read(k, timeout)
+
+
+class Epoch(Iterator[Any]):
+    """The batches of one pass. Which worker makes a batch does not depend on their timing.
+
+    As in PyTorch, it can go on after an error of the dataset's. When it ends or is dropped, `release` gets the workers.
+    """
 
     def __init__(
         self,
-        dataset: Any,
-        count: int,
-        prepare: Callable[[int], object] | None,
+        workers: Workers,
+        order: Iterator[Any],
+        depth: int,
+        timeout: float,
         generator: ax.Generator | None,
         shuffled: list[int] | None,
+        release: Callable[[Workers], object],
     ) -> None:
-        self._dataset, self._count, self._prepare, self._generator = dataset, count, prepare, generator
-        self._shuffled = shuffled
+        self._workers, self._order, self._timeout, self._generator = workers, order, timeout, generator
+        self._depth, self._shuffled = depth, shuffled
+        self._key: list[int] = []
+        self._release = weakref.finalize(self, release, workers)
+        self._numbers, self._due = itertools.count(), deque[int]()
 
     def _start(self) -> None:
         # The generator's state names the epoch. Shuffling has moved it on. Otherwise that is left to the first
         # batch that draws, so that workers that draw nothing leave the caller's numbers as they are.
-        self._epoch, self._moved_on = self._shuffled or state_of(self._generator), self._shuffled is not None
-        self._device, self._grad = ax.__array_namespace_info__().default_device(), ax.is_grad_enabled()
-        self._pools = [ThreadPoolExecutor(1, thread_name_prefix="arrayx-loader") for _ in range(self._count)]
-        self._numbers = itertools.count()
+        self._key, self._moved_on = self._shuffled or state_of(self._generator), self._shuffled is not None
+        with self._stopping_on_faults():
+            self._workers.drain(self._timeout)
+            for k in list(range(self._workers.plan.num_workers)) * self._depth:
+                self._ask(k)
 
-    def _work(self, worker: int, number: int, job: Callable[..., Any], *args: Any) -> tuple[Any, bool]:
-        # All three belong to a thread.
-        with (
-            ax.default_device(self._device),
-            ax.set_grad_enabled(self._grad),
-            stream([*self._epoch, number]) as used,
-        ):
-            if _current.info is None:
-                is_stream = isinstance(self._dataset, IterableDataset)
-                dataset = copy.copy(self._dataset) if is_stream else self._dataset
-                seed = seed_of([*self._epoch, worker, self._count]) >> 1
-                _current.info = WorkerInfo(worker, self._count, seed, dataset)
-                if self._prepare is not None:
-                    self._prepare(worker)
-            return job(_current.info, *args), used() or _current.info._seed_was_read
-
-    def _submit(self, worker: int, job: Callable[..., Any], *args: Any) -> Future[tuple[Any, bool]]:
-        return self._pools[worker].submit(self._work, worker, next(self._numbers), job, *args)
-
-    def _result(self, future: Future[tuple[Any, bool]]) -> Any:
-        batch, drew = future.result()
-        if drew and not self._moved_on:
-            self._moved_on = True
-            ax.rand((), generator=self._generator, device="cpu")
-        return batch
-
-    def _stop(self) -> None:
-        for pool in self._pools:
-            pool.shutdown(wait=False, cancel_futures=True)
-
-    def mapped(self, fetch: Callable[[Any, Any], Any], order: Iterator[Any], depth: int) -> Iterator[Any]:
-        """`fetch(dataset, indices)` for each of `order`."""
-        self._start()
+    @contextlib.contextmanager
+    def _stopping_on_faults(self) -> Iterator[None]:
         try:
-            submitted = (
-                self._submit(k % self._count, lambda info, indices: fetch(info.dataset, indices), indices)
-                for k, indices in enumerate(order)
-            )
-            ahead = deque(itertools.islice(submitted, self._count * depth))
-            while ahead:
-                batch = self._result(ahead.popleft())
-                ahead.extend(itertools.islice(submitted, 1))
-                yield batch
-        finally:
-            self._stop()
+            yield
+        except BaseException:  # Ctrl-C, too, may have left half a message in a pipe
+            self._workers.stop(grace=0)
+            raise
 
-    def interleaved(self, batches: Callable[[Any], Iterator[Any]], depth: int) -> Iterator[Any]:
-        """A batch of each worker's `batches(dataset)` in turn, until all have ended."""
-        streams: dict[int, Iterator[Any]] = {}
+    def _ask(self, k: int) -> None:
+        for indices in itertools.islice(self._order, 1):
+            self._workers.submit(k, Job(self._key, next(self._numbers), indices))
+            self._due.append(k)
 
-        def advance(info: WorkerInfo) -> Any:
-            if info.id not in streams:
-                streams[info.id] = batches(info.dataset)
-            return next(streams[info.id], _END)
-
-        self._start()
-        try:
-            ahead = deque((k, self._submit(k, advance)) for k in list(range(self._count)) * depth)
-            while ahead:
-                worker, future = ahead.popleft()
-                if (batch := self._result(future)) is not _END:
-                    ahead.append((worker, self._submit(worker, advance)))
-                    yield batch
-        finally:
-            self._stop()
+    def __next__(self) -> Any:
+        if not self._key:
+            self._start()
+        while self._due:
+            if not self._workers.are_running:
+                raise RuntimeError(
+                    "DataLoader: this epoch's workers have been stopped; iterate over the loader again"
+                )
+            with self._stopping_on_faults():
+                kind, value, drew = self._workers.answer(self._due[0], self._timeout)
+                k = self._due.popleft()
+                if kind != END:
+                    self._ask(k)
+            if drew and not self._moved_on:
+                self._moved_on = True
+                ax.rand((), generator=self._generator, device="cpu")
+            if kind == BATCH:
+                return value
+            if kind != END:
+                try:
+                    raise value
+                finally:
+                    del (
+                        value
+                    )  # or the error would keep this frame, and with it the workers, until a collection
+        self._release()
+        raise StopIteration
