@@ -381,13 +381,14 @@ if _typing.TYPE_CHECKING:
         sharding as sharding,
         stats as stats,
         tensorboard as tensorboard,
+        torch as torch,
         vision as vision,
     )
     from arrayx._exporting.programs import Exported as Exported, load_exported as load_exported
     from arrayx._exporting.recording import export as export
     from arrayx._saving import load as load, save as save
 else:
-    _MODULES = "cuda", "data", "nn", "numpy", "optim", "sharding", "stats", "tensorboard", "vision"
+    _MODULES = "cuda", "data", "nn", "numpy", "optim", "sharding", "stats", "tensorboard", "torch", "vision"
     _FUNCTIONS = {
         "load": "_saving",
         "save": "_saving",

@@ -84,6 +84,15 @@ def tensorboard(module):
         asks_for("tensorboard", lambda: module.SummaryWriter(folder).add_scalar("loss", 1.0, 0))
 
 
+def torch(module):
+    module.save({"x": module.arange(3) / 2}, file := io.BytesIO())
+    near(module.load(io.BytesIO(file.getvalue()))["x"], [0, 0.5, 1])
+
+
+def torch_checkpoint(module):
+    near(module.checkpoint(ax.exp, ax.zeros(1)), [1])
+
+
 def xla(module):
     assert "exp" in str(module.explain(ax.exp(ax.ones(10**6, device="xla"))))
     near(module.from_jax(module.to_jax(ax.exp))(ax.zeros(1, dtype=ax.float32)), [1])
@@ -119,6 +128,31 @@ CALLS = {
     "arrayx.special": lambda module: near(module.erf(ax.ones(1)), [math.erf(1)]),
     "arrayx.stats": lambda module: near(module.poisson.pmf(ax.arange(2), 1.0), [1 / math.e] * 2),
     "arrayx.tensorboard": tensorboard,
+    "arrayx.torch": torch,
+    "arrayx.torch.accelerator": lambda module: module.synchronize(),
+    "arrayx.torch.amp": lambda module: near(module.GradScaler("cpu", 4).scale(ax.ones(1)), [4]),
+    "arrayx.torch.autograd": autograd,
+    "arrayx.torch.autograd.functional": lambda module: near(module.jacobian(ax.exp, ax.zeros(1)), [[1]]),
+    "arrayx.torch.backends": lambda module: module.cudnn.is_available(),
+    "arrayx.torch.cuda": cuda,
+    "arrayx.torch.distributions": lambda module: near(module.Gamma(1, 1).entropy(), 1),
+    "arrayx.torch.distributions.constraints": lambda module: near(module.positive.check(ax.ones(1)), [True]),
+    "arrayx.torch.distributions.transforms": lambda module: near(module.ExpTransform().inv(ax.ones(1)), [0]),
+    "arrayx.torch.fft": lambda module: near(module.rfft2(ax.ones(1, 2)).real, [[2, 0]]),
+    "arrayx.torch.func": lambda module: near(module.grad(ax.exp)(ax.zeros(())), 1),
+    "arrayx.torch.linalg": linalg,
+    "arrayx.torch.nn": lambda module: near(module.PReLU()(-ax.ones(1)), [-0.25]),
+    "arrayx.torch.nn.functional": lambda module: near(module.relu6(ax.full((1,), 7.0)), [6]),
+    "arrayx.torch.nn.init": lambda module: near(abs(module.orthogonal_(ax.zeros(1, 1))), [[1]]),
+    "arrayx.torch.nn.utils": nn_utils,
+    "arrayx.torch.optim": optim,
+    "arrayx.torch.optim.lr_scheduler": lr_scheduler,
+    "arrayx.torch.serialization": lambda module: module.save([], io.BytesIO()),
+    "arrayx.torch.special": lambda module: near(module.ndtr(ax.zeros(1)), [0.5]),
+    "arrayx.torch.utils": lambda module: torch_checkpoint(module.checkpoint),
+    "arrayx.torch.utils.checkpoint": torch_checkpoint,
+    "arrayx.torch.utils.data": data,
+    "arrayx.torch.utils.tensorboard": tensorboard,
     "arrayx.vision": lambda module: near(module.ToTensor()(np.full((1, 1), 255, np.uint8)), [[[1]]]),
     "arrayx.xla": xla,
 }

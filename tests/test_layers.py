@@ -41,7 +41,7 @@ LAYERS = [
     {"_interop"},
     {"__init__", "__main__"},
 ]
-PUBLIC_ONLY = {"nn", "numpy", "optim", "data", "vision", "tensorboard"}
+PUBLIC_ONLY = {"nn", "numpy", "optim", "data", "vision", "tensorboard", "torch"}
 # Their way to NumPy itself, and to their kind of array.
 FOR_FACADES = ("_api.interop.host_calls.", "_api.interop.elements.", "_kinds.")
 FOR_FACADES += ("_api.interop.conversion.as_new_leaf", "_core.storages.all_or_nothing")

@@ -12,7 +12,9 @@ from typing import NamedTuple
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
-_MODULES = "numpy numpy.linalg numpy.fft linalg fft special stats random nn nn.functional nn.init"
+_MODULES = (
+    "numpy numpy.linalg numpy.fft linalg fft special stats random nn nn.functional nn.init torch torch.linalg"
+)
 # What prepares a call, in one Python or another. From 3.13 on, the names of keywords are a constant.
 _SETUP = "PUSH_NULL", "KW_NAMES", "PRECALL", "EXTENDED_ARG", "LOAD_CONST"
 _AUTOGRAD = PACKAGE + "autograd" + os.sep

@@ -274,6 +274,3 @@ class MultiplicativeLR(_ByFunctions):
 
     def get_lr(self) -> list[float]:
         return self._times(self.get_last_lr()) if self.last_epoch > 0 else self.get_last_lr()
-
-
-_LRScheduler = LRScheduler  # its name in older programs

@@ -171,7 +171,7 @@ def normal(
     return request.finish(_normal(request, mean, std, shape, _floating(request), generator))
 
 
-def _whole_numbers(dtype: DType) -> tuple[int, int]:
+def whole_numbers(dtype: DType) -> tuple[int, int]:
     """The ends of the range of integers that a dtype holds without gaps."""
     if dtype in dtypes.INEXACT:
         most = 2 ** _DIGITS[dtypes.real_of(dtype)]
@@ -184,7 +184,7 @@ def _integers(request: Request, low: Any, high: Any, shape: Shape, generator: Ge
     if high is None:
         low, high = 0, low
     low, high = as_int(low, op, "low"), as_int(high, op, "high")
-    least, most = _whole_numbers(dtype)
+    least, most = whole_numbers(dtype)
     if not least <= low < high <= most + 1:
         raise ValueError(f"{op}: cannot draw {dtype.name} from {low} up to but without {high}")
     span = request.number((high - low) % 2**64, dtypes.uint64)
@@ -249,7 +249,7 @@ def randperm(
     """The integers from 0 to `n - 1` in random order, int64 by default."""
     request = Request("randperm", dtype, device, options, dialect=TENSOR)
     shape, wanted = as_shape(as_int(n, "randperm", "n"), "randperm"), request.dtype or dtypes.int64
-    if shape[0] - 1 > _whole_numbers(wanted)[1]:
+    if shape[0] - 1 > whole_numbers(wanted)[1]:
         raise ValueError(f"randperm: {wanted.name} cannot hold the integers below {n}")
     return request.finish(cast(argsort(_words(request, shape, generator)), wanted))
 

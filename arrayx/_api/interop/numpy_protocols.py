@@ -20,7 +20,7 @@ from arrayx._api.interop.to_numpy import shares, to_ndarray, to_read
 from arrayx._base.caches import memo
 from arrayx._base.dtypes import NDArray
 from arrayx._base.settings import Options
-from arrayx._base.traits import DIALECT, NUMPY
+from arrayx._base.traits import DIALECT, NUMPY, TORCH
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 from arrayx._core.modes import wants_dialect
@@ -119,8 +119,8 @@ def _counterpart(function: Any) -> Any:
 
 def call_ufunc(x: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     if not kwargs and method == "__call__" and ufunc in _REFLECTED and inputs[1] is x:
-        if isinstance(inputs[0], np.generic) or type(inputs[0]) is np.ndarray:
-            if x._traits & DIALECT == NUMPY and wants_dialect():
+        if type(inputs[0]) is np.ndarray or isinstance(inputs[0], np.generic):
+            if x._traits & DIALECT in (NUMPY, TORCH) and wants_dialect():
                 return x._operate(_REFLECTED[ufunc], inputs[0])
             return getattr(x, _REFLECTED[ufunc])(inputs[0])
     operands: tuple[Any, ...] = (*inputs, *kwargs.get("out", ()), kwargs.get("where")) if kwargs else inputs

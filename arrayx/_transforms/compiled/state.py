@@ -49,6 +49,7 @@ _OPEN_PACKAGES = (
     "arrayx.optim",
     "arrayx.random",
     "arrayx.sparse",
+    "arrayx.torch",
     "arrayx._transforms.compiled",
 )
 _DEPTH_IN_LIBRARIES = 2  # objects of other libraries, one inside the other

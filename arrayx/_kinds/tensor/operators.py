@@ -1,0 +1,165 @@
+"""A Tensor's operators and indexing. They differ from `Array`'s for the arrays of `arrayx.torch`, in a user's code."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from arrayx._base import dtypes
+from arrayx._core.dispatch import live
+from arrayx._core.modes import wants_dialect
+from arrayx._core.payloads import has_values
+from arrayx._core.tracers import is_traced
+from arrayx._kinds.array import Array
+from arrayx._kinds.tensor.dialect import OWN
+from arrayx._kinds.tensor.table import FUNCTIONS, store
+from arrayx._prims.elementwise import arithmetic, logic
+
+_USUAL = frozenset({dtypes.float32, dtypes.float64})
+_NUMBERS = frozenset({int, float})
+_BASIC = frozenset({int, slice, type(None), type(...)})
+_get, _set = Array.__getitem__, Array.__setitem__
+
+
+def _may_differ(x: Array, other: Any) -> bool:
+    """Whether PyTorch's promotion applies to two operands, and could give another dtype than arrayx's."""
+    if isinstance(other, Array):
+        return bool((x._traits | other._traits) & OWN) and not (x.dtype is other.dtype and x.dtype in _USUAL)
+    if not x._traits & OWN or (type(other) in _NUMBERS and x.dtype in _USUAL):
+        return False
+    # PyTorch leaves an operator with an ndarray to NumPy.
+    return isinstance(other, int | float | complex | np.number | np.bool)
+
+
+def _declined(x: Any, y: Any) -> None:
+    return None
+
+
+def _binary(
+    name: str, exact: Callable[..., Array], shortcut: Any, reflected: bool = False
+) -> Callable[..., Any]:
+    shared = getattr(Array, name)
+
+    def method(self: Array, other: Any, /, is_for_user: bool = False) -> Any:
+        # The short path takes only operands on whose result the dialects agree.
+        if (out := shortcut(other, self) if reflected else shortcut(self, other)) is not None:
+            return out
+        if _may_differ(self, other) and (is_for_user or wants_dialect()):
+            return exact(other, self) if reflected else exact(self, other)
+        return shared(self, other)
+
+    method.__name__ = name
+    return method
+
+
+def _augmented(name: str, exact: Callable[..., Array]) -> Callable[..., Any]:
+    shared, op = getattr(Array, name), f"{exact.__name__} in place"
+
+    def method(self: Array, other: Any, /) -> Any:
+        if _may_differ(self, other) and wants_dialect():
+            return store(self, exact(self, other), op)
+        return shared(self, other)
+
+    method.__name__ = name
+    return method
+
+
+def operators() -> dict[str, Callable[..., Any]]:
+    made = {}
+    for short, name, prim in [
+        ("add", "add", arithmetic.add),
+        ("sub", "sub", arithmetic.subtract),
+        ("mul", "mul", arithmetic.multiply),
+        ("truediv", "div", arithmetic.divide),
+        ("floordiv", "floor_divide", arithmetic.floor_divide),
+        ("mod", "remainder", arithmetic.remainder),
+        ("pow", "pow", None),
+        ("and", "bitwise_and", logic.bitwise_and),
+        ("or", "bitwise_or", logic.bitwise_or),
+        ("xor", "bitwise_xor", logic.bitwise_xor),
+        ("lshift", "bitwise_left_shift", logic.bitwise_left_shift),
+        ("rshift", "bitwise_right_shift", logic.bitwise_right_shift),
+    ]:
+        exact, shortcut = FUNCTIONS[name], _declined if prim is None else prim.shortcut
+        made[f"__{short}__"] = _binary(f"__{short}__", exact, shortcut)
+        made[f"__r{short}__"] = _binary(f"__r{short}__", exact, shortcut, reflected=True)
+        made[f"__i{short}__"] = _augmented(f"__i{short}__", exact)
+    comparisons = (
+        logic.equal,
+        logic.not_equal,
+        logic.less,
+        logic.less_equal,
+        logic.greater,
+        logic.greater_equal,
+    )
+    for name, prim in zip(("eq", "ne", "lt", "le", "gt", "ge"), comparisons):
+        made[f"__{name}__"] = _binary(f"__{name}__", FUNCTIONS[name], prim.shortcut)
+    return made
+
+
+def _as_item(item: Any) -> Any:
+    """An entry of a key as PyTorch reads it: bytes are a mask, and a 0-d integer array selects as an integer does."""
+    if not isinstance(item, Array | np.ndarray | np.integer):
+        return item
+    if item.dtype == dtypes.uint8 and not isinstance(item, np.integer):
+        return item != 0
+    if item.ndim or item.dtype.kind not in "iu":
+        return item
+    if isinstance(item, Array) and (is_traced(current := live(item)) or not has_values(current)):
+        return item
+    return operator.index(item)
+
+
+def _is_integer(item: Any) -> bool:
+    return type(item) is int or (isinstance(item, Array) and not item.ndim and item.dtype.kind == "i")
+
+
+def _as_pytorch(x: Array, key: Any) -> tuple[Array, Any]:
+    """A view and a key, with which NumPy's rules pick what PyTorch's pick of `x`.
+
+    There integers are taken first, so they have no say in where the axes of index arrays go.
+    """
+    nested = list | tuple | slice | Array | np.ndarray | type(None) | type(...)
+    if type(key) is list and len(key) < 32 and any(isinstance(item, nested) for item in key):
+        key = tuple(key)
+    if not isinstance(key, tuple):
+        return x, _as_item(key)
+    items = list(map(_as_item, key))
+    if all(type(item) in _BASIC or _is_integer(item) for item in items) or not any(map(_is_integer, items)):
+        return x, tuple(items)
+    first: list[Any] = []
+    rest: list[Any] = []
+    for item in items:
+        if _is_integer(item):
+            first.append(item)
+            continue
+        rest.append(item)
+        if item is ... or type(item) is slice:
+            first.append(item if item is ... else slice(None))
+        elif item is not None:
+            array = item if isinstance(item, Array) else np.asarray(item)
+            first += [slice(None)] * (array.ndim if array.dtype == dtypes.bool else 1)
+    if any(isinstance(item, Array) for item in first):  # integers whose values are not known
+        places = [k for k, item in enumerate(items) if type(item) not in _BASIC or type(item) is int]
+        if places[-1] - places[0] < len(places):
+            return x, tuple(items)
+        first = [operator.index(item) if isinstance(item, Array) else item for item in first]
+    return _get(x, tuple(first)), tuple(rest)
+
+
+def getitem(x: Array, key: Any, /) -> Array:
+    """Index as NumPy does; an array of `arrayx.torch`, as PyTorch does."""
+    if x._traits & OWN and type(key) not in _BASIC:
+        if not (type(key) is tuple and _BASIC.issuperset(map(type, key))) and wants_dialect():
+            x, key = _as_pytorch(x, key)
+    return _get(x, key)
+
+
+def setitem(x: Array, key: Any, value: Any, /) -> None:
+    if x._traits & OWN and type(key) not in _BASIC:
+        if not (type(key) is tuple and _BASIC.issuperset(map(type, key))) and wants_dialect():
+            x, key = _as_pytorch(x, key)
+    _set(x, key, value)
