@@ -9,6 +9,7 @@ from importlib import metadata
 import arrayx as ax
 from arrayx._backends.xla import disk
 from arrayx._backends.xla.discovery import xla_devices
+from arrayx._base.settings import DEVICE
 from arrayx._interop.routing import LARGE_ENOUGH, Offload
 from arrayx._interop.scripts import run_script
 
@@ -54,7 +55,7 @@ def _main() -> None:
     parser = argparse.ArgumentParser("python -m arrayx", description="Show versions, devices and settings.")
     run = parser.add_subparsers(dest="command").add_parser(
         "run",
-        help="run an unchanged scikit-learn or SciPy script",
+        help="run an unchanged NumPy, PyTorch, scikit-learn or SciPy script",
         description="Run a script. The calls of scikit-learn and SciPy that can use the device get their large "
         "ndarrays moved there, and give NumPy's arrays back. Other arguments, and all after --, are the script's.",
         allow_abbrev=False,
@@ -62,7 +63,16 @@ def _main() -> None:
     )
     run.add_argument("script", nargs="?")
     run.add_argument("-h", "--help", action="store_true", help="show this")
-    run.add_argument("--device", default="xla", help="where to compute (default: xla)")
+    run.add_argument(
+        "--redirect",
+        action="append",
+        choices=["numpy", "torch"],
+        default=[],
+        help="give the script's own files arrayx's module when they import this one, and move no ndarrays; repeatable",
+    )
+    run.add_argument(
+        "--device", help="where to compute (default: xla; with --redirect, $ARRAYX_DEVICE or cpu)"
+    )
     run.add_argument(
         "--min-bytes",
         type=_bytes,
@@ -83,11 +93,14 @@ def _main() -> None:
     if options.script is None or not os.path.exists(options.script):
         run.error(f"there is no script {options.script!r}" if options.script else "name a script")
     try:
-        offload = Offload(ax.device(options.device), options.min_bytes)
+        device = ax.device(options.device or (DEVICE.get() if options.redirect else "xla"))
     except (ValueError, RuntimeError) as error:
         run.error(str(error))
+    offload = None if options.redirect else Offload(device, options.min_bytes)
+    if options.redirect:
+        os.environ["ARRAYX_DEVICE"] = str(device)
     try:
-        run_script(options.script, others + given[cut + 1 :], offload)
+        run_script(options.script, others + given[cut + 1 :], offload, options.redirect)
     finally:
         if options.report:
             print(ax.dispatch_report(), file=sys.stderr)
