@@ -44,14 +44,14 @@ def vmap(
     out_axes: Any = 0,
     *,
     axis_size: int | None = None,
-    randomness: str = "same",
+    randomness: str = "error",
 ) -> Callable[..., Any]:
     """A function that applies `fun` to each row of its arguments, and stacks the results.
 
     `in_axes` says which axis holds the rows: one integer for all arguments, or a tuple or tree of integers,
     with None for what every row shares. Keyword arguments use axis 0. `out_axes` does the same for the
-    results. A write to a mapped argument stays inside. With `randomness`, the rows draw the "same" random
-    numbers or "different" ones, or a draw is an "error".
+    results. A write to a mapped argument stays inside. With `randomness`, the rows draw "different" random
+    numbers or the "same" ones. By default a draw is an "error".
     """
     if randomness not in ("same", "different", "error"):
         raise ValueError(f'vmap: randomness must be "same", "different" or "error", not {randomness!r}')

@@ -25,7 +25,10 @@ def _blocks(linear: Linearization, k: int) -> list[Array]:
         raise TypeError(f"jacobian: the results must be real floating, not {y.dtype.name}; use jvp or vjp")
     basis = reshape(eye(y.size, dtype=dtypes.bool, device=y.device), shape=(y.size, *y.shape))
     # As a mask, each basis vector keeps one output's infinite derivative out of the other rows.
-    rows = vmap(lambda unit: linear.pull_back({k: cast(unit, y.dtype)}, retain=True, masks={k: unit}))(basis)
+    rows = vmap(
+        lambda unit: linear.pull_back({k: cast(unit, y.dtype)}, retain=True, masks={k: unit}),
+        randomness="same",
+    )(basis)
     blocks = [reshape(row, shape=(*y.shape, *x.shape)) for row, x in zip(rows, linear.inputs)]
     for block, x in zip(blocks, linear.inputs):
         set_traits(block, x._traits)

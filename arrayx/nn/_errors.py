@@ -102,13 +102,13 @@ def _pytorch_habit(error: Exception) -> str:
 
 
 def explain(error: Exception, module: Module, args: Sequence[Any]) -> None:
-    """Name the layer in an error that `Module.__call__` has caught, and note where in the model it is."""
+    """Name the layer in an error that its call has caught, and note where in the model it is."""
     with contextlib.suppress(Exception):  # a model that is badly made must still raise its own error
         if not (_comes_from_user(error) or hasattr(module, "__getitem__")):
             _name_layer(error, module, args)
         own, *frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
         calls = [frame.f_locals for frame in frames if frame.f_code is own.f_code]
-        _note_place(error, module, *((calls[-1]["self"], calls[-1]["args"]) if calls else (module, args)))
+        _note_place(error, module, *((calls[-1]["module"], calls[-1]["args"]) if calls else (module, args)))
 
 
 def _name_layer(error: Exception, layer: Module, args: Sequence[Any]) -> None:

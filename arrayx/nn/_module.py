@@ -10,6 +10,7 @@ import arrayx as ax
 from arrayx import Array
 from arrayx._api.interop.conversion import as_new_leaf
 from arrayx.autograd import RemovableHandle
+from arrayx.nn import _substitutions
 from arrayx.nn._backward_hooks import BackwardHooks
 from arrayx.nn._errors import MISTAKES, explain, explaining, way_to
 from arrayx.nn._precision import parameter_dtype
@@ -390,30 +391,13 @@ class Module:
             raise NotImplementedError(
                 f"{type(self).__name__}: a module must define forward(), and call super().__init__(){way}"
             ) from None
-        if not hooked:
-            try:
-                return _as_output(forward(*args, **kwargs))
-            except MISTAKES as error:
-                explain(error, self, args)
-                raise
-        for hook in list(self._forward_pre_hooks.values()):
-            changed = hook(self, args)
-            if changed is not None:
-                args = changed if isinstance(changed, tuple) else (changed,)
-        backward = None
-        if self._backward_hooks and ax.is_grad_enabled():
-            backward = BackwardHooks(self, list(self._backward_hooks.values()))
-            args = backward.watch_inputs(args)
-        try:
-            output = _as_output(forward(*args, **kwargs))
-        except MISTAKES as error:
-            explain(error, self, args)
-            raise
-        for hook in list(self._forward_hooks.values()):
-            changed = hook(self, args, output)
-            if changed is not None:
-                output = changed
-        return output if backward is None else backward.watch_output(output)
+        since = _substitutions.count
+        if _substitutions.holders:
+            _substitutions.check(self, since)
+        output = (_with_hooks if hooked else _run)(self, forward, args, kwargs)
+        if _substitutions.holders or _substitutions.count != since:
+            _substitutions.check(self, since)
+        return output
 
     def _called_as(self, compiled: Callable[..., Any]) -> Self:
         """What `compile` returns: a module with these very members, whose calls go to `compiled`."""
@@ -444,19 +428,54 @@ class Module:
         return f"{type(self).__name__}({body})"
 
 
+def _run(module: Module, forward: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    try:
+        return _as_output(forward(*args, **kwargs))
+    except MISTAKES as error:
+        explain(error, module, args)
+        raise
+
+
+def _with_hooks(
+    module: Module, forward: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    for hook in list(module._forward_pre_hooks.values()):
+        changed = hook(module, args)
+        if changed is not None:
+            args = changed if isinstance(changed, tuple) else (changed,)
+    backward = None
+    if module._backward_hooks and ax.is_grad_enabled():
+        backward = BackwardHooks(module, list(module._backward_hooks.values()))
+        args = backward.watch_inputs(args)
+    output = _run(module, forward, args, kwargs)
+    for hook in list(module._forward_hooks.values()):
+        changed = hook(module, args, output)
+        if changed is not None:
+            output = changed
+    return output if backward is None else backward.watch_output(output)
+
+
 def functional_call(
     module: Module, arrays: Mapping[str, Array], args: Any = (), kwargs: Mapping[str, Any] | None = None
 ) -> Any:
-    """Call `module` with some parameters and buffers replaced, by name. `grad` and `vmap` can then act on them."""
-    own = dict([*module._members("_parameters", "", True), *module._members("_buffers", "", True)])
-    if unknown := [name for name in arrays if name not in own]:
-        raise KeyError(f"functional_call: {type(module).__name__} has no parameter or buffer {unknown}")
-    replacements = {id(own[name]): x for name, x in arrays.items()}
-    places = _places(module, replacements)
-    try:
-        for attributes, registry, name, x in places:
-            attributes[name] = registry[name] = replacements[id(x)]
-        return module(*(args if isinstance(args, tuple) else (args,)), **(kwargs or {}))
-    finally:
-        for attributes, registry, name, x in places:
-            attributes[name] = registry[name] = x
+    """Call `module` with some parameters and buffers replaced, by name. `grad` and `vmap` can then act on them.
+
+    Threads that do this to one module take turns. A plain call of it in another thread raises meanwhile.
+    """
+    parts = [part for part in module.modules() if part._modules or part._parameters or part._buffers]
+    with _substitutions.exclusively(parts):
+        own = dict([*module._members("_parameters", "", True), *module._members("_buffers", "", True)])
+        if unknown := [name for name in arrays if name not in own]:
+            raise KeyError(f"functional_call: {type(module).__name__} has no parameter or buffer {unknown}")
+        replacements: dict[int, Array] = {}
+        for name, x in arrays.items():
+            if replacements.setdefault(id(own[name]), x) is not x:
+                raise ValueError(f"functional_call: {name!r} is tied to another of the names; pass only one")
+        places = _places(module, replacements)
+        try:
+            for attributes, registry, name, x in places:
+                attributes[name] = registry[name] = replacements[id(x)]
+            return module(*(args if isinstance(args, tuple) else (args,)), **(kwargs or {}))
+        finally:
+            for attributes, registry, name, x in places:
+                attributes[name] = registry[name] = x

@@ -128,7 +128,7 @@ def words(shape: Shape, device: Device, generator: Generator | None) -> Array:
     generator = _current() if generator is None or generator is default_generator else _checked(generator)
     if modes.draws_refused:
         raise RuntimeError(
-            'vmap: a random number is drawn under randomness="error"; pass "different" for each row to draw '
+            'vmap: a random number is drawn; pass randomness="different" for each row to draw '
             'its own, or "same" for all to share them'
         )
     with _lock:

@@ -2,6 +2,9 @@
 
 import copy
 import pickle
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -140,6 +143,60 @@ def test_per_sample_gradients_through_functional_call(device):
     layer, x = nn.Linear(2, 1, device=device), ax.asarray([[1.0, 2.0], [3.0, 4.0]], device=device)
     gradient = ax.grad(lambda w, row: nn.functional_call(layer, {"weight": w}, row).sum())
     assert ax.vmap(gradient, in_axes=(None, 0))(layer.weight.detach(), x)[:, 0].tolist() == x.tolist()
+
+
+def test_threads_take_turns_in_functional_call():
+    class Slow(nn.Linear):
+        def forward(self, x):
+            time.sleep(0.002)
+            return super().forward(x)
+
+    model, x = nn.Sequential(Slow(1, 1, bias=False)), ax.ones(1)
+    weight = model[0].weight
+    with ThreadPoolExecutor(4) as pool:
+        found = pool.map(lambda k: nn.functional_call(model, {"0.weight": ax.full((1, 1), k)}, x), range(12))
+        assert [y.item() for y in found] == list(range(12))
+    assert model[0].weight is weight
+
+
+@pytest.mark.parametrize("outer", ["plain", "functional"])
+def test_a_plain_call_refuses_the_parameters_of_another_thread(outer):
+    class Waiting(nn.Linear):
+        def forward(self, x, work=None):
+            if work:
+                thread = threading.Thread(target=attempt, args=[work])
+                thread.start()
+                thread.join()
+            return super().forward(x)
+
+    def attempt(call, *args):
+        try:
+            call(*args)
+        except RuntimeError as error:
+            errors.append((call, "functional_call in another thread" in str(error)))
+
+    def plain(work=None):
+        model(x, work)
+
+    def functional(work=None):
+        nn.functional_call(model, {"bias": ax.zeros(1)}, (x, work))
+
+    model, x, errors = Waiting(1, 1), ax.ones(1), []
+    attempt(*((plain, functional) if outer == "plain" else (functional, plain)))
+    attempt(plain)
+    assert errors == [(plain, True)]
+
+
+def test_functional_call_refuses_two_values_for_a_tied_parameter():
+    with pytest.raises(ValueError, match="tied"):
+        nn.functional_call(Net(), {"layers.0.weight": ax.eye(2), "layers.1.weight": -ax.eye(2)}, ax.ones(2))
+
+
+def test_dropout_under_vmap_is_told_how_to_draw(device):
+    rows = ax.ones((4, 64), device=device)
+    with pytest.raises(RuntimeError, match="randomness"):
+        ax.vmap(nn.Dropout())(rows)
+    assert len(np.unique(ax.vmap(nn.Dropout(), randomness="different")(rows).numpy(), axis=0)) == 4
 
 
 def test_summary_counts_without_data_and_leaves_the_model_alone(device, capsys):

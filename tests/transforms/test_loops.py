@@ -270,12 +270,12 @@ def test_randomness_of_vmap(wrap, kernel_device):
 
     goals = ax.asarray([3.0, 3.0, 1.0], device=kernel_device)
     ax.random.manual_seed(0)
-    same, again = (ax.vmap(walk)(goals).tolist() for _ in range(2))
+    same, again = (ax.vmap(walk, randomness="same")(goals).tolist() for _ in range(2))
     assert same[0] == same[1] != again[0]
     different = ax.vmap(ax.vmap(walk, randomness="different"), randomness="different")(ax.stack([goals] * 2))
     assert len(set(different.flatten().tolist())) == 6
     with pytest.raises(RuntimeError, match="randomness"):
-        ax.vmap(walk, randomness="error")(goals)
+        ax.vmap(walk)(goals)
     with pytest.raises(ValueError, match="randomness"):
         ax.vmap(walk, randomness="other")
 
