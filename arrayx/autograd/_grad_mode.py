@@ -7,7 +7,7 @@ import inspect
 import threading
 from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast, overload
 
 from arrayx._core.modes import modes
 
@@ -29,8 +29,14 @@ def _allowed(enabled: bool) -> bool:
 def _in_mode(mode: AbstractContextManager[None], function: F) -> F:
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        with mode:
-            return function(*args, **kwargs)
+        before, earlier = (modes.grad, modes.inference), _earlier.modes
+        depth = len(earlier)
+        try:
+            with mode:
+                return function(*args, **kwargs)
+        finally:  # Ctrl-C can come inside `__enter__` or `__exit__`, but not between statements that call nothing
+            modes.grad, modes.inference = before
+            del earlier[depth:]
 
     @functools.wraps(function)
     def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
@@ -66,6 +72,12 @@ class _GradMode:
 
 
 class _FixedMode(_GradMode):
+    @overload
+    def __new__(cls) -> Self: ...
+
+    @overload
+    def __new__(cls, function: Callable[..., Any]) -> Any: ...
+
     def __new__(cls, function: Callable[..., Any] | None = None) -> Any:
         return super().__new__(cls) if function is None else _in_mode(cls(), function)
 

@@ -50,6 +50,8 @@ class _Ordered(Module):
             self.append(module)
         return self
 
+    __iadd__ = extend
+
     def insert(self, index: int, module: Module) -> Self:
         """Add a module before position `index`. Returns this container."""
         modules = list(self.append(module))
@@ -74,6 +76,9 @@ class Sequential(_Ordered):
             return Sequential(dict(list(self._modules.items())[index]))
         return self._modules[self._name(index)]
 
+    def __add__(self, other: Sequential) -> Sequential:
+        return self[:0].extend([*self, *other])  # type: ignore[no-any-return]
+
     def forward(self, input: Any) -> Any:
         """Apply the layer. Call the module itself to run its hooks too."""
         for module in self:
@@ -91,4 +96,5 @@ class ModuleList(_Ordered):
     def __getitem__(self, index: int | slice) -> Any:
         return ModuleList(list(self)[index]) if isinstance(index, slice) else self._modules[self._name(index)]
 
-    __iadd__ = _Ordered.extend
+    def __add__(self, other: Iterable[Module]) -> ModuleList:
+        return self[:0].extend([*self, *other])  # type: ignore[no-any-return]

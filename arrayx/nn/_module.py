@@ -22,6 +22,7 @@ class Parameter(ax.Tensor):
     """An array that a `Module` counts among its parameters. It shares the data of the array it is made from."""
 
     __module__ = "arrayx.nn"
+    _grad_is_copied = False  # as in PyTorch, a copy of a model starts without gradients
 
     def __new__(cls, data: Array, requires_grad: bool = True) -> Self:
         if not isinstance(data, Array):

@@ -106,6 +106,11 @@ def rms_norm(
     return _rounded(out if weight is None else out * widened(weight), input)
 
 
+@ax.no_grad()
+def _follow(running: Array, moment: Array, momentum: float | Array) -> None:
+    running.lerp_(moment.reshape(-1), momentum)
+
+
 def batch_norm(
     input: Array,
     running_mean: Array | None,
@@ -141,11 +146,10 @@ def batch_norm(
                 "call eval() to predict, or give the loader drop_last=True"
             )
         out, mean, variance = ax.fused.standardize(input, (0, *range(2, input.ndim)), weight, bias, eps)
-        with ax.no_grad():
-            if running_mean is not None:
-                running_mean.lerp_(mean.detach().reshape(-1), momentum)
-            if running_var is not None:
-                running_var.lerp_(variance.detach().reshape(-1) * (count / (count - 1)), momentum)
+        if running_mean is not None:
+            _follow(running_mean, mean.detach(), momentum)
+        if running_var is not None:
+            _follow(running_var, variance.detach() * (count / (count - 1)), momentum)
     elif running_mean is None or running_var is None:
         raise ValueError("batch_norm: outside training, running_mean and running_var are needed")
     else:
@@ -189,11 +193,10 @@ def instance_norm(
         if count < 2:
             raise ValueError(f"{op}: each channel needs more than one value, and the shape is {input.shape}")
         out, mean, variance = ax.fused.standardize(input, axes, weight, bias, eps)
-        with ax.no_grad():
-            if running_mean is not None and input.shape[0]:
-                running_mean.lerp_(average(mean.detach(), 0).reshape(-1), momentum)
-            if running_var is not None and input.shape[0]:
-                running_var.lerp_(average(variance.detach(), 0).reshape(-1) * (count / (count - 1)), momentum)
+        if running_mean is not None and input.shape[0]:
+            _follow(running_mean, average(mean.detach(), 0), momentum)
+        if running_var is not None and input.shape[0]:
+            _follow(running_var, average(variance.detach(), 0) * (count / (count - 1)), momentum)
     elif running_mean is None or running_var is None:
         raise ValueError(f"{op}: without use_input_stats, running_mean and running_var are needed")
     else:
@@ -299,7 +302,7 @@ class GroupNorm(_Norm):
         return group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
 
-class _BatchNorm(_Norm):
+class _RunningNorm(_Norm):
     _ranks: tuple[int, ...]
     _shown = ("num_features", "eps", "momentum", "affine", "track_running_stats")
     running_mean: Array | None
@@ -336,6 +339,8 @@ class _BatchNorm(_Norm):
                 f"{type(self).__name__}: the input must have {axes} axes, and has shape {input.shape}"
             )
 
+
+class _BatchNorm(_RunningNorm):
     def forward(self, input: Array) -> Array:
         """Apply the layer. Call the module itself to run its hooks too."""
         self._check_rank(input)
@@ -371,7 +376,7 @@ class BatchNorm3d(_BatchNorm):
     _ranks = (5,)
 
 
-class _InstanceNorm(_BatchNorm):
+class _InstanceNorm(_RunningNorm):
     """It has the state of a batch norm, and as in PyTorch never counts its batches."""
 
     def __init__(

@@ -10,9 +10,13 @@ from arrayx import Array
 
 
 class Group(dict[str, Any]):
-    """Parameters and their settings. Assigning to "lr" also stores it in `rate`, which is what a step reads."""
+    """Parameters and their settings. Assigning to "lr" also stores it in `rate`, which is what a step reads.
+
+    If it is an array, later writes to that count too, until another rate is assigned.
+    """
 
     _unread_in_compile = frozenset({"lr", "initial_lr"})
+    _followed: Array | None = None
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         super().__init__(settings)
@@ -23,17 +27,25 @@ class Group(dict[str, Any]):
     def __getitem__(self, key: str) -> Any:
         if key == "lr":
             ax.compile_guard(self, "_lr")
+            if self._followed is not None:
+                return self._lr
         return super().__getitem__(key)
 
     @property
     def _lr(self) -> Any:
-        return self.get("lr")
+        return self.get("lr") if self._followed is None else self._followed.item()
 
     def __setitem__(self, key: str, value: Any) -> None:
         if key == "lr" and hasattr(value, "__float__"):  # a user's optimiser may choose its own rate
+            self._followed = value if isinstance(value, Array) else None
             value = float(value)
             self.rate.fill_(value)
         super().__setitem__(key, value)
+
+    def follow(self) -> None:
+        """Bring `rate` up to date with an array that was given for it."""
+        if self._followed is not None:
+            self.rate.copy_(self._followed.detach().reshape(()))
 
     def update(self, *args: Any, **kwargs: Any) -> None:
         for key, value in dict(*args, **kwargs).items():
@@ -103,4 +115,6 @@ class CyclingGroup(Group):
 
 def as_group(settings: dict[str, Any], defaults: Mapping[str, Any]) -> Group:
     """An item of `param_groups` as a step reads it. A user may have put a plain dict there."""
-    return settings if isinstance(settings, Group) else Group({**defaults, **settings})
+    group = settings if isinstance(settings, Group) else Group({**defaults, **settings})
+    group.follow()
+    return group

@@ -170,9 +170,9 @@ class LBFGS(Optimizer):
             raise RuntimeError(
                 "LBFGS: a step reads values, so it cannot be compiled; compile its closure instead"
             )
-        with ax.no_grad():
-            return self._iterate(closure, as_group(self.param_groups[0], self.defaults))
+        return self._iterate(closure, as_group(self.param_groups[0], self.defaults))
 
+    @ax.no_grad()
     def _iterate(self, closure: Callable[[], Any], group: Group) -> Any:
         memory, tolerance = self._memory, group["tolerance_change"]
         allowed = memory.get("func_evals", 0) + group["max_eval"]

@@ -205,18 +205,20 @@ class Optimizer:
         if closure is not None:
             with ax.enable_grad():
                 loss = closure()
-        groups = [as_group(group, self.defaults) for group in self.param_groups]
-        active = [[x for x in group["params"] if x.grad is not None] for group in groups]
-        with ax.no_grad():
-            states = list(map(self._prepare, groups, active))
-            self._advance([state for part in states for state in part])
-            params = [x for part in active for x in part]
-            held = (y for x in params for y in (x, *self._state[x].values()) if isinstance(y, Array))
-            with all_or_nothing(held, (x.grad for x in params)):
-                changed = [x for parts in zip(groups, active, states) for x in self._step_group(*parts)]
-        if changed:
+        if changed := self._step_groups([as_group(group, self.defaults) for group in self.param_groups]):
             ax.sync(*changed, wait=False)
         return loss
+
+    @ax.no_grad()
+    def _step_groups(self, groups: list[Group]) -> list[Array]:
+        """Returns what has changed."""
+        active = [[x for x in group["params"] if x.grad is not None] for group in groups]
+        states = list(map(self._prepare, groups, active))
+        self._advance([state for part in states for state in part])
+        params = [x for part in active for x in part]
+        held = (y for x in params for y in (x, *self._state[x].values()) if isinstance(y, Array))
+        with all_or_nothing(held, (x.grad for x in params)):
+            return [x for parts in zip(groups, active, states) for x in self._step_group(*parts)]
 
     def _advance(self, states: list[dict[str, Array]]) -> None:
         """Count a step for some parameters, and not for others that shared a count with them."""
@@ -256,7 +258,8 @@ class Optimizer:
         numbers = {x: k for k, x in enumerate(self._parameters())}
         epoch = {} if self._epoch is None else {"lr_epoch": self._epoch}
         return [
-            {**group, **epoch, "params": [numbers[x] for x in group["params"]]} for group in self.param_groups
+            {key: group[key] for key in group} | epoch | {"params": [numbers[x] for x in group["params"]]}
+            for group in self.param_groups
         ]
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:

@@ -130,9 +130,15 @@ def _number(x: Any) -> Any:
     return x.reshape(()) if isinstance(x, Array) else x
 
 
+def _is_whole(options: dict[str, Any]) -> bool:
+    return options.get("dtype") is not None and np.dtype(options["dtype"]).kind in "iu"
+
+
 def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Array:
     """The values from `start` up to but without `end`, `step` apart. One argument alone is `end`."""
     ends = [_number(x) for x in ((0, start, step) if end is None else (start, end, step))]
+    if _is_whole(options):  # PyTorch drops their fractions first
+        ends = [int(x) if isinstance(x, float) else x for x in ends]
     return _made(
         ax.arange,
         _dtype_for(0, *[x for x in ends if isinstance(x, float | np.number | Array)]),
@@ -143,6 +149,11 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Ar
 
 def linspace(start: Any, end: Any, steps: int, **options: Any) -> Array:
     """`steps` evenly spaced values from `start` to `end`."""
+    if _is_whole(options):  # PyTorch rounds toward zero, and NumPy down
+        exact = ax.linspace(
+            int(start), int(end), steps, dtype=ax.float64, device=as_place(options.get("device"))
+        )
+        return _made(ax.tensor, None, exact, **options)
     return _made(ax.linspace, _dtype_for(start, end, 0.0), _number(start), _number(end), steps, **options)
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import arrayx as ax
 from arrayx import Array
-from arrayx._kinds.tensor.shapes import adjoint
+from arrayx._kinds.tensor.shapes import adjoint, diagonal as _diagonal
 
 
 class _LeastSquares(NamedTuple):
@@ -130,7 +130,7 @@ def matrix_rank(A: Array, *, atol: Any = None, rtol: Any = None) -> Array:
 
 def diagonal(A: Array, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Array:
     """A view of one diagonal, by default over the last two axes."""
-    return A.diagonal(offset, dim1, dim2)  # type: ignore[no-any-return]
+    return _diagonal(A, offset, dim1, dim2)
 
 
 def multi_dot(tensors: Sequence[Array]) -> Array:

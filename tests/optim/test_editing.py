@@ -124,3 +124,18 @@ def test_a_cosine_schedule_chains_and_follows_a_plain_dict():
     for schedule in chain * 2:
         schedule.step()
     assert optimizer.param_groups[0]["lr"] == pytest.approx(0.125)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, ax.compile], ids=["plain", "compiled"])
+def test_a_rate_that_is_an_array_is_followed_until_another_is_assigned(wrap, device):
+    x, rate = ax.zeros(1, device=device, requires_grad=True), ax.tensor(1.0)
+    optimizer = optim.SGD([x], lr=rate)
+    x.grad, step, (group,) = ax.ones_like(x), wrap(optimizer.step), optimizer.param_groups
+    step()
+    rate.fill_(10)
+    assert group["lr"] == optimizer.state_dict()["param_groups"][0]["lr"] == 10
+    step()
+    group["lr"] = 100
+    rate.fill_(1000)
+    step()
+    assert x.item() == -111

@@ -1,7 +1,9 @@
 """What `arrayx.torch` is beyond its calls: a dialect of its own, modules, loaders, paths and switches."""
 
 import copy
+import functools
 import importlib
+import operator
 import pickle
 
 import numpy as np
@@ -245,3 +247,20 @@ def test_what_arrayx_lacks_raises_and_names_a_way():
             call()
     with pytest.raises(TypeError, match="hermitian"):
         torch.linalg.pinv(torch.eye(2), hermitian=True)
+
+
+@pytest.mark.parametrize(
+    "divide",
+    [
+        operator.floordiv,
+        operator.mod,
+        operator.ifloordiv,
+        torch.fmod,
+        functools.partial(torch.div, rounding_mode="trunc"),
+    ],
+)
+def test_an_integer_is_not_divided_by_zero(divide):
+    for zero in (0, torch.tensor([1, 0], device="cpu")):
+        with pytest.raises(RuntimeError, match="divided by zero"):
+            divide(torch.tensor([3, 4], device="cpu"), zero)
+    assert not divide(torch.tensor(3.0), 0).isfinite()

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from arrayx._alias.views import in_dialect
+from arrayx._api.interop.conversion import from_data
 from arrayx._api.interop.host_calls import (
     host_function,
     is_on_host,
@@ -26,7 +28,21 @@ from arrayx._core.dispatch import live
 from arrayx._core.modes import wants_dialect
 from arrayx._core.payloads import has_values
 from arrayx._core.storages import begin_write
+from arrayx._core.tracers import set_dialect
 
+# These give one of PyTorch's tensors a tensor, since NumPy calls its method or gives it the result to wrap.
+_OF_METHODS = {
+    np.argmax,
+    np.argmin,
+    np.argsort,
+    np.around,
+    np.clip,
+    np.cumprod,
+    np.cumsum,
+    np.repeat,
+    np.reshape,
+}
+_OF_METHODS |= {np.round, np.squeeze, np.swapaxes, np.take, np.transpose}
 # NumPy's operators reach an Array on their right through these ufuncs.
 _REFLECTED = {
     np.add: "__radd__",
@@ -140,7 +156,15 @@ def call_ufunc(x: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: A
     if method == "at" and isinstance(inputs[0], Array) and not args[0].flags.writeable:
         # NumPy does not look at the flag here, and would write into memory that other arrays count on.
         raise ValueError(f"{ufunc.__name__}.at: this array is read-only to NumPy; write to a .cpu().clone()")
-    return getattr(ufunc, method)(*args, **kwargs)
+    result = getattr(ufunc, method)(*args, **kwargs)
+    return _as_in_pytorch(x, result) if method == "__call__" and not targets and wants_dialect() else result
+
+
+def _as_in_pytorch(x: Array, result: Any) -> Any:
+    """NumPy gives its result back to PyTorch's tensors, so that the methods called on it are PyTorch's."""
+    if x._traits & DIALECT != TORCH or type(result) is not np.ndarray or result.dtype.kind not in "biufc":
+        return result
+    return set_dialect(from_data(result, None, x.device, None, "asarray"), TORCH)
 
 
 def _targets(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> list[Any]:
@@ -180,6 +204,9 @@ def call_function(x: Array, function: Any, types: Collection[Any], args: Any, kw
             return function(*args, **kwargs)
         if result is not NotImplemented:
             return result
+    if function in _OF_METHODS and args and args[0] is x and x._traits & DIALECT == TORCH and wants_dialect():
+        result = getattr(numpy_layer(), function.__name__)(*args, **kwargs)
+        return in_dialect(result, TORCH) if isinstance(result, Array) else result
     if Options.numpy_dispatch and not is_on_host() and (ours := _counterpart(function)) is not None:
         if not _only_converts(function, args):
             return ours(*args, **kwargs)

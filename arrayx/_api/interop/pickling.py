@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import copy
+import functools
 import operator
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
+from arrayx._alias import views
 from arrayx._api.interop.conversion import from_data
 from arrayx._api.interop.to_python import values
 from arrayx._base import dtypes
 from arrayx._base.devices import META, Device
 from arrayx._base.dtypes import NDArray
 from arrayx._base.shapes import Spec
-from arrayx._base.traits import DIALECT, NDARRAY, NUMPY
-from arrayx._core.array import Array, wrap
+from arrayx._base.traits import DIALECT, NDARRAY, NUMPY, TORCH
+from arrayx._core.array import Array, alias_of, wrap
 from arrayx._core.dispatch import live
 from arrayx._core.escapes import note_escape
 from arrayx._core.modes import in_transform, modes
-from arrayx._core.storages import as_instance, bare
+from arrayx._core.storages import as_instance, bare, stored_value
 from arrayx._core.tracers import is_traced, set_traits
 from arrayx._lazy.graph import abstract
 from arrayx._prims.structure import layout
@@ -57,8 +60,62 @@ def reduce(x: Array, /) -> tuple[Any, ...]:
     is_a_value = x._traits & DIALECT in (NDARRAY, NUMPY) or in_transform()
     if is_traced(current) or (current._edge is not None and modes.grad and is_a_value):
         return copy.copy, (_WithHistory(type(x), current),), (attributes, {})
-    slots = {} if getattr(current, "_grad", None) is None else {"_grad": current._grad}
+    slots = {"_grad": current._grad} if _takes_grad_along(x) else {}
     return *_as_leaf(type(x), current, current.grad_fn is not None), (attributes, slots)
+
+
+def _takes_grad_along(x: Array) -> bool:
+    return getattr(x, "_grad", None) is not None and getattr(x, "_grad_is_copied", True)
+
+
+def _is_torch_leaf(x: Array) -> bool:
+    """Whether a copy is as in PyTorch, where it goes by the storage, and not by the values."""
+    is_plain = not (_as_ndarrays.get() or in_transform() or is_traced(live(x)))
+    return x._traits & DIALECT == TORCH and is_plain and x.grad_fn is None
+
+
+def _twin(x: Array, data: Array) -> Array:
+    """A leaf of the class and dialect of `x`, which shares the memory of `data`."""
+    made = set_traits(live(views.detached(data)), x._traits)
+    return as_instance(made, type(x)).requires_grad_(x.requires_grad)
+
+
+def shallow_copy(x: Array, /) -> Array:
+    """What `reduce` describes; but that of a leaf of `arrayx.torch` shares its memory."""
+    if not _is_torch_leaf(x):
+        return copy.copy(_Described(x))  # type: ignore[return-value]
+    made = _twin(x, x)
+    getattr(made, "__dict__", {}).update(getattr(x, "__dict__", {}))
+    return made
+
+
+def deep_copier(x: Array, /) -> Callable[[dict[Any, Any]], Array] | None:
+    """None, which leaves it to `reduce`; but leaves of `arrayx.torch` that share a storage share its copy."""
+    return functools.partial(_with_storage, x) if _is_torch_leaf(x) else None
+
+
+def _with_storage(x: Array, memo: dict[Any, Any]) -> Array:
+    alias = alias_of(live(x))
+    if (key := ("storage", id(alias.storage))) not in memo:
+        memo[key] = alias.storage, layout.copy(stored_value(x))
+    data = memo[key][1]
+    for prim, params in alias.steps:
+        data = views.view(data, prim, params)
+    made = memo[id(x)] = _twin(x, data)
+    getattr(made, "__dict__", {}).update(copy.deepcopy(getattr(x, "__dict__", {}), memo))
+    if _takes_grad_along(x):
+        made.grad = copy.deepcopy(x.grad, memo)
+    return made
+
+
+class _Described:
+    """An array as `reduce` has it, without its own ways of copying."""
+
+    def __init__(self, x: Array) -> None:
+        self._x = x
+
+    def __reduce__(self) -> Any:
+        return self._x.__reduce__()
 
 
 class _WithHistory:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 from typing import TYPE_CHECKING, Any, Self
 
+from arrayx._api.interop import pickling
 from arrayx._base.traits import TENSOR, TORCH
 from arrayx._core.array import ArrayState, construct_as
 from arrayx._core.modes import wants_dialect
@@ -101,6 +102,8 @@ class Tensor(Array):
 
     __getitem__ = operators.getitem
     __setitem__ = operators.setitem
+    __copy__ = pickling.shallow_copy
+    __deepcopy__ = property(pickling.deep_copier)
 
     def __index__(self) -> builtins.int:
         is_single = self._traits & OWN and self.ndim and self.size == 1 and wants_dialect()

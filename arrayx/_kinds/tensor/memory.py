@@ -138,6 +138,8 @@ def new_tensor(
     input: Array, data: Any, dtype: Any = None, device: Any = None, requires_grad: bool = False
 ) -> Array:
     """`tensor` with, by default, this array's dtype and device."""
+    if is_torch(input):
+        data = data.detach() if isinstance(data, Array) else numbers_in(data)
     return made_like(shorthands.new_tensor(input, data, dtype, as_place(device), requires_grad), input)
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from arrayx._api.arguments.operands import as_array
 from arrayx._api.extensions import torch_functions
+from arrayx._api.interop.host_calls import is_tracked
 from arrayx._api.standard import (
     creation,
     elementwise,
@@ -108,11 +110,13 @@ def _middle(x: Array, dim: int | None, keepdim: bool, skips_nan: bool) -> Any:
         middle = order.narrow(axis, (x.shape[axis] - 1) // 2, 1)
         return searching.where(is_nan.any(axis, keepdims=True), is_nan.argmax(axis, keepdims=True), middle)
 
-    return (
-        _picked(manipulation.flat(x), 0, False, places).values
-        if dim is None
-        else _picked(x, dim, keepdim, places)
-    )
+    if dim is not None:
+        return _picked(x, dim, keepdim, places)
+    middle = _picked(manipulation.flat(x), 0, False, places).values
+    if not is_tracked(x):
+        return middle
+    ties = (x == middle) | (x.isnan() & middle.isnan())  # which share the gradient, as those of a maximum do
+    return searching.where(ties, x, -math.inf).amax()
 
 
 @operation()

@@ -14,6 +14,10 @@ from arrayx._api.standard import elementwise, logic, manipulation, searching
 from arrayx._base import dtypes
 from arrayx._base.dtypes import HALVES, INEXACT
 from arrayx._core.array import Array
+from arrayx._core.dispatch import live
+from arrayx._core.modes import in_transform
+from arrayx._core.payloads import has_values
+from arrayx._core.tracers import is_traced
 from arrayx._kinds.tensor.dialect import in_dtype, inexact, is_torch, promoted, result_type
 from arrayx._kinds.tensor.memory import read_only
 from arrayx._kinds.tensor.table import offer, only_function, operation
@@ -49,11 +53,26 @@ def unary(names: str, source: Any, floating: bool = True, in_place: bool = True)
     offer(apply, names, in_place)
 
 
-def binary(names: str, source: Any, floating: bool = False, in_place: bool = True) -> None:
+def _check_divisor(x: Any, y: Any, op: str) -> None:
+    """PyTorch refuses an integer's division by zero on the host. A pending divisor is not waited for."""
+    if (is_torch(x) or is_torch(y)) and result_type(x, y) not in INEXACT:
+        if isinstance(y, Array) and (
+            is_traced(current := live(y)) or not has_values(current) or in_transform()
+        ):
+            return
+        if not (y.all() if isinstance(y, Array) else y):
+            raise RuntimeError(f"{op}: an integer is divided by zero; for inf or nan, cast it to a float")
+
+
+def binary(
+    names: str, source: Any, floating: bool = False, in_place: bool = True, divides: bool = False
+) -> None:
     function, doc = _found(names, source)
 
     def apply(input: Array, other: Any) -> Array:
         x, y = promoted(input, other, floating=floating)
+        if divides:
+            _check_divisor(x, y, names)
         return _kept(function(x, y), x)
 
     apply.__name__, apply.__doc__ = names.split()[0], doc
@@ -106,12 +125,15 @@ for _name in ("and", "or", "xor", "left_shift", "right_shift"):
     binary(f"bitwise_{_name}", getattr(logic, f"bitwise_{_name}"))
 for _name in ("and", "or", "xor"):
     binary(f"logical_{_name}", getattr(logic, f"logical_{_name}"))
-for _name in ("floor_divide", "remainder", "maximum", "minimum"):
+for _name in ("maximum", "minimum"):
     binary(_name, getattr(elementwise, _name))
 for _name in ("hypot", "copysign", "nextafter", "logaddexp"):
     binary(_name, getattr(elementwise, _name), floating=True)
-for _name in ("fmod", "fmax", "fmin", "gcd", "lcm"):
+for _name in ("fmax", "fmin", "gcd", "lcm"):
     binary(_name, _name)
+binary("floor_divide", elementwise.floor_divide, divides=True)
+binary("remainder", elementwise.remainder, divides=True)
+binary("fmod", "fmod", divides=True)
 binary("atan2 arctan2", elementwise.atan2, floating=True)
 binary("logaddexp2", "logaddexp2", floating=True, in_place=False)
 binary("xlogy", special.xlogy, floating=True)
@@ -151,6 +173,7 @@ def div(input: Array, other: Any, *, rounding_mode: str | None = None) -> Array:
     if rounding_mode is None:
         return _scaled(elementwise.divide, input, other, True)
     x, y = promoted(input, other)
+    _check_divisor(x, y, "div")
     if rounding_mode == "floor":
         return elementwise.floor_divide(x, y)
     if rounding_mode != "trunc":

@@ -29,6 +29,7 @@ def _in_units(parts: list[_ax.Array], total: _ax.Array, order: float) -> tuple[_
     return unit, wide * unit
 
 
+@_ax.no_grad()
 def clip_grad_norm_(
     parameters: _ax.Array | _Iterable[_ax.Array],
     max_norm: float,
@@ -39,31 +40,28 @@ def clip_grad_norm_(
     gradients = _gradients(parameters)
     if not gradients:
         return _ax.zeros(())
-    with _ax.no_grad():
-        order, parts = float(norm_type), list(map(_widened, gradients))
-        total = measured = _joint_norm(parts, order)
-        unit = None
-        if not _is_moderate(total):
-            unit, measured = _in_units(parts, total, order)
-            total = (measured / unit).to(total.dtype)
-        if error_if_nonfinite and not measured.isfinite():
-            raise RuntimeError(f"clip_grad_norm_: the norm of the gradients is {total.item()}")
-        if unit is None:
-            scale = (max_norm / (total + 1e-6)).clip(max=1)
-            for g in gradients:
-                g *= scale.to(g.device)
-        else:
-            clips = ~(measured + 1e-6 <= max_norm * unit)
-            unit, scale = (
-                _ax.where(clips, x, 1).to(total.dtype) for x in (unit, max_norm / (measured + 1e-6))
-            )
-            for g, part in zip(gradients, parts):
-                g.copy_(part * unit.to(g.device) * scale.to(g.device))
+    order, parts = float(norm_type), list(map(_widened, gradients))
+    total = measured = _joint_norm(parts, order)
+    unit = None
+    if not _is_moderate(total):
+        unit, measured = _in_units(parts, total, order)
+        total = (measured / unit).to(total.dtype)
+    if error_if_nonfinite and not measured.isfinite():
+        raise RuntimeError(f"clip_grad_norm_: the norm of the gradients is {total.item()}")
+    if unit is None:
+        scale = (max_norm / (total + 1e-6)).clip(max=1)
+        for g in gradients:
+            g *= scale.to(g.device)
+    else:
+        clips = ~(measured + 1e-6 <= max_norm * unit)
+        unit, scale = (_ax.where(clips, x, 1).to(total.dtype) for x in (unit, max_norm / (measured + 1e-6)))
+        for g, part in zip(gradients, parts):
+            g.copy_(part * unit.to(g.device) * scale.to(g.device))
     return _narrowed(total, *gradients)
 
 
+@_ax.no_grad()
 def clip_grad_value_(parameters: _ax.Array | _Iterable[_ax.Array], clip_value: float) -> None:
     """Hold each element of the gradients within `[-clip_value, clip_value]`, in place."""
-    with _ax.no_grad():
-        for g in _gradients(parameters):
-            g.clip_(-clip_value, clip_value)
+    for g in _gradients(parameters):
+        g.clip_(-clip_value, clip_value)
