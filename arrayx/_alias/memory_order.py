@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from arrayx._alias.strides import memory_layout
 from arrayx._alias.views import view
 from arrayx._base.dtypes import NDArray
@@ -18,6 +20,7 @@ from arrayx._prims.structure import layout
 from arrayx._prims.structure.striding import strided
 
 _REORDERING = (layout.permute, strided)
+_ARRAYS = (Array, np.ndarray)
 
 
 class Owner(Alias):
@@ -87,20 +90,22 @@ def in_their_order(function: Callable[..., Any], operands: Sequence[Any]) -> Any
     """An element-wise function's result, in the order in which its operands lie if they agree on one."""
     order = None
     for x in operands:
-        if isinstance(x, Array) and x.ndim > 1:
-            own = order_of(x)
+        if isinstance(x, _ARRAYS) and x.ndim > 1:
+            own = order_of(x) if isinstance(x, Array) else order_in(x)
             if own is not None and order in (None, own):
                 order = own
             elif is_symbolic(x.shape) or _has_an_order(x.shape):
                 return function(*operands)
     if order is None or any(
-        getattr(x, "ndim", 0) > (len(order) if isinstance(x, Array) else 0) for x in operands
+        getattr(x, "ndim", 0) > (len(order) if isinstance(x, _ARRAYS) else 0) for x in operands
     ):
         return function(*operands)
 
     def turned(x: Any) -> Any:
-        if not isinstance(x, Array) or not x.ndim:
+        if not isinstance(x, _ARRAYS) or not x.ndim:
             return x
+        if not isinstance(x, Array):
+            return x[(None,) * (len(order) - x.ndim)].transpose(order)
         if x.ndim < len(order):
             x = layout.reshape(x, shape=(1,) * (len(order) - x.ndim) + x.shape)
         return layout.permute(x, axes=order)

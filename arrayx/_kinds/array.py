@@ -25,7 +25,7 @@ from arrayx._api.extensions import (
     torch_shapes,
     value_checks,
 )
-from arrayx._api.interop import dlpack, numpy_protocols, pickling, printing, to_numpy, to_python
+from arrayx._api.interop import dlpack, numpy_protocols, pickling, printing, to_numpy, to_pandas, to_python
 from arrayx._api.operators import Operator, augmented, in_place, operator, operator_of
 from arrayx._api.standard import (
     creation,
@@ -182,7 +182,8 @@ class Array(ArrayState):
     def __contains__(self, value: Operand) -> builtins.bool:
         return builtins.bool(utility.any(logic.equal(self, value)))
 
-    __array__ = to_numpy.to_ndarray
+    __array__ = to_pandas.to_ndarray
+    _typ = property(to_pandas.tag)
     __array_ufunc__ = numpy_protocols.call_ufunc
     __array_function__ = numpy_protocols.call_function
     __dlpack__ = dlpack.export
@@ -321,6 +322,7 @@ class Array(ArrayState):
     clone = torch_methods.clone
     copy = ndarray.copy
     numpy = to_numpy.numpy
+    to_numpy = to_pandas.to_ndarray  # or Matplotlib takes the rows of a matrix for data sets
     item = ndarray.item
     tolist = to_python.tolist
     data_ptr = to_python.data_ptr

@@ -221,6 +221,10 @@ class ndarray(Array, metaclass=_OrNumPy):
     def __format__(self, spec: str, /) -> str:
         return printing.formatted(self, spec) if spec or not self.ndim else str(self)
 
+    def __bytes__(self) -> bytes:
+        # Without a buffer, Python would take each element for a byte.
+        return self.tobytes() if self.ndim or self.dtype.kind not in "iu" else bytes(int(self))
+
     def __contains__(self, value: Any) -> bool:
         return bool(np.any(self.detach() == value))
 

@@ -18,14 +18,15 @@ from arrayx._alias.strided_views import has_repeats
 from arrayx._api.arguments.default_dtype import Default
 from arrayx._api.interop.conversion import from_data
 from arrayx._api.interop.direct_calls import ANY_SIZE, FUSES, NUMBERS, directly, of_operands
-from arrayx._api.interop.elements import check_as_numpy, element
-from arrayx._api.interop.host_calls import on_host, untracked
+from arrayx._api.interop.elements import check_as_numpy, check_cast_as_numpy, element
+from arrayx._api.interop.host_calls import numpy_layer, on_host, untracked
 from arrayx._api.interop.to_numpy import shares
 from arrayx._base.dtypes import BY_NUMPY, float64
 from arrayx._base.errors import is_strict
 from arrayx._base.layouts import Sparse
 from arrayx._base.traits import DIALECT, NUMPY
 from arrayx._base.wording import MISTAKES
+from arrayx._core.array import CLASSES
 from arrayx._core.modes import setting, wants_dialect
 from arrayx._core.short_indexing import assigned
 from arrayx._core.shortcuts import plain
@@ -89,9 +90,16 @@ def binary(stem: str, form: str = "") -> Callable[[Array, Any], Any]:
     name, is_reflected, in_place = f"__{form}{stem}__", form == "r", form == "i"
     ours, theirs = getattr(Array, name), getattr(operator, f"__{stem}__" if is_reflected else name)
 
+    def floored(x: Array, other: Any) -> Any:
+        operands = (other, x) if is_reflected else (x, other)
+        return numpy_layer().floor_divide(*operands, **({"out": x} if in_place else {}))
+
+    exact = floored if stem == "floordiv" else ours
+
     def general(x: Array, other: Any, is_for_user: bool) -> Any:
         if type(other) is not type(x) and type(other) not in NUMBERS and not _is_numeric(other):
             is_count = stem == "mul" and not x.ndim and x.dtype.kind in "iu"  # as in `[0] * n`
+            is_count = is_count and not (is_for_user and type(x) is CLASSES[NUMPY])  # which is no scalar
             if _takes_over(other) or (is_count and isinstance(other, list | tuple | str)):
                 return NotImplemented
             if not _is_numeric(operand := _as_operand(other)):
@@ -102,10 +110,10 @@ def binary(stem: str, form: str = "") -> Callable[[Array, Any], Any]:
         if is_for_user and (x._traits | getattr(other, "_traits", 0)) & DIALECT == NUMPY:
             operands = (other, x) if is_reflected else (x, other)
             if in_place:
-                return _with_last_word(theirs, operands, (x,), ours, x, other)
+                return _with_last_word(theirs, operands, (x,), exact, x, other)
             if (out := directly(theirs, operands, {}, FUSES, (), True)) is not NotImplemented:
                 return out
-            call = (ours, x, other) if stem == "matmul" else (in_their_order, ours, (x, other))
+            call = (ours, x, other) if stem == "matmul" else (in_their_order, exact, (x, other))
             out = _with_last_word(theirs, operands, (), *call)
         else:
             out = ours(x, other)
@@ -116,7 +124,7 @@ def binary(stem: str, form: str = "") -> Callable[[Array, Any], Any]:
     def method(x: Array, other: Any, /, is_for_user: bool = False) -> Any:
         if not (is_for_user or wants_dialect()):
             return ours(x, other) if isinstance(other, Array) else general(x, other, False)
-        if in_place and not shares(x) and not is_strict():  # here the short path of `Array` is the quickest
+        if in_place and exact is ours and not shares(x) and not is_strict():  # `Array` has the quickest path
             if type(other) is type(x) or type(other) in NUMBERS:
                 return ours(x, float(other) if type(other) is np.float64 is x.dtype.type else other)
         elif (out := of_operands(theirs, x, other, form)) is not None:
@@ -159,7 +167,8 @@ def getitem(x: Array, key: Any, /) -> Any:
             if x._traits & DIALECT == NUMPY and wants_dialect():
                 return data[key]
     elif kind is not slice and _is_advanced(key) and x._traits & DIALECT == NUMPY and wants_dialect():
-        if kind is not type(x) or key.dtype.kind == "b":  # one array of integers has a short path
+        # On cpu, one array of integers has a short path. Elsewhere that would put off an IndexError.
+        if kind is not type(x) or key.dtype.kind == "b" or not shares(x):
             if (out := directly(operator.getitem, (x, key), {}, FUSES, (), True)) is not NotImplemented:
                 return out
     out = _get(x, key)
@@ -173,6 +182,8 @@ def setitem(x: Array, key: Any, value: Any, /) -> None:
     kind, is_advanced = type(value), type(key) is not int and _is_advanced(key)
     if kind is type(x) and not is_advanced and value.dtype is x.dtype:
         return _set(x, key, value)
+    if is_strict() and wants_dialect() and x._traits & DIALECT == NUMPY:
+        check_cast_as_numpy(value, x.dtype)
     if kind in NUMBERS and not is_advanced and assigned(x, key, value):
         return
     if not wants_dialect():

@@ -64,7 +64,7 @@ def _passes(node: Node) -> bool | None:
     if op is None or op.prim.accepts is None:
         return None
     tests = [(node.args[k], test) for k, test in op.prim.accepts(*op.operand_specs, **node.params).items()]
-    if node.device._host:
+    if tests and node.device._host:
         compute([index for index, _ in tests])
     elif any(index.value is None for index, _ in tests):
         return None

@@ -75,6 +75,14 @@ def in_order(x: Array, order: str | None) -> Array:
     return x if _lies_in(order, x) else _made_in(order, x, Array.clone)
 
 
+def _is_part_of_more(host: Any, source: Any) -> bool:
+    """Whether an ndarray made from `source` is a view of what no device holds: a file, records or a subclass."""
+    if host.base is None:
+        return False
+    owner = host.base if isinstance(host.base, np.ndarray) else host
+    return is_borrowed(host) or type(source) is not np.ndarray or owner.dtype.kind in "VSUMm"
+
+
 def _of_ndarray(data: Any, wanted: Any, order: Any, copy: bool | None, device: Any) -> Array:
     as_dtype(data.dtype if wanted is None else wanted)  # NumPy keeps the other byte order, too
     host = np.array(data, wanted, order=order, copy=copy)
@@ -83,8 +91,8 @@ def _of_ndarray(data: Any, wanted: Any, order: Any, copy: bool | None, device: A
     with ax.default_device("cpu"):
         x = ax.asarray(host)
     target = ax.asarray(False, device=device).device
-    if device is None and (target == x.device or copy is False or is_borrowed(host)):
-        return x  # a write to a mapped file has to arrive
+    if device is None and (target == x.device or copy is False or _is_part_of_more(host, data)):
+        return x  # a write has to arrive
     return (
         converted(x, copy=False, device=device)
         if copy is False
@@ -99,7 +107,13 @@ def _from(data: Any, dtype: DTypeLike, order: str | None, copy: bool | None, dev
     wanted = optional_dtype(dtype)
     if is_foreign(data):
         inside = getattr(data, "data", None) if hasattr(data, "dims") else None
-        data = inside if isinstance(inside, Array) else np.asarray(data)
+        data = (
+            inside
+            if isinstance(inside, Array)
+            else data
+            if isinstance(data, np.ndarray)
+            else np.asarray(data)
+        )
     if isinstance(data, np.ndarray):
         return _of_ndarray(data, wanted, order, copy, device)
     if not isinstance(data, Array):

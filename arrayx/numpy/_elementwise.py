@@ -153,7 +153,9 @@ def sinc(x: ArrayLike) -> Array:
 
 @fusing
 def i0(x: ArrayLike) -> Array:
-    return ax.special.i0(inexact(ordered(x)))
+    values = inexact(ordered(x))
+    half = ax.exp(abs(values) / 2)  # the whole would overflow before the result does
+    return ax.where(values.isinf(), math.inf, ax.special.i0e(values) * half * half)
 
 
 @fusing

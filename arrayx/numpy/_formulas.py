@@ -62,8 +62,20 @@ def heaviside(x: Array, at_zero: Array) -> Array:
     return ax.where(x == 0, at_zero, ax.where(ax.isnan(x), x, (x > 0).astype(x.dtype)))
 
 
+def floor_divide(x: Any, y: Any) -> Array:
+    """Beside an infinity, the standard gives the true quotient, and NumPy the one that goes with the remainder."""
+    quotient = ax.floor_divide(x, y)
+    if not quotient.is_floating_point():
+        return quotient
+    if isinstance(y, Array) or abs(y) == math.inf:
+        quotient = ax.where(
+            (abs(y) == math.inf) & (x != 0) & (quotient == 0) & ax.signbit(quotient), -1, quotient
+        )
+    return ax.where((abs(x) == math.inf) & (y != 0) & quotient.isinf(), math.nan, quotient)
+
+
 def divmod(x: Array, y: Array) -> tuple[Array, Array]:
-    return x // y, x % y
+    return floor_divide(x, y), x % y
 
 
 def modf(x: Array) -> tuple[Array, Array]:

@@ -127,9 +127,8 @@ def einsum(
         raise ValueError("einsum: there must be at least one operand")
     if casting not in ("no", "equiv", "safe", "same_kind", "unsafe"):
         raise ValueError(f"einsum: {casting!r} is not one of the casting rules, such as 'safe' or 'unsafe'")
-    if len(operands) <= 3 and [type(x) for x in operands if isinstance(x, Array | np.ndarray)] == [
-        np.ndarray
-    ]:
+    arrays = [x for x in operands if isinstance(x, Array | np.ndarray)]
+    if len(operands) <= 3 and len(arrays) == 1 and isinstance(arrays[0], np.ndarray):
         raise Unsupported  # a view would have to reach it
     arguments = _with_operands(operands, as_array)
     if dtype is None and (view := _einsum_view(arguments, order)) is not None:

@@ -74,6 +74,7 @@ def _quantiles(
     count: Any = (~rows.isnan()).sum(-1, keepdims=True) if skips_nan else rows.shape[-1]
     last = ax.maximum(count - 1, 0)
     shares = inexact(fractions).reshape(-1)  # NumPy finds the places in their dtype
+    shares = shares.double() if shares.itemsize < 4 else shares  # which a count must not overflow
     place = ax.clip(
         _position(method, shares, cast_to(count, shares.dtype) if skips_nan else count).double(), 0, last
     )

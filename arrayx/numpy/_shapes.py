@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -147,7 +148,7 @@ def fliplr(m: ArrayLike) -> Array:
 def rot90(m: ArrayLike, k: int = 1, axes: Sequence[int] = (0, 1)) -> Array:
     x = as_array(m)
     first, second = axes_of(x, tuple(axes))
-    x = ax.flip(x, [(), (second,), (first, second), (first,)][k % 4])
+    x = ax.flip(x, [(), (second,), (first, second), (first,)][operator.index(k) % 4])
     return ax.swapaxes(x, first, second) if k % 2 else x
 
 

@@ -213,6 +213,7 @@ class ufunc:
             result = ax.broadcast_to(result, ax.broadcast_shapes(result.shape, np.shape(out)))
         return delivered(self.__name__, result, out, casting)
 
+    @as_written
     def _method(
         self, method: str, function: Callable[..., Array], out: Any, *args: Any, **kwargs: Any
     ) -> Any:

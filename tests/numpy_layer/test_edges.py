@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.special
 
 import arrayx as ax
 import arrayx.numpy as anp
@@ -156,3 +157,23 @@ def test_resize_takes_unsigned_sizes(device):
     x = ax.arange(5, device=device)
     assert anp.resize(x, np.uint32(7)).tolist() == np.resize(range(5), 7).tolist()
     assert anp.resize(x, (np.uint64(2), np.uint8(3))).tolist() == np.resize(range(5), (2, 3)).tolist()
+
+
+def test_formulas_do_not_overflow_before_their_results():
+    got = anp.i0(anp.array([0.0, -713.0, np.inf]))
+    np.testing.assert_allclose(
+        got, [1, scipy.special.i0e(713) * np.exp(700) * np.exp(13), np.inf], rtol=1e-12
+    )
+    halves = anp.arange(70_000).clip(max=1).astype(np.float16)
+    assert anp.quantile(halves, anp.array([0, 0.5], np.float16)).tolist() == [0, 1]
+
+
+def test_a_gradient_over_time_stamps_keeps_their_differences():
+    elapsed = anp.array([0, 1, 3, 6])
+    assert anp.gradient(2.0 * elapsed, 2**60 + elapsed).tolist() == [2] * 4
+
+
+def test_an_empty_scatter_of_computed_values_changes_nothing():
+    x, nowhere = ax.arange(3, device="xla"), ax.arange(0, device="xla")
+    x[nowhere] -= x[nowhere] // 2
+    assert x.tolist() == [0, 1, 2]

@@ -8,6 +8,7 @@ import pandas as pd
 import pint
 import pytest
 import xarray as xr
+from matplotlib import cbook
 from matplotlib.figure import Figure
 from scipy import integrate, optimize, special
 
@@ -97,12 +98,16 @@ def test_a_library_keeps_the_array_and_its_gradient(call, place):
     close((gradient * direction).sum(), (ahead - behind) / 2e-6, rtol=1e-5)
 
 
-def test_the_tape_passes_through_xarray_but_not_through_a_deep_copy():
+def test_the_tape_passes_through_xarray_and_the_deep_copy_of_an_ndarray():
     x = leaf(DATA, "cpu")
     evaluated("(2 * gaps).groupby('g').sum().sum()", x).backward()
     close(x.grad, np.where(np.arange(24).reshape(6, 4) % 11 != 5, 2, 0))
+    x = ax.asarray(DATA, copy=True).requires_grad_()
+    (evaluated("gaps.copy().sum()", x) + x.sum()).backward()
+    close(x.grad, np.where(np.arange(24).reshape(6, 4) % 11 != 5, 2, 1))
+    tensor = leaf(DATA, "cpu")  # whose deep copy is a new leaf
     with pytest.raises(RuntimeError, match="gradient would be lost"):
-        (evaluated("gaps.copy().sum()", x) + x.sum()).backward()
+        (evaluated("gaps.copy().sum()", tensor) + tensor.sum()).backward()
 
 
 def test_without_the_switch_numpy_gives_ndarrays():
@@ -177,3 +182,9 @@ def test_scipy_s_solvers_take_functions_that_return_arrays(place, numpy):
     for options in ({}, {"method": "Radau", "jac": ax.jacobian(decay, 1)}, {"method": "LSODA"}):
         solution = integrate.solve_ivp(decay, (0, 1), ax.ones(2), rtol=1e-8, **options)
         np.testing.assert_allclose(solution.y[:, -1], np.exp(-1), rtol=1e-5)
+
+
+@pytest.mark.parametrize("make", [ax.asarray, ax.tensor])
+def test_every_kind_is_a_mask_for_pandas_and_has_columns_for_matplotlib(make):
+    assert pd.Series([5, 6, 7]).iloc[make([False, False, True])].tolist() == [7]
+    assert [box["med"] for box in cbook.boxplot_stats(make([[1.0, 2.0], [3.0, 6.0]]))] == [2, 4]

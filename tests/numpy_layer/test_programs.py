@@ -10,6 +10,7 @@ from fractions import Fraction
 import numpy
 import pandas as pd
 import pytest
+from matplotlib import cbook
 
 import arrayx as ax
 import arrayx.numpy as anp
@@ -330,6 +331,82 @@ def errstate_and_seterr_hold(np, array):
         return 1 / x, seen
     finally:
         np.seterr(**before[0]), np.seterrcall(before[1])
+
+
+@program
+def errstate_sees_casts(np, array):
+    huge, narrow = array([1e300, 1.0]), np.zeros(2, np.float32)
+    calls = [lambda: np.asarray(huge, np.float32), lambda: narrow.__setitem__(..., huge)]
+    for call in (*calls, lambda: narrow.__setitem__(0, 1e300)):
+        with np.errstate(over="raise"), pytest.raises(FloatingPointError):
+            call()
+    return np.asarray(huge[1:], np.float32)
+
+
+@program
+def results_lie_as_their_operands_do(np, array):
+    a = array(numpy.arange(24.0).reshape(2, 3, 4)).transpose(1, 2, 0)
+    results = [np.where(a > 9, a, 0), np.clip(a, 3, 9), a.round(1), a.cumsum(1), a.sum(1), np.sort(a, 0)]
+    results += [
+        np.concatenate([a, a]),
+        np.stack([a, a]),
+        np.roll(a, 1, 0),
+        np.pad(a.T, 1),
+        np.diff(a, axis=1),
+    ]
+    return [y.ravel("K") for y in (*results, a + numpy.ones(2), *np.gradient(a))]
+
+
+@program
+def floor_division_beside_an_infinity(np, array):
+    values = [1.0, -1.0, 0.0, INF, -INF, NAN]
+    a, b = array(values)[:, None], array(values)
+    in_place = a + np.zeros(6)
+    with np.errstate(all="ignore"):
+        in_place //= b
+        return a // b, in_place, a // INF, -INF // a, a // 2, np.floor_divide(a, b), divmod(a, b)
+
+
+@program
+def bytes_are_the_memory_and_only_a_scalar_repeats_a_list(np, array):
+    return (
+        list(bytes(np.array([1, 2]))),
+        list(bytes(np.array(2))),
+        [1, 2] * np.array(2),
+        [1, 2] * np.arange(3)[2],
+    )
+
+
+@program
+def writes_reach_records_and_subclasses(np, array):
+    records, matrix = np.zeros(2, [("p", "f8"), ("q", "i8")]), np.matrix([[1.0, 2.0]])
+    np.asarray(records["p"])[0] = np.asarray(matrix)[0, 0] = 5
+    np.einsum("ij->ji", matrix)[1] = 7
+    return records["p"], matrix.tolist()
+
+
+@program
+def pandas_indexes_with_masks_and_positions(np, array):
+    table, mask = pd.DataFrame(numpy.arange(12.0).reshape(4, 3)), array([1.0, -1.0, -2.0, 3.0]) > 0
+    found = [table[mask], table.loc[mask, 1], table.iloc[mask], table[0][mask], table[0].iloc[mask]]
+    found = [part.to_numpy(copy=True) for part in found]
+    table.iloc[np.array([0, 1]), np.array([1, 2])] = -1
+    table.iloc[mask, 0] = -2
+    return found, table.to_numpy(), (pd.Series([6, 5]) & np.array([3, 4])).to_numpy()
+
+
+@program
+def a_series_has_its_own_values(np, array):
+    x = np.array([1.0, 2.0])
+    series, index = pd.Series(x), pd.Index(x)
+    series.iloc[0] = 5
+    x[1] = 7
+    return x, series.to_numpy(), index.to_numpy()
+
+
+@program
+def matplotlib_takes_columns_for_data_sets(np, array):
+    return [summary["med"] for summary in cbook.boxplot_stats(np.arange(6.0).reshape(3, 2))]
 
 
 def plain(value):

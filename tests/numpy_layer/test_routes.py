@@ -211,3 +211,8 @@ def test_the_assertions_of_testing_read_any_array(device):
     assert_equal({"a": x, "b": x[0]}, {"a": [1, 2], "b": 1})
     assert_raises(AssertionError, assert_allclose, x, [1, 2.1])
     assert_raises(RuntimeError, anp.emath.sqrt, x)
+
+
+def test_a_few_indices_are_checked_at_once(device):
+    with ax.default_device(device), pytest.raises(IndexError):
+        anp.arange(3)[anp.array([0, 3])]

@@ -27,6 +27,7 @@ from arrayx._core.shortcuts import SMALL, beside, plain, together
 from arrayx._memory.nesting import leaf_types
 
 ANY_SIZE: Final = math.inf  # it does not fuse with its neighbours, so pending operands are computed for it
+AT_HAND: Final = 1 << 62  # any size, if no operand is pending
 FUSES: Final = SMALL
 GROWS: Final = 2 * math.isqrt(SMALL)  # it fuses, and its result may have the product of its operands' sizes
 VIEWS: Final = 0  # it may give a view, which only a formula links to its source

@@ -9,14 +9,14 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from arrayx._alias.memory_order import base_of
+from arrayx._alias.memory_order import base_of, laid_out_as, order_in, order_of
 from arrayx._alias.views import in_dialect
-from arrayx._api.interop.direct_calls import ANY_SIZE, VIEWS, directly
+from arrayx._api.interop.direct_calls import ANY_SIZE, AT_HAND, FUSES, VIEWS, directly
 from arrayx._api.interop.host_calls import WRITING, arrays_in, is_writer, mapped, positional_names, targets_of
 from arrayx._api.interop.to_python import values
 from arrayx._base.devices import META
 from arrayx._base.dtypes import KIND
-from arrayx._base.errors import is_strict
+from arrayx._base.errors import is_strict, quiet
 from arrayx._base.traits import DIALECT, NDARRAY, NUMPY as NUMPY
 from arrayx._base.wording import MISTAKES
 from arrayx._core.array import Array, alias_of
@@ -76,6 +76,12 @@ def check_as_numpy(function: Callable[..., Any], args: Any, kwargs: dict[str, An
         function(*mapped(args, copied), **mapped(kwargs, copied))
 
 
+def check_cast_as_numpy(value: Any, dtype: Any) -> None:
+    """`check_as_numpy` for a conversion to a dtype, which may be none."""
+    if dtype is not None and getattr(value, "dtype", None) != dtype:
+        np.array(mapped(value, lambda x: values(x, "errstate") if isinstance(x, Array) else x), dtype)
+
+
 def _compact(y: Any, args: tuple[Any, ...]) -> Any:
     """A fresh result in memory of its own order, where a formula has ended in a view of a temporary."""
     if not isinstance(y, Array) or base_of(y) is None or y.is_contiguous():
@@ -87,6 +93,37 @@ def _compact(y: Any, args: tuple[Any, ...]) -> Any:
         isinstance(x, np.ndarray) and np.may_share_memory(x, memory) for x in args
     )
     return y if is_shared else y.contiguous()
+
+
+def _miniature(value: Any) -> Any:
+    """An ndarray that lies as an array does, with at most three elements along each axis."""
+    if not isinstance(value, Array):
+        return value
+    order = order_of(value) or range(value.ndim)
+    return np.ones([min(value.shape[k], 3) for k in order], value.dtype).transpose(np.argsort(order))
+
+
+def _in_numpy_s_order(result: Any, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    """A formula's fresh results, in the memory order that NumPy's function gives for operands that lie alike."""
+    if function is np.polyfit or not any(
+        y.ndim > 1 for y in arrays_in(result)
+    ):  # a fit to so little would warn
+        return result
+    try:
+        model = quiet().run(function, *mapped(args, _miniature), **mapped(kwargs, _miniature))
+    except Exception:  # another argument goes with the true sizes
+        return result
+    given = {alias_of(x).storage for x in arrays_in((args, kwargs))}
+
+    def arranged(y: Any, like: Any) -> Any:
+        if not isinstance(y, Array) or y.ndim != np.ndim(like) or alias_of(y).storage in given:
+            return y
+        order = order_in(np.asarray(like))
+        return (
+            y if order in (None, order_of(y)) else laid_out_as(y.permute(order).clone().contiguous(), order)
+        )
+
+    return tuple(map(arranged, result, model)) if type(result) is tuple else arranged(result, model)
 
 
 def _words(error: Exception) -> str:
@@ -103,7 +140,17 @@ def _bytes_of(shape: Any) -> float:
 class Counterpart:
     """A function or method of NumPy's, its formula on arrays, and the decision between the two for a user's call."""
 
-    __slots__ = ("original", "formula", "limit", "gives_scalars", "is_method", "names", "_harmless", "_makes")
+    __slots__ = (
+        "original",
+        "formula",
+        "limit",
+        "gives_scalars",
+        "is_method",
+        "names",
+        "_harmless",
+        "_makes",
+        "_casts",
+    )
 
     def __init__(
         self,
@@ -122,6 +169,7 @@ class Counterpart:
         self._harmless = (
             -1 if is_writer(original) else min(risky, default=1 << 30)
         )  # so many arguments write nothing
+        self._casts = tuple(names[1:2]) == ("dtype",)
         self._makes = tuple(names[:1]) == ("shape",)
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -130,22 +178,32 @@ class Counterpart:
         targets = targets_of(original, self.names, args, kwargs) if may_write else ()
         if limit is VIEWS:
             tries = not isinstance(first, Array)
+            if not tries and self._casts and is_strict():
+                check_cast_as_numpy(first, args[1] if args[1:] else kwargs.get("dtype"))
         elif is_strict():
             limit, tries = ANY_SIZE, True
         else:
             tries = not self._makes or _bytes_of(first) < limit
+        is_reordered = False
         try:
-            if tries:
-                result = directly(original, args, kwargs, limit, targets, self.is_method)
-                if result is not NotImplemented:
-                    return result
+            result = (
+                directly(original, args, kwargs, limit, targets, self.is_method) if tries else NotImplemented
+            )
+            if result is NotImplemented and not (limit is VIEWS or targets or type(original) is np.ufunc):
+                is_reordered = any(x.ndim > 1 and order_of(x) for x in arrays_in(args))
+                if (
+                    is_reordered and limit is FUSES
+                ):  # the formula would have to copy its result into that order
+                    result = directly(original, args, kwargs, AT_HAND, (), self.is_method)
+            if result is not NotImplemented:
+                return result
         except MISTAKES as error:
             if _UNKNOWN not in str(error):
                 self._advise(error, args, kwargs)
                 raise
         if limit is not VIEWS and is_strict():
             check_as_numpy(original, args, kwargs)
-        return self._by_formula(args, kwargs, targets)
+        return self._by_formula(args, kwargs, targets, is_reordered)
 
     def _advise(self, error: Exception, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Add the way out to an error of NumPy's, if the formula meets it too on shapes alone."""
@@ -161,7 +219,9 @@ class Counterpart:
                 if type(ours) is type(error) and str(ours) != str(error) and "meta" not in str(ours):
                     error.add_note(_words(ours))
 
-    def _by_formula(self, args: tuple[Any, ...], kwargs: dict[str, Any], targets: Sequence[Any]) -> Any:
+    def _by_formula(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], targets: Sequence[Any], is_reordered: bool
+    ) -> Any:
         try:
             result = self.formula(*args, **kwargs)
         except (*MISTAKES, OverflowError) as error:
@@ -179,6 +239,8 @@ class Counterpart:
             return result
         if self.limit is not VIEWS:
             result = mapped(result, lambda y: _compact(y, (*args, *kwargs.values())))
+        if is_reordered:
+            result = _in_numpy_s_order(result, self.original, args, kwargs)
         return handed_out(result, (args, kwargs), self.gives_scalars, 0 if self.is_method else NUMPY)
 
 

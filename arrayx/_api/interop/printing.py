@@ -9,10 +9,9 @@ from arrayx._base import dtypes
 from arrayx._base.errors import quiet
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
-from arrayx._core.payloads import has_values
+from arrayx._core.payloads import has_values, node_of
 from arrayx._core.tracers import level_of
 from arrayx._lazy.evaluation import settle
-from arrayx._lazy.graph import Node
 
 
 def describe(x: Array, /) -> str:
@@ -47,7 +46,7 @@ def represent(x: Array, /) -> str:
 
 def text(x: Array, /) -> str:
     """The `repr`, which a subclass may define, or else the deferred error."""
-    if level_of(x) is None and type(node := live(x)._payload) is Node:
+    if level_of(x) is None and (node := node_of(live(x))) is not None:
         settle(node)
     return repr(x)
 
