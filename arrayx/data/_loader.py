@@ -182,7 +182,7 @@ class DataLoader:
         if self.batch_size is None and self.batch_sampler is None:
             return self.collate_fn(dataset[indices])
         if self._gathers(dataset):
-            return list(dataset[list(indices)])
+            return list(map(ax.as_tensor, dataset[list(indices)]))
         if getattr(dataset, "__getitems__", None):
             return self.collate_fn(dataset.__getitems__(indices))
         return self.collate_fn([dataset[index] for index in indices])

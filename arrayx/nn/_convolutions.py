@@ -69,7 +69,11 @@ class _Conv(_Weighted):
 
     def forward(self, input: Array) -> Array:
         """Apply the layer. Call the module itself to run its hooks too."""
-        x = input = in_dtype_of(input, self.weight)
+        return self._conv_forward(input, self.weight, self.bias)
+
+    def _conv_forward(self, input: Array, weight: Array, bias: Array | None) -> Array:
+        """PyTorch's programs call and override a method of this name."""
+        x = input = in_dtype_of(input, weight)
         padding = self.padding
         if self.padding_mode != "zeros" and padding != "valid":
             if isinstance(padding, str):
@@ -78,10 +82,8 @@ class _Conv(_Weighted):
                 totals = [2 * size for size in padding]
             widths = [end for total in totals[::-1] for end in (total // 2, total - total // 2)]
             x, padding = ax.pad(widened(input), widths, self.padding_mode), "valid"
-        out = type(self)._function(
-            x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
-        )
-        return narrowed(out, input, self.bias)
+        out = type(self)._function(x, weight, bias, self.stride, padding, self.dilation, self.groups)
+        return narrowed(out, input, bias)
 
 
 class Conv1d(_Conv):

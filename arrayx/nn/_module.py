@@ -85,6 +85,16 @@ def _joined(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
+def _stored(modules: Iterable[tuple[str, Module]]) -> dict[str, Array]:
+    """The parameters and persistent buffers of some modules, given with their dotted names."""
+    return {
+        _joined(path, name): x
+        for path, module in modules
+        for name, x in (module._parameters | module._buffers).items()
+        if x is not None and not (name in module._transient and name in module._buffers)
+    }
+
+
 class Module:
     """The base of layers and models: assign parameters and modules as attributes, and define `forward`."""
 
@@ -301,12 +311,7 @@ class Module:
 
     def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Array]:
         """The parameters and persistent buffers by dotted name. They share the module's data, not its history."""
-        return {
-            prefix + _joined(path, name): x if keep_vars else x.detach()
-            for path, module in self._walk("")
-            for name, x in (module._parameters | module._buffers).items()
-            if x is not None and not (name in module._transient and name in module._buffers)
-        }
+        return {prefix + name: x if keep_vars else x.detach() for name, x in _stored(self._walk("")).items()}
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
@@ -318,7 +323,7 @@ class Module:
         """
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"load_state_dict: expected a mapping, not {type(state_dict).__name__}")
-        own = self.state_dict(keep_vars=True)
+        own = _stored(self._walk(""))  # a subclass's `state_dict` may leave some out
         keys = IncompatibleKeys(
             [k for k in own if k not in state_dict], [k for k in state_dict if k not in own]
         )

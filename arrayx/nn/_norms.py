@@ -217,8 +217,12 @@ class _Norm(Module):
 
     def reset_parameters(self) -> None:
         """Go back to the state of a new layer."""
-        for name, x in self.state_dict().items():
-            x.fill_(int(name in ("weight", "running_var")))
+        self._fill(weight=1, bias=0)
+
+    def _fill(self, **values: int) -> None:
+        for name, value in values.items():
+            if (x := getattr(self, name, None)) is not None:
+                x.detach().fill_(value)
 
 
 class LayerNorm(_Norm):
@@ -332,7 +336,16 @@ class _RunningNorm(_Norm):
             )
         self.reset_parameters()
 
-    def _check_rank(self, input: Array) -> None:
+    def reset_running_stats(self) -> None:
+        """Forget the batches so far."""
+        self._fill(running_mean=0, running_var=1, num_batches_tracked=0)
+
+    def reset_parameters(self) -> None:
+        """Go back to the state of a new layer."""
+        self.reset_running_stats()
+        super().reset_parameters()
+
+    def _check_input_dim(self, input: Array) -> None:
         if input.ndim not in self._ranks:
             axes = " or ".join(map(str, self._ranks))
             raise ValueError(
@@ -343,7 +356,7 @@ class _RunningNorm(_Norm):
 class _BatchNorm(_RunningNorm):
     def forward(self, input: Array) -> Array:
         """Apply the layer. Call the module itself to run its hooks too."""
-        self._check_rank(input)
+        self._check_input_dim(input)
         training, count = self.training, self.num_batches_tracked
         updates = training and self.track_running_stats
         momentum: float | Array = self.momentum or 0.0
@@ -395,7 +408,7 @@ class _InstanceNorm(_RunningNorm):
 
     def forward(self, input: Array) -> Array:
         """Apply the layer. Call the module itself to run its hooks too."""
-        self._check_rank(input)
+        self._check_input_dim(input)
         single = input.ndim == self._ranks[0]
         state = self.running_mean, self.running_var, self.weight, self.bias
         own = self.training or not self.track_running_stats

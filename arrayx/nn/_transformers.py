@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -67,27 +68,29 @@ class _Layer(Module):
             self.add_module(f"dropout{k}", Dropout(dropout))
         self.norm_first, self.activation = norm_first, function
 
-    def _residual(self, x: Array, block: Activation, norm: Module, dropout: Module) -> Array:
+    def _residual(self, x: Array, norm: Module, block: Callable[..., Array], *args: Any) -> Array:
         x = in_dtype_of(x, self.linear1.weight)
-        out: Array = x + dropout(block(norm(x))) if self.norm_first else norm(x + dropout(block(x)))
+        out: Array = x + block(norm(x), *args) if self.norm_first else norm(x + block(x, *args))
         return out
 
-    def _feed_forward(self, x: Array) -> Any:
-        return self.linear2(self.dropout(self.activation(self.linear1(x))))
+    # The blocks have PyTorch's names and arguments, since its programs override them.
+
+    def _sa_block(
+        self, x: Array, attn_mask: Array | None, key_padding_mask: Array | None, is_causal: bool = False
+    ) -> Any:
+        return self.dropout1(_attended(self.self_attn, x, x, attn_mask, key_padding_mask, is_causal))
+
+    def _ff_block(self, x: Array) -> Any:
+        dropout = getattr(self, f"dropout{len(self._attentions) + 1}")
+        return dropout(self.linear2(self.dropout(self.activation(self.linear1(x)))))
 
 
-def _attending(
-    attention: Module, memory: Array | None, mask: Array | None, padding: Array | None, is_causal: bool
-) -> Activation:
-    """Attention to `memory`, or without one to the queries themselves."""
-
-    def block(x: Array) -> Any:
-        seen = x if memory is None else memory
-        return attention(
-            x, seen, seen, attn_mask=mask, key_padding_mask=padding, need_weights=False, is_causal=is_causal
-        )[0]
-
-    return block
+def _attended(
+    attention: Module, x: Array, seen: Array, mask: Array | None, padding: Array | None, is_causal: bool
+) -> Any:
+    return attention(
+        x, seen, seen, attn_mask=mask, key_padding_mask=padding, need_weights=False, is_causal=is_causal
+    )[0]
 
 
 class TransformerEncoderLayer(_Layer):
@@ -103,9 +106,9 @@ class TransformerEncoderLayer(_Layer):
         is_causal: bool = False,
     ) -> Array:
         """Apply the layer. Call the module itself to run its hooks too."""
-        own = _attending(self.self_attn, None, src_mask, src_key_padding_mask, is_causal)
-        x = self._residual(src, own, self.norm1, self.dropout1)
-        return self._residual(x, self._feed_forward, self.norm2, self.dropout2)
+        own = functools.partial(self._sa_block, is_causal=is_causal)
+        x = self._residual(src, self.norm1, own, src_mask, src_key_padding_mask)
+        return self._residual(x, self.norm2, self._ff_block)
 
 
 class TransformerDecoderLayer(_Layer):
@@ -128,13 +131,20 @@ class TransformerDecoderLayer(_Layer):
         memory_is_causal: bool = False,
     ) -> Array:
         """Apply the layer. Call the module itself to run its hooks too."""
-        own = _attending(self.self_attn, None, tgt_mask, tgt_key_padding_mask, tgt_is_causal)
-        across = _attending(
-            self.multihead_attn, memory, memory_mask, memory_key_padding_mask, memory_is_causal
-        )
-        x = self._residual(tgt, own, self.norm1, self.dropout1)
-        x = self._residual(x, across, self.norm2, self.dropout2)
-        return self._residual(x, self._feed_forward, self.norm3, self.dropout3)
+        x = self._residual(tgt, self.norm1, self._sa_block, tgt_mask, tgt_key_padding_mask, tgt_is_causal)
+        masks = memory_mask, memory_key_padding_mask, memory_is_causal
+        x = self._residual(x, self.norm2, self._mha_block, memory, *masks)
+        return self._residual(x, self.norm3, self._ff_block)
+
+    def _mha_block(
+        self,
+        x: Array,
+        mem: Array,
+        attn_mask: Array | None,
+        key_padding_mask: Array | None,
+        is_causal: bool = False,
+    ) -> Any:
+        return self.dropout2(_attended(self.multihead_attn, x, mem, attn_mask, key_padding_mask, is_causal))
 
 
 class _Stack(Module):
@@ -242,6 +252,9 @@ class Transformer(Module):
             custom_decoder = stack(TransformerDecoder, TransformerDecoderLayer, num_decoder_layers)
         self.encoder, self.decoder = custom_encoder, custom_decoder
         self.d_model, self.nhead, self.batch_first = d_model, nhead, batch_first
+        self._reset_parameters()
+
+    def _reset_parameters(self) -> None:
         for parameter in self.parameters():
             if parameter.ndim > 1:
                 init.xavier_uniform_(parameter)

@@ -15,7 +15,8 @@ class Group(dict[str, Any]):
     If it is an array, later writes to that count too, until another rate is assigned.
     """
 
-    _unread_in_compile = frozenset({"lr", "initial_lr"})
+    _unread_in_compile = frozenset({"lr", "initial_lr", "_original"})
+    _original: tuple[Mapping[str, Any], dict[str, Any]] = {}, {}  # the user's dict, and its settings at first
     _followed: Array | None = None
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
@@ -42,8 +43,24 @@ class Group(dict[str, Any]):
             self.rate.fill_(value)
         super().__setitem__(key, value)
 
+    def watch(self, original: Mapping[str, Any]) -> None:
+        """PyTorch would use the dict that this group is made from, so a later change to that must not get lost."""
+        self._original = original, {key: value for key, value in original.items() if key != "params"}
+
+    @property
+    def _lost_edit(self) -> str | None:
+        original, first = self._original
+        changed = (key for key in original if key != "params" and original[key] is not first.get(key))
+        return next(changed, None)
+
     def follow(self) -> None:
-        """Bring `rate` up to date with an array that was given for it."""
+        """Take notice of changes to what the group was made from."""
+        if self._original[0]:
+            ax.compile_guard(self, "_lost_edit")
+            if (key := self._lost_edit) is not None:
+                raise RuntimeError(
+                    f"step: {key!r} has changed in a dict that the optimiser has copied; change it in param_groups"
+                )
         if self._followed is not None:
             self.rate.copy_(self._followed.detach().reshape(()))
 
@@ -56,7 +73,7 @@ class Group(dict[str, Any]):
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (dict(self),), vars(self)
+        return type(self), (dict(self),), {k: v for k, v in vars(self).items() if k != "_original"}
 
     @property
     def has_momentum(self) -> bool:

@@ -144,8 +144,13 @@ class Optimizer:
                 )
         if len(set(params) - set(self._parameters())) != len(params):
             raise ValueError(f"{self._name}: a parameter is given more than once")
-        group = Group({**self.defaults, **param_group, "params": params})
-        self.check(group)
+        settings = {**self.defaults, **param_group, "params": params}
+        self.check(settings)
+        if isinstance(group := param_group, Group):  # as in PyTorch, two optimisers may share it
+            group.update({key: value for key, value in settings.items() if key not in group})
+        else:
+            group = Group(settings)
+            group.watch(param_group)
         self.param_groups.append(group)
         if type(self).step is Optimizer.step:  # state that exists now can be carried through a recorded loop
             self._prepare(group, params)

@@ -169,3 +169,8 @@ def test_workers_end_with_their_program(how):
 def test_workers_can_be_spawned():
     loader = DataLoader(range(5), 2, num_workers=1, multiprocessing_context="spawn")
     assert [batch.tolist() for batch in loader] == [[0, 1], [2, 3], [4]]
+
+
+def test_a_batch_that_is_gathered_from_plain_arrays_is_a_tensor():
+    ((batch,),) = ax.data.DataLoader(ax.data.TensorDataset(ax.eye(2)), 2)
+    assert batch.max(1).indices.tolist() == [0, 1]

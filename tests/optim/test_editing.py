@@ -139,3 +139,25 @@ def test_a_rate_that_is_an_array_is_followed_until_another_is_assigned(wrap, dev
     rate.fill_(1000)
     step()
     assert x.item() == -111
+
+
+def test_an_optimiser_shares_the_groups_of_another():
+    x = leaf([0.0], "cpu")
+    outer = optim.Optimizer([x], {"lr": 0.1})
+    inner = optim.SGD(outer.param_groups)
+    outer.param_groups[0]["lr"], x.grad = 2, ax.ones_like(x)
+    inner.step()
+    assert x.item() == -2
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, ax.compile], ids=["plain", "compiled"])
+def test_a_change_to_the_dict_that_a_group_was_made_from_is_refused(wrap):
+    x = leaf([0.0], "cpu")
+    given, x.grad = {"params": (x for _ in range(1)), "lr": 0.5}, ax.ones_like(x)
+    optimizer = optim.SGD([given])
+    step = wrap(optimizer.step)
+    step()
+    given["lr"] = 2.0
+    with pytest.raises(RuntimeError, match=r"'lr' has changed.*param_groups"):
+        step()
+    assert x.item() == -0.5 and pickle.loads(pickle.dumps(optimizer)).param_groups[0]["lr"] == 0.5

@@ -241,7 +241,10 @@ def test_what_arrayx_lacks_raises_and_names_a_way():
         (lambda: torch.distributed.init_process_group("gloo"), "sharding.Mesh"),
         (lambda: nn.Tanh().share_memory(), "arrayx.sharding"),
         (lambda: torch.ones(1).share_memory_(), "arrayx.sharding"),
-        (lambda: Stateful().state_dict(), "in a buffer"),
+        (lambda: nn.Sequential(Stateful()).state_dict(), "in a buffer"),
+        (lambda: nn.Sequential(Stateful()).load_state_dict({}), "in a buffer"),
+        (lambda: nn.Sequential(overriding(nn.Tanh, _apply=print)()).double(), "as buffers"),
+        (lambda: overriding(torch.Tensor, __torch_function__=print), "dispatch_hook"),
     ]:
         with pytest.raises(NotImplementedError, match=words):
             call()
@@ -264,3 +267,36 @@ def test_an_integer_is_not_divided_by_zero(divide):
         with pytest.raises(RuntimeError, match="divided by zero"):
             divide(torch.tensor([3, 4], device="cpu"), zero)
     assert not divide(torch.tensor(3.0), 0).isfinite()
+
+
+def overriding(base, **methods):
+    return type("Own", (base,), methods)
+
+
+def test_the_methods_that_pytorchs_programs_override_are_called():
+    x, nothing = torch.randn(2, 3, 4), lambda self, x, *args, **kwargs: x * 0
+    assert not overriding(nn.Conv1d, _conv_forward=nothing)(3, 1, 1)(x).any()
+    blocks = dict.fromkeys(("_sa_block", "_mha_block", "_ff_block"), nothing)
+    assert overriding(nn.TransformerEncoderLayer, **blocks)(4, 1, norm_first=True)(x).equal(x)
+    assert overriding(nn.TransformerDecoderLayer, **blocks)(4, 1, norm_first=True)(x, x).equal(x)
+    cleared = overriding(nn.Transformer, _reset_parameters=lambda self: self.requires_grad_(False))
+    assert not any(w.requires_grad for w in cleared(2, 1, 1, 1, 2).parameters())
+    methods = {"reset_running_stats": lambda self: self.running_var.fill_(3), "_check_input_dim": nothing}
+    norm = overriding(nn.BatchNorm2d, **methods)(3)
+    assert norm.running_var.tolist() == [3] * 3 and norm(x).shape == x.shape
+    norm.gate = nn.Linear(1, 1)
+    norm.reset_parameters()
+    assert norm.gate.weight.item() != 0
+
+
+def test_a_modules_own_state_dict_decides_what_is_saved_and_not_what_is_loaded():
+    class Frozen(nn.Linear):
+        def state_dict(self, *args, prefix="", **kwargs):
+            state = super().state_dict(*args, prefix=prefix, **kwargs)
+            del state[f"{prefix}weight"]
+            return state
+
+    layer = Frozen(1, 1)
+    assert list(nn.Sequential(layer, ax.nn.Linear(1, 1, bias=False)).state_dict()) == ["0.bias", "1.weight"]
+    layer.load_state_dict({"weight": torch.full((1, 1), 7.0)}, strict=False)
+    assert layer.weight.item() == 7

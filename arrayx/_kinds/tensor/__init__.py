@@ -60,6 +60,13 @@ class Tensor(Array):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         pass
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name in sorted({"__torch_function__", "__torch_dispatch__"} & vars(cls).keys()):
+            raise NotImplementedError(
+                f"{cls.__name__}: arrayx does not call {name}; arrayx.dispatch_hook sees and replaces operations"
+            )
+
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import arrayx as ax
@@ -14,9 +15,11 @@ from arrayx import Array
 from arrayx._kinds.tensor.dialect import default_dtype, made_torch
 from arrayx._kinds.tensor.memory import as_place
 from arrayx.autograd import RemovableHandle
+from arrayx.nn._module import _stored
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
 _UNCALLED = ("_load_from_state_dict", "_save_to_state_dict", "get_extra_state", "set_extra_state")
+_IN_A_BUFFER = "keep such state in a buffer, or edit the dict before it is loaded"
 TWINS: dict[type, type] = {}  # for each of arrayx's layers, the class here
 
 
@@ -59,6 +62,15 @@ def _first(hooks: dict[int, Any], handle: RemovableHandle, prepend: bool) -> Rem
     for key in list(hooks)[:-1] if prepend else ():
         hooks[key] = hooks.pop(key)
     return handle
+
+
+def _refuse(modules: Iterable[ax.nn.Module], methods: Iterable[str], op: str, way: str) -> None:
+    """Raise for a method that PyTorch would call here."""
+    for kind, name in itertools.product(set(map(type, modules)), methods):
+        if hasattr(kind, name):
+            raise NotImplementedError(
+                f"{op}: {kind.__name__} defines {name}, which arrayx does not call; {way}"
+            )
 
 
 class Module(ax.nn.Module):
@@ -129,6 +141,7 @@ class Module(ax.nn.Module):
         memory_format: Any = None,
     ) -> Self:
         """Move the parameters and buffers to a device, and cast the floating ones, in place. Returns this module."""
+        _refuse(self.modules(), ["_apply"], "to", "register the arrays that it moves as buffers")
         given = [as_place(target) for target in targets if target is not None]
         return super().to(*given, device=as_place(device), dtype=dtype)
 
@@ -147,32 +160,30 @@ class Module(ax.nn.Module):
             "share_memory: processes do not share arrays; to train in several, use arrayx.sharding"
         )
 
-    def _check_plain_state(self, op: str) -> None:
-        for kind in {type(module) for module in self.modules()}:
-            for name in _UNCALLED:
-                if hasattr(kind, name):
-                    raise NotImplementedError(
-                        f"{op}: {kind.__name__} defines {name}, which arrayx does not call; keep such state in a "
-                        "buffer, or edit the dict before it is loaded"
-                    )
-
     def state_dict(
         self, destination: Any = None, prefix: str = "", keep_vars: bool = False
     ) -> dict[str, Array]:
         """The parameters and persistent buffers by dotted name. They share the module's data, not its history."""
-        self._check_plain_state("state_dict")
+        _refuse([self], _UNCALLED, "state_dict", _IN_A_BUFFER)
         state = OrderedDict() if destination is None else destination
-        state.update(super().state_dict(prefix=prefix, keep_vars=keep_vars))
+        state.update(
+            {prefix + name: x if keep_vars else x.detach() for name, x in _stored([("", self)]).items()}
+        )
+        for name, child in self._modules.items():  # each may have its own `state_dict`
+            if isinstance(child, Module):
+                child.state_dict(destination=state, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
+            elif child is not None:
+                state.update(child.state_dict(prefix=f"{prefix}{name}.", keep_vars=keep_vars))
         return state
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
     ) -> Any:
         """As `arrayx.nn.Module`'s. The count of a batch norm may be missing, as it is in PyTorch's older files."""
+        _refuse(self.modules(), _UNCALLED, "load_state_dict", _IN_A_BUFFER)
         if isinstance(state_dict, Mapping):
-            counts = {
-                name: x for name, x in self.state_dict().items() if name.endswith("num_batches_tracked")
-            }
+            own = _stored(self._walk(""))
+            counts = {name: x for name, x in own.items() if name.endswith("num_batches_tracked")}
             state_dict = {**counts, **state_dict}
         keys = super().load_state_dict(state_dict, strict, assign)
         for x in (*self.parameters(), *self.buffers()) if assign else ():
