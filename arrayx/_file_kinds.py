@@ -13,6 +13,7 @@ from typing import IO
 _DTYPES = {
     "BOOL",
     "BF16",
+    "C64",
     "F16",
     "F32",
     "F64",
@@ -69,8 +70,6 @@ def _safetensors(stream: IO[bytes], length: int, error: Exception) -> str:
         return damaged
     if end != data:
         return damaged
-    if len(foreign) > 1:
-        foreign.pop("C64", None)  # recent releases of safetensors read it
     if foreign:
         found = ", ".join(f"{key!r} has dtype {dtype}" for dtype, key in foreign.items())
         return f"{found}, which is not supported; convert it with the library that wrote it"

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import io
+import itertools
 import json
 import os
 import shutil
@@ -20,11 +22,13 @@ from arrayx._base.devices import Device, DeviceLike, as_device
 from arrayx._base.dtypes import NDArray
 from arrayx._base.traits import BASE, DIALECT, NDARRAY, NUMPY, TENSOR, TORCH
 from arrayx._core.array import Array
+from arrayx._core.payloads import read
 from arrayx._core.tracers import set_dialect
 from arrayx._file_kinds import why_unreadable
 from arrayx._optional import optional
 
 VERSION = 1
+_LONGEST_HEADER = 100_000_000
 File = str | os.PathLike[str] | IO[bytes]
 
 
@@ -33,19 +37,18 @@ _DIALECTS: dict[Any, int] = {name: dialect for dialect, name in _KINDS.items()}
 
 
 class Encoder:
-    """Splits an object into a JSON tree and the ndarrays that it names."""
+    """Splits an object into a JSON tree and the arrays that it names."""
 
     def __init__(self) -> None:
-        self.tensors: dict[str, NDArray] = {}
+        self.tensors: dict[str, Array] = {}
         self._open: set[int] = set()
 
     def array(self, x: Array, path: tuple[str, ...]) -> dict[str, Any]:
         name = ".".join(path) or "array"
         while name in self.tensors or name == "__metadata__":
             name += "_"
-        host = np.asarray(x.numpy(force=True), order="C")
-        self.tensors[name] = np.stack([host.real, host.imag], axis=-1) if x.dtype.kind == "c" else host
-        flags = {"complex": x.dtype.kind == "c", "requires_grad": x.requires_grad}
+        self.tensors[name] = x
+        flags = {"complex": x.dtype == np.complex128, "requires_grad": x.requires_grad}
         node = {"array": name, "device": str(x.device), "kind": _KINDS.get(x._traits & DIALECT), **flags}
         return {key: value for key, value in node.items() if value}
 
@@ -84,26 +87,65 @@ class Encoder:
         return node
 
 
+def _entry(x: Array, start: int) -> dict[str, Any]:
+    """safetensors has no complex128, which is stored as pairs of float64."""
+    dtype, shape = (np.dtype(np.float64), (*x.shape, 2)) if x.dtype == np.complex128 else (x.dtype, x.shape)
+    name = {"bool": "BOOL", "bfloat16": "BF16"}.get(dtype.name, f"{dtype.kind.upper()}{8 * dtype.itemsize}")
+    return {"dtype": name, "shape": list(map(int, shape)), "data_offsets": [start, start + x.nbytes]}
+
+
 def save(obj: Any, file: File, /) -> None:
     """Write arrays, alone or in dicts, lists and tuples with numbers and strings, to a safetensors file.
 
     A path is replaced atomically: it holds the old file or the new one, never a part.
     """
-    library = optional("safetensors.numpy", "save", "safetensors")
+    # The library's own writer needs all the data in memory at once, or a path.
     encoder = Encoder()
     metadata = {"arrayx.version": str(VERSION), "arrayx.tree": json.dumps(encoder.encode(obj))}
-    data = library.save(encoder.tensors, metadata)
+    names = sorted(encoder.tensors, key=lambda name: -encoder.tensors[name].dtype.itemsize)  # so, aligned
+    arrays = [encoder.tensors[name] for name in names]
+    entries = map(_entry, arrays, itertools.accumulate([x.nbytes for x in arrays], initial=0))
+    header = json.dumps({"__metadata__": metadata, **dict(zip(names, entries))}).encode()
+    header += b" " * (-len(header) % 8)
+    if len(header) > _LONGEST_HEADER:
+        raise ValueError(
+            f"save: the numbers, strings and names take {len(header):,} bytes, and safetensors allows "
+            f"{_LONGEST_HEADER:,}; save a long list of numbers as an array"
+        )
     with replacing(file) as stream:
-        stream.write(data)
+        stream.write(len(header).to_bytes(8, "little") + header)
+        for x in arrays:
+            stream.write(np.ascontiguousarray(read(x, "save")).reshape(-1).view(np.uint8).data)
 
 
 @contextlib.contextmanager
 def replacing(file: File) -> Iterator[IO[bytes]]:
-    """A stream as it is; for a path, one whose bytes take its place when all have been written."""
+    """A stream that writes all it is given or raises. Its bytes take the place of a regular file only when whole."""
+    if isinstance(file, io.RawIOBase):  # it may write a part, and only return how much
+        buffered = io.BufferedWriter(_Borrowed(file))
+        with buffered:
+            yield buffered
+        return
     if not isinstance(file, str | os.PathLike):
         yield file
         return
-    path = os.path.realpath(file)
+    is_special = os.path.exists(file) and not os.path.isfile(file)  # such as a pipe or a device
+    try:
+        with open(file, "wb") if is_special else _beside(os.path.realpath(file)) as stream:
+            yield stream
+    except OSError as error:
+        raise OSError(error.errno, f"save: {error.strerror or error}", os.fspath(file)) from None
+
+
+class _Borrowed(io.RawIOBase):
+    """A user's stream, which stays open when this is closed."""
+
+    def __init__(self, stream: io.RawIOBase) -> None:
+        self.write, self.writable = stream.write, stream.writable  # type: ignore[method-assign]
+
+
+@contextlib.contextmanager
+def _beside(path: str) -> Iterator[IO[bytes]]:
     unfinished = os.path.join(os.path.dirname(path), f".arrayx-{os.urandom(8).hex()}.partial")
     try:
         with open(unfinished, "xb") as stream:
@@ -113,8 +155,6 @@ def replacing(file: File) -> Iterator[IO[bytes]]:
         with contextlib.suppress(FileNotFoundError):
             shutil.copymode(path, unfinished)
         os.replace(unfinished, path)
-    except OSError as error:
-        raise OSError(error.errno, f"save: {error.strerror or error}", os.fspath(file)) from None
     finally:
         with contextlib.suppress(OSError):
             os.remove(unfinished)
@@ -185,9 +225,13 @@ def load(file: File, /, map_location: DeviceLike | None = None, *, weights_only:
         except (library.SafetensorError, TypeError, AttributeError, ValueError) as error:
             raise ValueError(f"load: cannot read {name!r}: {why_unreadable(stream, error)}") from None
     if version is None:
-        return {
+        arrays = {
             key: _loaded(tensors, device, {"array": key, "device": "cpu", "kind": "Tensor"})
             for key in tensors
+        }
+        # safetensors' `save_model` stores tied weights once, and notes each other name in the metadata.
+        return arrays | {
+            key: arrays[kept] for key, kept in metadata.items() if kept in arrays and key not in arrays
         }
     if version != str(VERSION):
         raise ValueError(

@@ -44,7 +44,11 @@ LAYERS = [
 PUBLIC_ONLY = {"nn", "numpy", "optim", "data", "vision", "tensorboard", "torch"}
 # Their way to NumPy itself, and to their kind of array.
 FOR_FACADES = ("_api.interop.host_calls.", "_api.interop.elements.", "_kinds.")
-FOR_FACADES += ("_api.interop.conversion.as_new_leaf", "_core.storages.all_or_nothing")
+FOR_FACADES += (
+    "_api.interop.conversion.as_new_leaf",
+    "_core.storages.all_or_nothing",
+    "_core.outside_draws.",
+)
 FOR_FACADES += ("_api.interop.direct_calls.", "_alias.memory_order.", "_alias.strided_views.")
 RANK = {name: rank for rank, names in enumerate([*LAYERS, PUBLIC_ONLY]) for name in names}
 

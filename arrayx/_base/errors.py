@@ -6,8 +6,18 @@ import contextvars
 
 import numpy as np
 
+
+class Underflows:
+    count = 0  # of the kernels, in any thread, that have had a result too small to be normal
+
+    @staticmethod
+    def note(kind: str, flag: int) -> None:
+        Underflows.count += 1
+
+
 _quiet = contextvars.Context()
-_quiet.run(np.seterr, all="ignore")
+_quiet.run(np.seterr, all="ignore", under="call")
+_quiet.run(np.seterrcall, Underflows.note)
 
 # `quiet().run(kernel, ...)` costs a tenth of `np.errstate`. A context can be entered only once at a time,
 # so each call takes a copy, which is O(1).

@@ -103,6 +103,10 @@ class Nested(NamedTuple):
     narrow: Routine | None = None
 
 
+# By name. Exported files hold the names of primitives and of their parameters, so those are a stored format.
+RECORDS: dict[str, Record] = {}
+
+
 @dataclass(eq=False, repr=False)
 class Record:
     """One primitive. Operands are arrays; parameters are static, hashable, and never floats.
@@ -178,6 +182,7 @@ class Record:
     takes_wants: bool = field(init=False)
 
     def __post_init__(self) -> None:
+        RECORDS.setdefault(self.name, self)
         self.vjp_rules = tuple(rule and Rule(rule, self.operands) for rule in self.vjp)
         self.mask_rules = tuple(rule and Rule(rule, self.operands) for rule in self.mask)
         self.starts = Wants.CHOSEN if self.forward is Forward.LINEAR else Wants.ALL

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import operator
 import re
+import sys
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
@@ -24,6 +25,7 @@ Constraints = tuple[str, ...]
 Operation = Callable[..., Any]
 
 NAME = re.compile(r"\b[^\W\d]\w*\b(?!\s*\()")
+_NOT_USERS = ("arrayx", "jax", "weakref")  # the last two compare the keys of caches
 _FUNCTIONS = {"floordiv": operator.floordiv, "mod": operator.mod, "max": max, "min": min}
 
 
@@ -106,22 +108,37 @@ class Symbolic:
     def __abs__(self) -> Any:
         return self if self >= 0 else -self
 
-    def __eq__(self, other: object) -> bool:
-        """Whether the two are the same for all values. Shapes are compared with it, so it cannot raise."""
+    def _equals(self, other: Any, must_decide: bool) -> Any:
         if self is other:
             return True
         if (other := _number(other)) is None:
             return NotImplemented
         if self.example is not None:
             return self.example.decide(operator.eq, self, other)
-        if isinstance(other, Symbolic):
-            return str(self) == str(other)
-        if _is_remainder(self) and at_most(0, other) and not at_most(self + 1, other):
-            raise undecided(f"{self} == {other}", self, constraint=f"{self} == {other}")
+        if isinstance(other, Symbolic) and str(self) == str(other):
+            return True
+        is_open = must_decide or (_is_remainder(self) and not isinstance(other, Symbolic))
+        if is_open and not (_decided(operator.lt, self, other) or _decided(operator.gt, self, other)):
+            if isinstance(other, float) and type(self) is Size and not other.is_integer():
+                return False
+            constraint = f"{self} == {other}" if _is_remainder(self) else _constraint(self, ">", other)
+            raise undecided(
+                f"{self} == {other}", self, other, constraint=constraint and constraint.split("'")[0]
+            )
         return False
 
+    # A user's branch on these would be baked into a program, so for a user they raise unless they hold, or fail,
+    # for all values. Inside arrayx they ask whether two sizes are the same for all values.
+
+    def __eq__(self, other: object) -> Any:
+        return self._equals(other, _is_for_user())
+
+    def __ne__(self, other: object) -> Any:
+        answer = self._equals(other, _is_for_user())
+        return answer if answer is NotImplemented else not answer
+
     def __bool__(self) -> bool:
-        return self != 0
+        return not self._equals(0, _is_for_user())
 
     def __hash__(self) -> int:
         return id(self)  # so that no cache answers for a size with what it found under other constraints
@@ -187,13 +204,13 @@ class Formula(Symbolic):
     def _written(self) -> str:
         a, b = (x._written() if isinstance(x, Symbolic) else repr(x) for x in self.operands)
         a, b = (f"({text})" if " " in text else text for text in (a, b))
-        return f"{a} {_SIGNS[self.operation]} {b}"
+        return f"{a} {SIGNS[self.operation]} {b}"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.operation, self.operands
 
 
-_SIGNS: dict[Operation, str] = {
+SIGNS: dict[Operation, str] = {
     operator.add: "+",
     operator.sub: "-",
     operator.mul: "*",
@@ -243,6 +260,15 @@ def _number(value: Any) -> Any:
     if isinstance(value, int | np.integer):
         return int(value)
     return float(value) if isinstance(value, float | np.floating) else None
+
+
+def _is_for_user() -> bool:
+    return str(sys._getframe(2).f_globals.get("__name__")).partition(".")[0] not in _NOT_USERS
+
+
+def is_one(number: Any) -> bool:
+    """`number == 1`, for a branch that changes a result. It raises if that depends on a symbolic size."""
+    return bool(number._equals(1, True) if isinstance(number, Symbolic) else number == 1)
 
 
 def _is_remainder(number: Symbolic) -> bool:
@@ -347,11 +373,16 @@ def at_most(a: Any, b: Any) -> bool:
     return bool(_decided(operator.ge, b, a)) if isinstance(b, Symbolic) else a <= b
 
 
+def _ordered(a: Any, b: Any) -> list[Any]:
+    """JAX's normal form keeps the order of the operands of `min` and `max`."""
+    return sorted((a, b), key=lambda n: (type(n) is not Size, n.text if type(n) is Size else ""))
+
+
 def least(a: Any, b: Any) -> Any:
     """`min`, which is a size of its own where the comparison is undecided."""
-    return a if at_most(a, b) else b if at_most(b, a) else _by_algebra(min, a, b)
+    return a if at_most(a, b) else b if at_most(b, a) else _by_algebra(min, *_ordered(a, b))
 
 
 def most(a: Any, b: Any) -> Any:
     """Likewise `max`."""
-    return a if at_most(b, a) else b if at_most(a, b) else _by_algebra(max, a, b)
+    return a if at_most(b, a) else b if at_most(a, b) else _by_algebra(max, *_ordered(a, b))

@@ -42,6 +42,9 @@ class Modes(threading.local):
     anomaly = False
     screening = True  # whether each write by itself is kept from storing a late error
 
+    def __reduce__(self) -> str:
+        return "modes"  # cloudpickle takes it along with the closure that a transform returns
+
 
 class Switch:
     """Whether operations may bypass `bind`. One flag for all threads, since a thread-local costs more."""

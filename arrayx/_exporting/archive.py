@@ -7,6 +7,7 @@ import os
 import struct
 import zipfile
 import zlib
+from collections.abc import Mapping, Sequence
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -14,15 +15,12 @@ import numpy as np
 from arrayx._backends.xla.verdicts import Check
 from arrayx._base import dtypes
 from arrayx._base.dtypes import NDArray
+from arrayx._exporting.functions import DTYPES, ERRORS, error_name
 from arrayx._memory.host import aligned_copy
 from arrayx._saving import File, name_of, replacing
 
 FORMAT, VERSION = "arrayx.export", 1
-_MANIFEST = "manifest.json"
-_ERRORS: dict[str, type[Exception]] = {
-    error.__name__: error for error in (np.linalg.LinAlgError, IndexError, ValueError, RuntimeError)
-}
-_DTYPES = {dtype.name: dtype for dtype in dtypes.BY_NUMPY.values()}
+_MANIFEST, _FUNCTION = "manifest.json", "function.json"
 # What zipfile raises for damage, and what a manifest of another form leads to.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, RuntimeError)
 _MISFITS = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
@@ -36,15 +34,12 @@ class Contents(NamedTuple):
     constraints: list[str]  # on the symbolic sizes
     weights: list[NDArray]
     names: list[str | None]  # of the weights, in their module
-    checks: list[Check]
-    programs: dict[str, bytes]  # by platform
     vjp_order: int
-    has_foreign_code: bool
-    jax: str  # the version that made the programs
-
-
-def _error_name(error: type[Exception]) -> str:
-    return next((name for name, known in _ERRORS.items() if issubclass(error, known)), "RuntimeError")
+    function: bytes | None  # what the programs were made from, as JSON; None if a part of it is code
+    programs: Mapping[str, bytes] = {}  # by platform
+    checks: Sequence[Check] = ()
+    has_foreign_code: bool = False
+    jax: str = ""  # the version that made the programs
 
 
 def write(contents: Contents, file: File) -> None:
@@ -68,12 +63,11 @@ def write(contents: Contents, file: File) -> None:
         "results": contents.results,
         "constraints": contents.constraints,
         "weights": weights,
-        "checks": [
-            {"error": _error_name(check.error), "message": check.message} for check in contents.checks
-        ],
+        "checks": [{"error": error_name(check.error), "message": check.message} for check in contents.checks],
     }
     members: dict[str, Any] = {_MANIFEST: json.dumps(manifest, indent=1)}
     members |= {f"programs/{platform}": data for platform, data in contents.programs.items()}
+    members |= {} if contents.function is None else {_FUNCTION: contents.function}
     members |= {
         f"weights/{k}": value.reshape(-1).view(np.uint8).data for k, value in enumerate(contents.weights)
     }
@@ -81,11 +75,11 @@ def write(contents: Contents, file: File) -> None:
         for name, data in members.items():
             entry = zipfile.ZipInfo(name)  # without a date, so that equal programs have equal files
             entry.external_attr = 0o644 << 16
-            archive.writestr(entry, data)
+            archive.writestr(entry, data, zipfile.ZIP_DEFLATED if name == _FUNCTION else None)
 
 
 def _weight(archive: zipfile.ZipFile, entry: dict[str, Any]) -> NDArray:
-    flat = np.frombuffer(archive.read(entry["file"]), _DTYPES[entry["dtype"]])
+    flat = np.frombuffer(archive.read(entry["file"]), DTYPES[entry["dtype"]])
     return aligned_copy(flat.reshape(entry["shape"]))
 
 
@@ -96,9 +90,10 @@ def _contents(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> Contents:
         list(map(str, manifest["constraints"])),
         [_weight(archive, entry) for entry in manifest["weights"]],
         [entry["name"] for entry in manifest["weights"]],
-        [Check(0, _ERRORS[entry["error"]], str(entry["message"])) for entry in manifest["checks"]],
-        {platform: archive.read(member) for platform, member in manifest["programs"].items()},
         int(manifest["vjp_order"]),
+        archive.read(_FUNCTION) if _FUNCTION in archive.namelist() else None,
+        {platform: archive.read(member) for platform, member in manifest["programs"].items()},
+        [Check(0, ERRORS[entry["error"]], str(entry["message"])) for entry in manifest["checks"]],
         bool(manifest["from_jax"]),
         str(manifest["jax"]),
     )

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
+import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from arrayx._api.arguments.operands import as_array
-from arrayx._backends.xla.serialising import Deserialised, jax_version
+from arrayx._backends.xla.serialising import Deserialised, Findings, jax_version, serialised
 from arrayx._base import dtypes, trees
 from arrayx._base.caches import Cache
 from arrayx._base.devices import Device
@@ -18,13 +21,13 @@ from arrayx._core.constants import scalar
 from arrayx._core.dispatch import bind, common_device, on_device
 from arrayx._core.modes import current_device, modes
 from arrayx._core.payloads import from_host
-from arrayx._exporting import archive
+from arrayx._exporting import archive, functions
 from arrayx._ir.function import Function
 from arrayx._optional import optional
 from arrayx._prims.guests import alone, jax_call
 from arrayx._saving import File, decoded
 from arrayx._transforms.calls import call
-from arrayx._transforms.staging import apart
+from arrayx._transforms.staging import Staged, apart
 
 
 class _Slot:
@@ -71,6 +74,7 @@ class Exported:
             contents.vjp_order,
             contents.constraints,
             contents.has_foreign_code,
+            len(contents.weights),
         )
         self._arguments = _tree(contents.arguments, len(stored.arguments))
         self._results = _tree(contents.results, stored.result_count)
@@ -152,12 +156,28 @@ class Exported:
         """The program for "cpu" or "cuda" as text; by default, for the first platform that it was exported for."""
         return self._stored.text(platform)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        self.save(stream := io.BytesIO())
+        return load_exported, (io.BytesIO(stream.getvalue()),)
+
     def __deepcopy__(self, memo: object) -> Exported:
         return self  # it never changes
 
     def __repr__(self) -> str:
         arguments = ", ".join(map(_shown, self._stored.arguments))
         return f"<Exported program of ({arguments}) for {' and '.join(self._contents.programs)}>"
+
+
+def lowered(contents: archive.Contents, function: Function, platforms: Sequence[str]) -> archive.Contents:
+    """The contents with the programs that this JAX makes of a function."""
+    staged, findings, weights = Staged.of("export", function), Findings(), len(contents.weights)
+    programs = {name: serialised(staged, weights, name, contents.vjp_order, findings) for name in platforms}
+    return contents._replace(
+        programs=programs,
+        checks=findings.checks,
+        has_foreign_code=findings.has_foreign_code,
+        jax=jax_version(),
+    )
 
 
 def load_exported(file: File, /) -> Exported:
@@ -167,12 +187,13 @@ def load_exported(file: File, /) -> Exported:
     """
     optional("flatbuffers", "load_exported", "export")
     contents = archive.read(file)
+    if contents.function is not None and contents.jax != jax_version():
+        # Another JAX may lack a kernel that the programs call. A function from a later arrayx leaves them as they are.
+        with contextlib.suppress(LookupError, TypeError, ValueError, RuntimeError):
+            function = functions.decoded(json.loads(contents.function), tuple(contents.constraints))
+            contents = lowered(contents, function, list(contents.programs))
     try:
         return Exported(contents)
-    except Exception as error:  # JAX's reader may raise anything for what it does not know
-        versions = (
-            f"; it was exported with JAX {contents.jax}, and this is {jax_version()}. JAX reads what is up to six "
-            "months older or three weeks newer than itself"
-        )
-        reason = f"its program cannot be used ({error!r})" + versions * (contents.jax != jax_version())
-        raise archive.unreadable(file, reason) from error
+    except Exception as error:  # MLIR's reader may raise anything for what it does not know
+        versions = f"it was exported with JAX {contents.jax}, and this is {jax_version()}"
+        raise archive.unreadable(file, f"its program cannot be used ({error!r}); {versions}") from error

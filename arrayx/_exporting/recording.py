@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import json
+import pickle
+import random
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from arrayx._backends.xla.serialising import PLATFORMS, Findings, jax_version, serialised
+from arrayx._backends.xla.serialising import PLATFORMS
 from arrayx._base import trees
 from arrayx._base.devices import META
 from arrayx._base.flags import merged
@@ -17,11 +20,13 @@ from arrayx._core.array import Array
 from arrayx._core.dispatch import common_device
 from arrayx._core.payloads import read
 from arrayx._exporting.archive import Contents
-from arrayx._exporting.programs import Exported
+from arrayx._exporting.functions import NotStorable, encoded
+from arrayx._exporting.programs import Exported, lowered
+from arrayx._ir.function import Function
 from arrayx._memory.host import aligned_copy
 from arrayx._optional import optional
 from arrayx._saving import Encoder
-from arrayx._transforms.staging import Staged, recorded
+from arrayx._transforms.staging import recorded
 
 
 class _Outline(Encoder):
@@ -49,6 +54,35 @@ def _names(fun: Any) -> dict[int, str]:
     if not hasattr(fun, "named_buffers"):
         return {}
     return {id(x): name for name, x in (*fun.named_parameters(), *fun.named_buffers())}
+
+
+def _generators() -> bytes:
+    return pickle.dumps((random.getstate(), np.random.get_state(legacy=False)))
+
+
+def _settled(record: Callable[[], tuple[Function, list[Array]]]) -> tuple[Function, list[Array]]:
+    """A recording, if another gives the same. No other way sees a draw from any generator, or a clock."""
+    before = _generators()
+    function, outside = record()
+    after = _generators()
+    again, others = record()
+    is_same = function is again and all(
+        x is y or read(x, "export").tobytes() == read(y, "export").tobytes() for x, y in zip(outside, others)
+    )
+    # A generator that the function seeds itself ends in the same state each time.
+    if not is_same or before != after != _generators():
+        raise RuntimeError(
+            "export: the function draws random numbers, or for another reason computes something else each time that "
+            "it runs, and the program would keep one outcome; pass what changes as an argument"
+        )
+    return function, outside
+
+
+def _as_json(function: Function) -> bytes | None:
+    try:
+        return json.dumps(encoded(function), separators=(",", ":")).encode()
+    except NotStorable:
+        return None
 
 
 def export(
@@ -81,28 +115,20 @@ def export(
 
         placed = [x for x in arguments.arrays if x.device is not META]
         specs = [Spec(x.shape, x.dtype) for x in arguments.arrays]
-        function, outside = recorded(
-            "export", body, specs, common_device("export", placed) if placed else None
-        )
+        device = common_device("export", placed) if placed else None
+        function, outside = _settled(lambda: recorded("export", body, specs, device))
         if not function.outputs:
             raise ValueError("export: the function returns no array")
         weights, names = [aligned_copy(read(x, "export")) for x in outside], _names(fun)
-        staged, findings = Staged.of("export", function), Findings()
-        programs = {
-            platform: serialised(staged, len(weights), platform, order, findings) for platform in chosen
-        }
         contents = Contents(
             arguments=arguments.node,
             results=returned[0].node,
             constraints=list(constraints_of([size for x in specs for size in x.shape])),
             weights=weights,
             names=[names.get(id(x)) for x in outside],
-            checks=findings.checks,
-            programs=programs,
             vjp_order=order,
-            has_foreign_code=findings.has_foreign_code,
-            jax=jax_version(),
+            function=_as_json(function),
         )
-        return Exported(contents)
+        return Exported(lowered(contents, function, chosen))
 
     return with_examples

@@ -12,6 +12,7 @@ from typing import Any
 from arrayx._api.interop.to_numpy import to_ndarray
 from arrayx._base.dtypes import float32, float64, int64
 from arrayx._core.array import Array
+from arrayx._interop import roots
 from arrayx._interop.contents import arrays_in, converted
 from arrayx._interop.diverting import divert, methods_of, uncounted
 from arrayx._interop.routing import NOT_PORTED, Call, Entry, arrays_win, obstacle_in
@@ -172,6 +173,8 @@ class ScipyCall(Call):
 
     def for_device(self, name: str, value: Any) -> Any:
         self.function = self._special() or self._formula() or self.function
+        if self.entry.name in roots.NAMES:
+            self.function = roots.with_implicit_gradient(self.entry.original, self.entry.name)
         return super().for_device(name, value)
 
     def stand_in(self) -> Any:

@@ -198,12 +198,21 @@ LITERAL = Record(
     cost=0.0,
 )
 
+
+def _lower_size(j: Any, dtype: DType, number: Any) -> Any:
+    value = j.np.asarray(number)
+    if dtype.kind in "iu" and dtype != np.int64 and value.dtype.kind == "i":
+        is_wrapped = (value.astype(dtype).astype(np.int64) != value) | ((value < 0) & (dtype.kind == "u"))
+        j.check(is_wrapped, ValueError, f"a number computed from a size does not fit in {dtype.name}")
+    return j.hidden(value.astype(dtype))
+
+
 # The value of a symbolic size, or of a number that is computed from some.
 SIZE = Record(
     "size",
     operands=(),
     spec=lambda dtype, number: Spec((), dtype),
     numpy=lambda dtype, number: np.array(number, dtype),
-    xla=lambda j, dtype, number: j.hidden(j.np.asarray(number).astype(dtype)),
+    xla=_lower_size,
     cost=0.0,
 )

@@ -6,10 +6,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from arrayx._backends.xla import faults, verdicts
-from arrayx._backends.xla.transfers import on_device, replicated
+from arrayx._backends.xla.transfers import on_device, on_host, replicated
 from arrayx._base.counters import counters
 from arrayx._base.devices import Device
 from arrayx._base.dtypes import NDArray
@@ -86,7 +84,7 @@ def host_value(node: Node) -> NDArray:
     array = node.buffer.array
     if node.device._mesh is not None and not (array.is_fully_addressable or array.is_fully_replicated):
         array = replicated(array, node.device)
-    value = np.asarray(faults.awaited(array))  # without the wait, a failed program aborts here
+    value = on_host(faults.awaited(array))  # without the wait, a failed program aborts here
     if node.device._host or not node.shape:
         node.value = value
     if not node.device._host:

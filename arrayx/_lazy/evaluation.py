@@ -6,11 +6,14 @@ import threading
 import weakref
 from collections.abc import Sequence
 
+import numpy as np
+
+from arrayx._backends.xla.options import can_keep_subnormals
 from arrayx._backends.xla.runtime import forked_after_start, refuse_after_fork
 from arrayx._base.counters import counters
 from arrayx._base.devices import Device
 from arrayx._base.dtypes import NDArray
-from arrayx._base.errors import quiet
+from arrayx._base.errors import Underflows, quiet
 from arrayx._base.forks import hold_across_forks
 from arrayx._base.settings import COMPILE
 from arrayx._lazy import placement, programs, running
@@ -135,14 +138,26 @@ def _run(order: list[Node], wanted: set[int], device: Device, mode: str) -> None
     for position in outputs if device._host else ():
         check_fits(graph.instructions[position][0])
     program = programs.program_for(blueprint, device, mode == "always")
-    if program is None:
+    if isinstance(program, programs.Candidate):
+        # An XLA that takes subnormal numbers for zero gets only a graph that has been seen to run without any.
+        is_on_trial = program.is_safe is not False and program.pays() and not can_keep_subnormals()
+        has_subnormals, before = is_on_trial and any(map(_holds_subnormals, graph.inputs)), Underflows.count
         del graph
         _interpret(order)
+        if is_on_trial or Underflows.count != before:
+            program.is_safe = not has_subnormals and Underflows.count == before
     else:
         packs = running.packed(program, graph.inputs, graph.starts)
         sites = [order[check.position].site for check in program.signature.checks]
         running.run(program, graph.inputs, packs, [order[position] for position in outputs], sites)
         order.clear()
+
+
+def _holds_subnormals(node: Node) -> bool:
+    if node.spec.dtype.kind not in "fc" or node.spec.dtype.itemsize < 4:
+        return False
+    sizes = abs(host_value(node))
+    return bool(((sizes > 0) & (sizes < np.finfo(sizes.dtype).tiny)).any())
 
 
 def _donatable(graph: Numbering) -> tuple[int, ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import repeat
 
+from arrayx._backends.xla.options import can_keep_subnormals
 from arrayx._backends.xla.program import Program
 from arrayx._backends.xla.signature import Blueprint
 from arrayx._base.caches import Cache
@@ -43,11 +44,12 @@ def _earn(work: float) -> None:
 class Candidate:
     """A blueprint that has not been compiled, and the time that this has cost so far."""
 
-    __slots__ = ("saving", "runs", "graphs", "last", "price")
+    __slots__ = ("saving", "runs", "graphs", "last", "price", "is_safe")
 
     def __init__(self, blueprint: Blueprint) -> None:
         self.saving, self.price = saving_of(blueprint), compiling_price(blueprint.function)
         self.runs = self.graphs = self.last = 0  # the turns of a loop are many runs in one graph
+        self.is_safe: bool | None = None  # whether its runs so far have met no subnormal number
 
     def pays(self, coming_work: float = 0.0) -> bool:
         """Whether the next run should be compiled."""
@@ -63,18 +65,18 @@ _candidates: Cache[_Key, Candidate] = Cache(2048)
 _uncounted = 0  # operations compiled since the memory mappings were counted
 
 
-def program_for(blueprint: Blueprint, device: Device, must_compile: bool) -> Program | None:
-    """The program to run this blueprint with, or None while compiling it has not paid off."""
+def program_for(blueprint: Blueprint, device: Device, must_compile: bool) -> Program | Candidate:
+    """The program to run this blueprint with, or its standing while compiling it has not paid off."""
     key = blueprint, device, Options.of_programs()
     program = _programs.get(key)
     if program is not None:
         return program
     if not must_compile:
         candidate = _candidates.get(key) or _candidates.put(key, Candidate(blueprint))
-        if not candidate.pays():
+        if not (candidate.pays() and (candidate.is_safe or can_keep_subnormals())):
             candidate.runs += 1
             candidate.graphs, candidate.last = candidate.graphs + (candidate.last != _graphs), _graphs
-            return None
+            return candidate
         candidate.runs = candidate.graphs = 0  # should the program be dropped, it has to earn its place again
         _earn(-2 * candidate.price)
     _spare_mappings(sum([size_of(op) for op, _, _ in blueprint.function.instructions]))
@@ -94,7 +96,7 @@ def _spare_mappings(coming: int) -> None:
 def compiled(blueprint: Blueprint, device: Device) -> Program:
     """The program for this blueprint, whatever it costs."""
     program = program_for(blueprint, device, must_compile=True)
-    assert program is not None
+    assert isinstance(program, Program)
     return program
 
 

@@ -9,6 +9,8 @@ from typing import Any
 from arrayx._api.standard.creation import eye
 from arrayx._base import dtypes, trees
 from arrayx._core.array import Array
+from arrayx._core.dispatch import live
+from arrayx._core.payloads import raise_known
 from arrayx._core.tracers import set_traits
 from arrayx._prims.elementwise.casts import cast
 from arrayx._prims.structure.layout import reshape
@@ -32,6 +34,7 @@ def _blocks(linear: Linearization, k: int) -> list[Array]:
     blocks = [reshape(row, shape=(*y.shape, *x.shape)) for row, x in zip(rows, linear.inputs)]
     for block, x in zip(blocks, linear.inputs):
         set_traits(block, x._traits)
+        raise_known(live(block))
     return blocks
 
 

@@ -78,6 +78,18 @@ def _nearest(x: Array, axis: int, count: int, step: float, exact: bool) -> Array
     times = count // size
     if count % size or (places != np.arange(count) // times).any():
         return _taken(x, axis, places)
+    return _repeated(x, axis, times)
+
+
+def _whole(scale_factor: Factors | None, rank: int) -> list[int] | None:
+    """The factors, if they are whole numbers that enlarge. Those need no size's value, so it may be symbolic."""
+    factors = list(scale_factor) if isinstance(scale_factor, Sequence) else [scale_factor] * rank
+    if len(factors) == rank and all(type(k) in (int, float) and k in range(2, 65) for k in factors):
+        return list(map(int, factors))  # type: ignore[arg-type]
+    return None
+
+
+def _repeated(x: Array, axis: int, times: int) -> Array:
     # The gradient of a repetition is a sum, which is much faster than a scatter.
     copies = x.unsqueeze(axis + 1).expand(*x.shape[: axis + 1], times, *x.shape[axis + 1 :])
     return copies.flatten(axis, axis + 1)
@@ -149,6 +161,10 @@ def interpolate(
     """
     _check(input, mode, align_corners, antialias)
     space, cubic = input.shape[2:], mode == "bicubic"
+    if size is None and mode.startswith("nearest") and (times := _whole(scale_factor, len(space))):
+        return functools.reduce(
+            lambda x, k: _repeated(x, k + 2, times[k]), range(len(space)), input
+        ).contiguous()
     sizes, steps = _sizes_and_steps(space, size, scale_factor, recompute_scale_factor)
     if align_corners:
         steps = [(n - 1) / (count - 1) if count > 1 else 0.0 for n, count in zip(space, sizes)]

@@ -12,6 +12,7 @@ from arrayx import Array
 from arrayx._api.interop.direct_calls import ANY_SIZE, directly
 from arrayx._api.interop.elements import handed_out, wants_dialect
 from arrayx._api.interop.host_calls import arrays_in, as_written, is_tracked, on_host, targets_of
+from arrayx._core.outside_draws import refuse_if_reused
 from arrayx.numpy._calls import as_array
 
 # The positional parameters of the methods that can write.
@@ -78,6 +79,8 @@ def _method(kind: type, name: str) -> Callable[..., Any]:
             args = (kwargs.pop(_SOURCES[name]),)
         if name == "get_state" or (name == "shuffle" and not (args and isinstance(args[0], Array))):
             return original(*args, **kwargs)  # a state stays NumPy's, and a list is shuffled where it is
+        if name not in ("seed", "set_state"):
+            refuse_if_reused(f"numpy.random.{name}")
         if not wants_dialect():
             return drawn(self._source, args, kwargs)
         targets = targets_of(original, names, args, kwargs) if names or kwargs else ()

@@ -22,6 +22,7 @@ from arrayx._core.dispatch import bind, live
 from arrayx._core.modes import modes, switch
 from arrayx._core.payloads import at_hand, from_host
 from arrayx._core.tracing import is_weak, weakened
+from arrayx._prims.checks import require
 from arrayx._prims.elementwise.casts import cast
 from arrayx._prims.elementwise.pointwise import Domain, Pointwise
 
@@ -142,13 +143,22 @@ def promoted(op: str, *operands: Any, domain: Domain | None = None) -> list[Arra
             like = x
             break
     return [
-        cast(x, dtype)
+        _as_number_would(x, dtype, op)
         if isinstance(x, Array)
         else scalar(x, dtype, like, op)
         if dtypes.scalar_dtype(x)
         else cast(as_array(x, op), dtype)
         for x in operands
     ]
+
+
+def _as_number_would(x: Array, dtype: DType, op: str) -> Array:
+    """`cast`. An array that stands for a Python integer has to fit."""
+    if dtype.kind in "iu" and x.dtype is not dtype and x.dtype.kind in "iu" and is_weak(x):
+        (lowest, highest), (least, most) = dtypes.LIMITS[dtype], dtypes.LIMITS[x.dtype]
+        fits = (x >= max(lowest, least)) & (x <= min(highest, most))
+        x = require(x, fits, message=f"{op}: a loop's index or counter does not fit in {dtype.name}")
+    return cast(x, dtype)
 
 
 def converted(x: Array, dtype: DType, op: str) -> Array:

@@ -8,7 +8,10 @@ import numpy as np
 
 from arrayx._api.arguments.operands import Operand, as_array, binary, unary
 from arrayx._base import dtypes
+from arrayx._base.sizes import Size
 from arrayx._core.array import Array
+from arrayx._core.constants import scalar
+from arrayx._core.tracing import is_weak
 from arrayx._prims.elementwise import logic
 from arrayx._prims.elementwise.casts import cast
 from arrayx._prims.elementwise.pointwise import Pointwise
@@ -22,12 +25,23 @@ def _compare(prim: Pointwise, x: Any, y: Any) -> Array:
         return _compare_to_int(prim, as_array(y, prim.name), x, reflected=True)
     if type(y) is int:
         return _compare_to_int(prim, as_array(x, prim.name), y, reflected=False)
+    if type(x) is Size or type(y) is Size:
+        is_first = type(x) is Size
+        size, other = (x, y) if is_first else (y, x)
+        if isinstance(other, Array) and size.example is not None:
+            return _compare_to_int(prim, other, size, reflected=is_first)
+        if isinstance(other, Array) and other.dtype.kind in "biu":
+            size = scalar(size, dtypes.int64, other, prim.name)
+            x, y = (size, other) if is_first else (other, size)
     if hasattr(x, "dtype") and hasattr(y, "dtype"):
         x, y = as_array(x, prim.name), as_array(y, prim.name)
         if x.dtype is dtypes.uint64 and y.dtype.kind == "i":
             return logic.choose(y < 0, prim.numpy(1, 0).item(), prim(x, cast(y, dtypes.uint64)))
         if y.dtype is dtypes.uint64 and x.dtype.kind == "i":
             return logic.choose(x < 0, prim.numpy(0, 1).item(), prim(cast(x, dtypes.uint64), y))
+        if is_weak(x) != is_weak(y) and x.dtype.kind in "iu" and y.dtype.kind in "iu":  # a loop's index
+            dtype = dtypes.promote(x.dtype, y.dtype)
+            return prim(cast(x, dtype), cast(y, dtype))
     return binary(prim, x, y)
 
 

@@ -27,7 +27,7 @@ from arrayx._base.shapes import (
     check_rank,
     with_size,
 )
-from arrayx._base.sizes import at_most
+from arrayx._base.sizes import at_most, is_one
 from arrayx._base.wording import named
 from arrayx._core.array import Array
 from arrayx._prims.along_axes import reductions, sorting
@@ -142,7 +142,7 @@ def squeeze(x: Array, /, axis: Axes = None, *, dim: Axes = None) -> Array:
         raise ValueError(
             f"squeeze: shape {x.shape} does not have size 1 along axes {axes}; index or reduce them instead"
         )
-    key = tuple([0 if k in axes and size == 1 else spans.whole(size) for k, size in enumerate(x.shape)])
+    key = tuple([0 if k in axes and is_one(size) else spans.whole(size) for k, size in enumerate(x.shape)])
     return view(x, slicing.select, {"key": key})
 
 

@@ -15,7 +15,7 @@ from arrayx._base.spans import substituted
 
 
 @memo
-def _scope(constraints: Constraints) -> Any:
+def scope_with(constraints: Constraints) -> Any:
     return load_jax().export.SymbolicScope(constraints)
 
 
@@ -31,7 +31,7 @@ def _written(dimension: Any) -> Any:
 @memo
 def algebra(operation: Operation, texts: tuple[str, ...], constraints: Constraints) -> Any:
     """See `sizes.Algebra`."""
-    jax, scope = load_jax(), _scope(constraints)
+    jax, scope = load_jax(), scope_with(constraints)
     operands = [_dimensions(text, scope)[0] if text.strip("-0123456789") else int(text) for text in texts]
     if operation in (operator.floordiv, operator.mod) and operands[1] == 0:
         raise ZeroDivisionError("integer division or modulo by zero")
@@ -47,13 +47,13 @@ def parsed(text: str, constraints: Constraints) -> Shape:
     """The sizes in a shape as JAX writes it."""
     constraints = tuple(sorted(set(constraints)))
     return tuple(
-        [sizes.size(_written(n), constraints, algebra) for n in _dimensions(text, _scope(constraints))]
+        [sizes.size(_written(n), constraints, algebra) for n in _dimensions(text, scope_with(constraints))]
     )
 
 
 def scope_for(specs: Iterable[Spec]) -> Any:
     """JAX's scope with all that has been assumed of the sizes of these values."""
-    return _scope(sizes.constraints_of(n for spec in specs for n in spec.shape))
+    return scope_with(sizes.constraints_of(n for spec in specs for n in spec.shape))
 
 
 def scope_of(values: Iterable[Any]) -> Any:

@@ -15,6 +15,7 @@ import numpy as np
 from arrayx._backends.xla.dimensions import for_jax, scope_of
 from arrayx._backends.xla.expressions import Expression
 from arrayx._backends.xla.layouts import Layouts
+from arrayx._backends.xla.options import can_keep_subnormals
 from arrayx._backends.xla.runtime import load_jax
 from arrayx._backends.xla.transfers import split_over
 from arrayx._backends.xla.verdicts import Check
@@ -30,6 +31,7 @@ from arrayx._ir.ops import Op, starts_of
 from arrayx._ir.passes import executable
 
 _RECOMPUTED_COST, _RECOMPUTED_OPERATIONS = 4.0, 24
+_SHIFT = 64  # in an exponent, enough to make any subnormal number normal
 
 
 def hidden_zero(platform: str) -> Any:
@@ -84,6 +86,25 @@ class Lowering:
     def sqrt(self, x: Any) -> Any:
         """The correctly rounded root of a real value."""
         return self._exactly(self.lax.sqrt, x)
+
+    def exp(self, x: Any) -> Any:
+        """On the host, XLA's own gives zero for a subnormal result."""
+        if not self._loses_subnormals(x):
+            return self.np.exp(x)
+        is_low = x < math.log(np.finfo(x.dtype).tiny) + 1
+        shifted = self.np.exp(self.np.where(is_low, x + _SHIFT, x))
+        return self.np.where(is_low, shifted * math.exp(-_SHIFT), shifted)
+
+    def log(self, x: Any) -> Any:
+        """On the host, XLA's own misreads a subnormal operand."""
+        if not self._loses_subnormals(x):
+            return self.np.log(x)
+        is_low = x < np.finfo(x.dtype).tiny
+        scaled = self.np.log(self.np.where(is_low, x * 2.0**_SHIFT, x))
+        return self.np.where(is_low, scaled - _SHIFT * math.log(2), scaled)
+
+    def _loses_subnormals(self, x: Any) -> bool:
+        return self.host and x.dtype in (np.float32, np.float64) and can_keep_subnormals()
 
     def _exactly(self, function: Callable[..., Any], *operands: Any) -> Any:
         """A GPU approximates quotients and roots of float32. Those of float64 round to the exact ones."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -52,18 +52,65 @@ def _options_for(device: Device, has_foreign_code: bool) -> dict[str, Any]:
     return HOST_OPTIONS if device._mesh is None and device._platform == "cpu" else COMPILER_OPTIONS
 
 
+# JAX's settings as arrayx needs them, whatever the user has chosen for their own code: to run a program or move its
+# data, and also to make one.
+_TO_RUN = {
+    "enable_x64": True,
+    "transfer_guard_host_to_device": "allow",
+    "transfer_guard_device_to_device": "allow",
+    "transfer_guard_device_to_host": "allow",
+    "no_execution": False,
+    "debug_nans": False,
+    "debug_infs": False,
+}
+_TO_LOWER = {
+    **_TO_RUN,
+    "numpy_rank_promotion": "allow",
+    "numpy_dtype_promotion": "standard",
+    "default_matmul_precision": None,
+    "default_device": None,
+    "allow_f16_reductions": True,
+    "jax2tf_associative_scan_reductions": False,
+    "check_tracer_leaks": False,
+    "disable_jit": False,
+    "no_tracing": False,
+}
+
+
+class for_running:
+    """JAX as running a program needs it. This is on every launch's path, so it touches only what differs."""
+
+    __slots__ = ("_entered",)
+
+    def __enter__(self) -> None:
+        self._entered = [
+            state(value) for state, value in _running_states() if state.value not in (value, None)
+        ]
+        for block in self._entered:
+            block.__enter__()
+
+    def __exit__(self, *exception: object) -> None:
+        for block in self._entered:
+            block.__exit__(None, None, None)
+
+
+@cache
+def _running_states() -> list[tuple[Any, object]]:
+    return [(getattr(load_jax(), name), value) for name, value in _TO_RUN.items()]
+
+
 @contextmanager
-def scoped_configuration() -> Iterator[None]:
-    """JAX as the lowerings need it, whatever the user has set for their own code."""
+def scoped_configuration(keeps_mesh: bool = False) -> Iterator[None]:
+    """JAX as the lowerings need it. Only a part of the user's own program `keeps_mesh`."""
     jax = load_jax()
-    with (
-        jax.enable_x64(True),
-        jax.numpy_rank_promotion("allow"),
-        jax.numpy_dtype_promotion("standard"),
-        jax.disable_jit(False),
-        jax.debug_nans(False),
-        jax.debug_infs(False),
-    ):
+    with ExitStack() as stack:
+        for name, value in _TO_LOWER.items():
+            stack.enter_context(getattr(jax, name)(value))
+        if not keeps_mesh and not jax.sharding.get_abstract_mesh().empty:
+            try:
+                stack.enter_context(jax.set_mesh(None))
+            except ValueError:  # inside jit, where the mesh is only abstract
+                stack.enter_context(jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), ())))
         yield
 
 

@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any
 
 from arrayx._backends.xla import disk, faults, options, verdicts
-from arrayx._backends.xla.runtime import load_jax
 from arrayx._backends.xla.signature import Blueprint, Signature
 from arrayx._base.counters import counters
 from arrayx._base.devices import Device
@@ -88,7 +87,7 @@ class Program:
     def launch(self, arguments: Sequence[Any], may_fail: bool) -> list[Any]:
         """Start a run. If it `may_fail` for lack of memory, wait to see."""
         try:
-            with load_jax().enable_x64(True):
+            with options.for_running():
                 results: list[Any] = self.executable(*arguments)
         except faults.XLA_ERRORS as error:
             raise faults.translated(error) from None

@@ -11,7 +11,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from arrayx._backends.xla.dimensions import parsed, scope_for
+from arrayx._backends.xla.dimensions import scope_for, scope_with
+from arrayx._backends.xla.envelopes import Envelope
 from arrayx._backends.xla.guests import Guest, spec_from
 from arrayx._backends.xla.hosting import Derivable, evaluated
 from arrayx._backends.xla.lowering import Lowering, hidden_zero
@@ -21,7 +22,6 @@ from arrayx._backends.xla.signature import abstract_value
 from arrayx._backends.xla.verdicts import Check
 from arrayx._base.dtypes import INEXACT
 from arrayx._base.flags import placed
-from arrayx._base.shapes import Spec
 from arrayx._ir.ops import Op
 
 # The platforms as `jax.export` names them, and as lowerings do.
@@ -169,15 +169,6 @@ class _Stored(Guest):
         return derived
 
 
-def _gate(arguments: Sequence[Spec], constraints: Sequence[str]) -> Any:
-    """A program that only refuses sizes. A stored one has lost its constraints, but for assertions in XLA."""
-    jax, shapes = load_jax(), [parsed(",".join(map(str, x.shape)), tuple(constraints)) for x in arguments]
-    specs = [Spec(shape, x.dtype) for shape, x in zip(shapes, arguments)]
-    with scoped_configuration():
-        values = [abstract_value(spec, scope=scope_for(specs)) for spec in specs]
-        return jax.export.export(jax.jit(lambda *values: ()))(*values)
-
-
 class Deserialised:
     """The programs of one function, by platform. `guest` takes the weights, and then the arguments."""
 
@@ -188,30 +179,24 @@ class Deserialised:
         order: int,
         constraints: Sequence[str],
         is_foreign: bool,
+        weights: int,
     ) -> None:
-        with scoped_configuration():
-            self._programs = {
-                name: load_jax().export.deserialize(bytearray(data)) for name, data in programs.items()
-            }
+        scope = scope_with(tuple(constraints))
+        self._programs = {name: Envelope.opened(data, scope) for name, data in programs.items()}
         self._first = first = next(iter(self._programs.values()))
-        weights, arguments = first.in_tree.unflatten([spec_from(x, "Exported") for x in first.in_avals])[0]
-        self.weights: list[Spec] = weights
-        self.arguments: list[Spec] = arguments
-        self.result_count = len(first.out_avals) - 1
+        first.program.mlir_module()  # raises if this JAX cannot read it
+        inputs = [spec_from(x, "Exported", tuple(constraints)) for x in first.program.in_avals]
+        self.weights, self.arguments, self._count = inputs[:weights], inputs[weights:], len(inputs)
+        self.result_count = len(first.program.out_avals) - 1
         self.guest = _Stored("Exported", self._call, Configuration(), checks)
         self.guest.order, self.guest.is_foreign = order, is_foreign
-        self._gate = _gate(arguments, constraints) if constraints else None
 
     def _call(self, platform: str | None, *values: Any) -> list[Any]:
         name = next((name for name, kind in PLATFORMS.items() if kind == platform), platform)
-        program, count = self._first if name is None else self._for(name), len(self.weights)
-        weights, arguments = list(values[:count]), list(values[count:][: len(self.arguments)])
-        if self._gate is not None:
-            load_jax().eval_shape(self._gate.call, *arguments)
-        results, failure = program.call(weights, arguments)
-        return [*results, failure] if self.guest.checks else list(results)
+        *results, failure = (self._first if name is None else self._for(name)).call(*values[: self._count])
+        return [*results, failure] if self.guest.checks else results
 
-    def _for(self, platform: str) -> Any:
+    def _for(self, platform: str) -> Envelope:
         if platform not in self._programs:
             raise ValueError(
                 f"Exported: the program is for {' and '.join(self._programs)}, and not for {platform}"
@@ -219,4 +204,4 @@ class Deserialised:
         return self._programs[platform]
 
     def text(self, platform: str | None) -> str:
-        return str((self._first if platform is None else self._for(platform)).mlir_module())
+        return str((self._first if platform is None else self._for(platform)).program.mlir_module())

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from arrayx._backends.xla import faults
+from arrayx._backends.xla.options import for_running, scoped_configuration
 from arrayx._backends.xla.runtime import load_jax
 from arrayx._base.devices import Device
 from arrayx._base.dtypes import NDArray
@@ -18,7 +19,7 @@ def on_device(value: NDArray, device: Device, sharding: Any = None) -> Any:
     """An ndarray that nobody will write to, as a JAX array. A mesh replicates it, unless `sharding` is given."""
     jax = load_jax()
     try:
-        with jax.enable_x64(True):
+        with for_running():
             if device._mesh is not None:
                 return jax.make_array_from_callback(
                     value.shape, sharding or device._target, value.__getitem__
@@ -28,6 +29,12 @@ def on_device(value: NDArray, device: Device, sharding: Any = None) -> Any:
         raise faults.translated(error) from None
 
 
+def on_host(array: Any) -> NDArray:
+    """The values of a JAX array that has been computed."""
+    with for_running():
+        return np.asarray(array)
+
+
 def _same(array: Any) -> Any:
     return array
 
@@ -35,7 +42,7 @@ def _same(array: Any) -> Any:
 def replicated(array: Any, mesh: Device) -> Any:
     """A JAX array, whole on every device. Each process of the mesh has to ask for it."""
     jax = load_jax()
-    with jax.enable_x64(True):
+    with scoped_configuration():
         return jax.jit(_same, out_shardings=mesh._target)(array)
 
 
@@ -54,7 +61,7 @@ def split_over(grid: Any, names: Sequence[Any]) -> Any:
 def from_parts(local: NDArray, layout: Any, shape: Shape) -> Any:
     """One JAX array from the part that each process gives."""
     jax = load_jax()
-    with jax.enable_x64(True):
+    with scoped_configuration():
         return jax.make_array_from_process_local_data(layout, local, shape)
 
 
@@ -66,5 +73,6 @@ def largest_of_all(row: NDArray, mesh: Device) -> NDArray:
     """For each element of a vector, the largest that any process of a mesh gives."""
     jax, grid = load_jax(), mesh._mesh
     layout = split_over(grid, [grid.axis_names])
-    rows = jax.make_array_from_callback((grid.size, row.size), layout, lambda _: row[None])
-    return np.asarray(jax.jit(_largest, out_shardings=mesh._target)(rows))
+    with scoped_configuration():
+        rows = jax.make_array_from_callback((grid.size, row.size), layout, lambda _: row[None])
+        return np.asarray(jax.jit(_largest, out_shardings=mesh._target)(rows))

@@ -11,9 +11,8 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from arrayx._backends.xla import faults
+from arrayx._backends.xla.transfers import on_host
 from arrayx._base.call_sites import CallSite
 from arrayx._base.wording import deferred, undeferred
 from arrayx._ir.function import Function
@@ -64,7 +63,7 @@ class Verdict:
     def _read(self, report: Any) -> list[tuple[int, Exception]]:
         self._errors = [
             (1 << k, deferred(check.error(check.message.format(offender)), *self._sites[k : k + 1]))
-            for k, (check, (failed, offender)) in enumerate(zip(self._checks, np.asarray(report)))
+            for k, (check, (failed, offender)) in enumerate(zip(self._checks, on_host(report)))
             if failed
         ]
         return self._errors

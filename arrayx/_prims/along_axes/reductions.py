@@ -23,6 +23,7 @@ from arrayx._prims.along_axes import (
     reduction_lowerings as lowerings,
 )
 from arrayx._prims.along_axes.reduction_kernels import Axes
+from arrayx._prims.elementwise import kinks
 from arrayx._prims.elementwise.arithmetic import as_weights
 from arrayx._prims.elementwise.casts import at_least_single, cast
 from arrayx._prims.elementwise.logic import choose, isnan
@@ -217,7 +218,8 @@ squared_deviations = reduction(
 
 def _norm_vjp(g: Array, x: Array, out: Array, axes: Axes) -> Array:
     size = kept(out, x.shape, axes)
-    return kept(choose(out == 0, 0, g), x.shape, axes) * (x / choose(size == 0, 1, size))
+    gradient = kept(choose(out == 0, 0, g), x.shape, axes) * (x / choose(size == 0, 1, size))
+    return kinks.guarded(gradient, kept(g, x.shape, axes), x, size, "norm")
 
 
 # The Euclidean length, of real numbers. Its subgradient at zero is zero.

@@ -51,7 +51,7 @@ def _softmax(x: NDArray, axes: Axes) -> NDArray:
 
 
 def _lower_softmax(j: Any, x: Any, axes: Axes) -> Any:
-    weights = j.np.exp(lower_below_peak(j, x, axes))
+    weights = j.exp(lower_below_peak(j, x, axes))
     return j.divide(weights, lowerings.total(j, weights, axes, keepdims=True))
 
 

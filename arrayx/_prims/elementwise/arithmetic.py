@@ -10,7 +10,7 @@ from arrayx._base import dtypes
 from arrayx._base.dtypes import NDArray
 from arrayx._base.primitive import Forward, Routine
 from arrayx._core.array import Array
-from arrayx._prims.elementwise import complex_lowerings as cx
+from arrayx._prims.elementwise import complex_lowerings as cx, kinks
 from arrayx._prims.elementwise.casts import cast, imag, make_complex, real
 from arrayx._prims.elementwise.logic import choose, isnan, signbit
 from arrayx._prims.elementwise.pointwise import (
@@ -124,7 +124,7 @@ absolute = unary(
     xla=lambda j, x: cx.absolute(j, x) if cx.is_complex(x) else j.np.abs(x),
     domain=ANY,
     result=dtypes.real_of,
-    vjp=(lambda g, x: g * sign(x),),
+    vjp=(lambda g, x: kinks.guarded(g * sign(x), g, x, x, "abs"),),
 )
 
 

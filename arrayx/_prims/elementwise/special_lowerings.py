@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -53,7 +54,15 @@ def ndtr(j: Any, x: Any) -> Any:
 
 
 def ndtri(j: Any, p: Any) -> Any:
-    return j.np.where((p >= 0) & (p <= 1), j.scipy.special.ndtri(p), nan)
+    x = j.scipy.special.ndtri(p)
+    if j.host:  # JAX's own misreads a subnormal number. There, these steps converge at once.
+        far = -j.np.sqrt(-2 * j.log(p))
+        for _ in range(5):
+            far = -j.np.sqrt(
+                2 * (j.np.log(polynomial(1 / (far * far), MILLS) / -far) - LOG_ROOT_TAU - j.log(p))
+            )
+        x = j.np.where((p > 0) & (p < sys.float_info.min), far, x)
+    return j.np.where((p >= 0) & (p <= 1), x, nan)
 
 
 def erfinv(j: Any, x: Any) -> Any:
@@ -68,16 +77,16 @@ MILLS = tuple((-1.0) ** n * math.prod(range(1, 2 * n, 2)) for n in range(10))
 
 def log_ndtr(j: Any, x: Any) -> Any:
     tail = ndtr(j, -abs(x))
-    far = -0.5 * x * x - j.np.log(-x) - LOG_ROOT_TAU + j.np.log(polynomial(1 / (x * x), MILLS))
-    return first_of(j, (x > 0, j.np.log1p(-tail)), (x < -20, far), otherwise=j.np.log(tail))
+    far = -0.5 * x * x - j.log(-x) - LOG_ROOT_TAU + j.log(polynomial(1 / (x * x), MILLS))
+    return first_of(j, (x > 0, j.np.log1p(-tail)), (x < -20, far), otherwise=j.log(tail))
 
 
 def logit(j: Any, p: Any) -> Any:
-    return j.np.where(abs(p - 0.5) < 0.2, 2 * j.np.atanh(2 * p - 1), j.np.log(p / (1 - p)))
+    return j.np.where(abs(p - 0.5) < 0.2, 2 * j.np.atanh(2 * p - 1), j.log(p / (1 - p)))
 
 
 def entr(j: Any, x: Any) -> Any:
-    return first_of(j, (x == 0, 0), (x < 0, -inf), otherwise=-x * j.np.log(x))
+    return first_of(j, (x == 0, 0), (x < 0, -inf), otherwise=-x * j.log(x))
 
 
 def rel_entr(j: Any, x: Any, y: Any) -> Any:
@@ -85,8 +94,8 @@ def rel_entr(j: Any, x: Any, y: Any) -> Any:
     logarithm = first_of(
         j,
         ((ratio > 0.5) & (ratio < 2), j.np.log1p((x - y) / y)),
-        ((ratio > 1e-300) & (ratio < inf), j.np.log(ratio)),
-        otherwise=j.np.log(x) - j.np.log(y),
+        ((ratio > 1e-300) & (ratio < inf), j.log(ratio)),
+        otherwise=j.log(x) - j.log(y),
     )
     return first_of(
         j,
@@ -98,9 +107,9 @@ def rel_entr(j: Any, x: Any, y: Any) -> Any:
 
 
 def boxcox(j: Any, x: Any, power: Any) -> Any:
-    logarithm = j.np.log(x)
+    logarithm = j.log(x)
     exponent = power * logarithm
-    huge = j.np.sign(power) * j.np.exp(exponent - j.np.log(abs(power))) - 1 / power
+    huge = j.np.sign(power) * j.exp(exponent - j.log(abs(power))) - 1 / power
     return first_of(
         j, (abs(power) < 1e-19, logarithm), (exponent < 709.78, j.np.expm1(exponent) / power), otherwise=huge
     )
@@ -113,15 +122,15 @@ def sinc(j: Any, x: Any) -> Any:
 
 def gammaln(j: Any, x: Any) -> Any:
     size = abs(x)
-    positive = j.np.where(size < 1e-17, -j.np.log(size), j.lax.lgamma(size))
-    reflected = math.log(math.pi) - j.np.log(abs(x * _sin_pi(j, x))) - positive
+    positive = j.np.where(size < 1e-17, -j.log(size), j.lax.lgamma(size))
+    reflected = math.log(math.pi) - j.log(abs(x * _sin_pi(j, x))) - positive
     return first_of(
         j, (j.np.isinf(x), x), ((x == 1) | (x == 2), 0), (x < -1e-17, reflected), otherwise=positive
     )
 
 
 def gamma(j: Any, x: Any) -> Any:
-    size = j.np.exp(gammaln(j, x))
+    size = j.exp(gammaln(j, x))
     exact = j.np.asarray(_FACTORIALS)[j.np.clip(x - 1, 0, 170).astype(np.int32)]
     return first_of(
         j,
@@ -143,7 +152,7 @@ def betaln(j: Any, x: Any, y: Any) -> Any:
     a, b = j.np.minimum(x, y), j.np.maximum(x, y)
     total = a + b
     # The quotient of the two large gamma functions is taken before they cancel.
-    far = a - a * j.np.log(total) - (b - 0.5) * j.np.log1p(a / b) + (stirling_rest(b) - stirling_rest(total))
+    far = a - a * j.log(total) - (b - 0.5) * j.np.log1p(a / b) + (stirling_rest(b) - stirling_rest(total))
     # A pole of one factor is cancelled by that of the divisor, if the other argument is a small integer.
     cancelled = _is_pole(j, a) & (b == j.np.floor(b)) & (total < 1) & (a > -(2.0**31))
     first, second = j.np.where(cancelled, b, a), j.np.where(cancelled, 1 - total, b)
@@ -162,7 +171,7 @@ def psi(j: Any, x: Any) -> Any:
     shifted = size + 10
     series = [b / (2 * n + 2) for n, b in enumerate(BERNOULLI[:7])]
     inverse_square = 1 / (shifted * shifted)
-    beyond = j.np.log(shifted) - 0.5 / shifted - inverse_square * polynomial(inverse_square, series)
+    beyond = j.log(shifted) - 0.5 / shifted - inverse_square * polynomial(inverse_square, series)
     beyond -= sum(1 / (size + k) for k in range(9, 0, -1))  # now psi(size + 1)
     reflected = beyond - math.pi / j.np.tan(math.pi * (x - j.np.round(x)))
     return first_of(j, (x >= 0, beyond - 1 / x), (_is_pole(j, x), nan), otherwise=reflected)
@@ -204,7 +213,7 @@ def riemann_zeta(j: Any, s: Any) -> Any:
     left = s < -0.01
     value = _hurwitz_sum(j, j.np.where(left, 1 - s, s), j.np.ones_like(s))
     sine = _sin_pi(j, s / 2)
-    size = j.np.exp(j.lax.lgamma(1 - s) + s * math.log(math.tau) + j.np.log(abs(sine) * value / math.pi))
+    size = j.exp(j.lax.lgamma(1 - s) + s * math.log(math.tau) + j.log(abs(sine) * value / math.pi))
     return first_of(j, (left & (sine == 0), 0), (left, j.np.sign(sine) * size), otherwise=value)
 
 
@@ -249,9 +258,9 @@ def _upper_gamma_near_zero(j: Any, a: Any, x: Any) -> Any:
         1.00834928,
     )
     log_factorial = -a * polynomial(-a, (np.euler_gamma, *(z / n for n, z in enumerate(zetas, 2))))
-    exponent = a * j.np.log(x) - log_factorial
+    exponent = a * j.log(x) - log_factorial
     series = -x * polynomial(-x, [1 / math.factorial(n) / (a + n) for n in range(1, 23)])
-    return -j.np.expm1(exponent) - a * j.np.exp(exponent) * series
+    return -j.np.expm1(exponent) - a * j.exp(exponent) * series
 
 
 def incomplete_gamma(j: Any, a: Any, x: Any, upper: bool) -> Any:
@@ -264,7 +273,7 @@ def incomplete_gamma(j: Any, a: Any, x: Any, upper: bool) -> Any:
     excess = _excess_over_log(j, (x - a) / a)
     eta = j.np.sign(x - a) * j.np.sqrt(2 * excess)
     c0, c1, c2 = (polynomial(j.np.clip(eta, -1, 1), coefficients) for coefficients in _TEMME)
-    rest = j.np.exp(-a * excess) / j.np.sqrt(math.tau * a) * (c0 + (c1 + c2 / a) / a)
+    rest = j.exp(-a * excess) / j.np.sqrt(math.tau * a) * (c0 + (c1 + c2 / a) / a)
     side = 1 if upper else -1
     uniform = 0.5 * j.lax.erfc(side * eta * j.np.sqrt(a / 2)) + side * rest
     return first_of(
@@ -305,11 +314,11 @@ def _log_beta_weight(j: Any, a: Any, b: Any, x: Any) -> Any:
     gap = x * b - (1 - x) * a
     # With both parameters large, the three terms cancel unless they are measured from the mode.
     central = (
-        0.5 * j.np.log(a / total * b / math.tau)
+        0.5 * j.log(a / total * b / math.tau)
         - (a * _excess_over_log(j, gap / a) + b * _excess_over_log(j, -gap / b))
         + (stirling_rest(total) - stirling_rest(a) - stirling_rest(b))
     )
-    plain = a * j.np.log(x) + b * j.np.log1p(-x) - betaln(j, a, b)
+    plain = a * j.log(x) + b * j.np.log1p(-x) - betaln(j, a, b)
     return j.np.where((a >= 10) & (b >= 10) & (gap > -0.9 * a) & (gap < 0.9 * b), central, plain)
 
 
@@ -320,7 +329,7 @@ def betainc(j: Any, a: Any, b: Any, x: Any) -> Any:
         j.np.where(usual, j.np.where(mirrored, swapped, own), 0.5)
         for own, swapped in ((a, b), (b, a), (x, 1 - x))
     )
-    tail = j.np.exp(_log_beta_weight(j, a, b, x) - j.np.log(p)) * _beta_fraction(j, p, q, t)
+    tail = j.exp(_log_beta_weight(j, a, b, x) - j.log(p)) * _beta_fraction(j, p, q, t)
     return first_of(
         j,
         (~((a >= 0) & (b >= 0) & (x >= 0) & (x <= 1)) | ((a == b) & ((a == 0) | (a == inf))), nan),

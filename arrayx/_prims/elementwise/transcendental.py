@@ -11,7 +11,7 @@ import numpy as np
 from arrayx._base.dtypes import NDArray
 from arrayx._base.primitive import Routine
 from arrayx._core.array import Array
-from arrayx._prims.elementwise import circular_lowerings as circular, complex_lowerings as cx
+from arrayx._prims.elementwise import circular_lowerings as circular, complex_lowerings as cx, kinks
 from arrayx._prims.elementwise.arithmetic import as_weights, sqrt, square
 from arrayx._prims.elementwise.logic import choose
 from arrayx._prims.elementwise.pointwise import NUMERIC, REAL_FLOATING, Pointwise, as_ufunc, binary, unary
@@ -72,7 +72,9 @@ def _complex_tanh(z: NDArray) -> NDArray:
     return out
 
 
-exp = _function("exp", lambda out: out, on_complex=cx.exp, periodic=True, cost=1.2)
+exp = _function(
+    "exp", lambda out: out, on_real=lambda j, x: j.exp(x), on_complex=cx.exp, periodic=True, cost=1.2
+)
 expm1 = _function(
     "expm1",
     lambda x: exp(x),
@@ -80,15 +82,25 @@ expm1 = _function(
     periodic=True,
     numpy=_for_complex(np.expm1, _complex_expm1),
 )
-log = _function("log", lambda g, x: g / x, cost=1.2)
+log = _function("log", lambda g, x: g / x, on_real=lambda j, x: j.log(x), cost=1.2)
 log1p = _function("log1p", lambda g, x: g / (1 + x), numpy=_for_complex(np.log1p, _complex_log1p))
 log2 = _function("log2", lambda g, x: g / (x * math.log(2)), on_complex=partial(cx.log, base=2))
-log10 = _function("log10", lambda g, x: g / (x * math.log(10)), on_complex=partial(cx.log, base=10))
+log10 = _function(
+    "log10",
+    lambda g, x: g / (x * math.log(10)),
+    on_real=lambda j, x: j.log(x) * (1 / math.log(10)),
+    on_complex=partial(cx.log, base=10),
+)
 
 sin: Pointwise = _function("sin", lambda x: cos(x), "odd", on_complex=cx.sin, periodic=True)
 cos: Pointwise = _function("cos", lambda x: -sin(x), "even", on_complex=cx.cos, periodic=True)
 tan = _function("tan", lambda out: 1 + out * out, "odd", on_complex=cx.tan, periodic=True)
-asin = _function("asin", lambda g, x: g / sqrt((1 - x) * (1 + x)), "odd")
+asin = _function(
+    "asin",
+    lambda g, x: g / sqrt((1 - x) * (1 + x)),
+    "odd",
+    on_real=lambda j, x: j.np.where(abs(x) < 1e-10, x, j.np.asin(x)),
+)
 acos = _function("acos", lambda g, x: -g / sqrt((1 - x) * (1 + x)))
 atan = _function("atan", lambda g, x: g / (1 + x * x), "odd", on_complex=cx.atan)
 
@@ -105,12 +117,17 @@ asinh = _function("asinh", lambda g, out: g / cosh(out), "odd", on_complex=cx.as
 acosh = _function("acosh", lambda g, x: g / (sqrt(x - 1) * sqrt(x + 1)))
 atanh = _function("atanh", lambda g, x: g / ((1 - x) * (1 + x)), "odd")
 
+
+def _hypot_vjp(g: Array, x: Array, out: Array) -> Array:
+    return kinks.guarded(g * choose(out == 0, 0, x / out), g, x.broadcast_to(out.shape), out, "hypot or norm")
+
+
 hypot: Pointwise = binary(
     "hypot",
     numpy=np.hypot,
     xla=lambda j, x, y: j.np.hypot(x, y),
     domain=REAL_FLOATING,
-    derivatives=(lambda x, out: choose(out == 0, 0, x / out), lambda y, out: choose(out == 0, 0, y / out)),
+    derivatives=(lambda g, x, out: _hypot_vjp(g, x, out), lambda g, y, out: _hypot_vjp(g, y, out)),
     cost=4.0,
 )
 
@@ -120,10 +137,16 @@ def _over_squared_distance(value: Array, x: Array, y: Array) -> Array:
     return choose(distance == 0, 0, value / distance / distance)
 
 
+def _lower_atan2(j: Any, x: Any, y: Any) -> Any:
+    """XLA's own takes subnormal operands and results for zero."""
+    scale = j.np.where(j.np.maximum(abs(x), abs(y)) < 1, 2.0**64, 1).astype(x.dtype)
+    return j.np.where(abs(x) < 1e-20 * y, x / y, j.np.atan2(x * scale, y * scale))
+
+
 atan2 = binary(
     "atan2",
     numpy=np.atan2,
-    xla=lambda j, x, y: j.np.atan2(x, y),
+    xla=_lower_atan2,
     domain=REAL_FLOATING,
     derivatives=(lambda x, y: _over_squared_distance(y, x, y), lambda x, y: _over_squared_distance(-x, x, y)),
     cost=4.0,
@@ -137,10 +160,15 @@ def _share(x: Array, y: Array) -> Array:
     return choose(x == -math.inf, 0, choose(gap < 0, small, 1) / (1 + small))
 
 
+def _lower_logaddexp(j: Any, x: Any, y: Any) -> Any:
+    gap = j.np.where(x == y, 0, abs(x - y))  # also for equal infinities
+    return j.np.where(gap != gap, gap, j.np.maximum(x, y) + j.np.log1p(j.exp(-gap)))
+
+
 logaddexp = binary(
     "logaddexp",
     numpy=np.logaddexp,
-    xla=lambda j, x, y: j.np.logaddexp(x, y),
+    xla=_lower_logaddexp,
     domain=REAL_FLOATING,
     derivatives=(lambda x, y: _share(x, y), lambda x, y: _share(y, x)),
     cost=10.0,

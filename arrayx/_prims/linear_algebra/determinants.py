@@ -38,12 +38,12 @@ def _lower_pivots(j: Any, x: Any) -> tuple[Any, Any, Any]:
 def _lower_signed_log(j: Any, pivots: Any) -> tuple[Any, Any]:
     singular, sizes = (pivots == 0).any(-1), abs(pivots)
     signs = pivots / sizes if pivots.dtype.kind == "c" else j.np.where(pivots < 0, -1, 1).astype(pivots.dtype)
-    return j.np.where(singular, 0, signs.prod(-1)), j.np.where(singular, -np.inf, j.np.log(sizes).sum(-1))
+    return j.np.where(singular, 0, signs.prod(-1)), j.np.where(singular, -np.inf, j.log(sizes).sum(-1))
 
 
 def _lower_product(j: Any, pivots: Any) -> Any:
     sign, logarithm = _lower_signed_log(j, pivots)  # no partial product can overflow
-    return sign * j.np.exp(logarithm).astype(sign.dtype)
+    return sign * j.exp(logarithm).astype(sign.dtype)
 
 
 def _products_of_others(xp: Any, values: Any) -> Any:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
+import operator
 import sys
 import warnings
 from collections.abc import Callable, Hashable
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -64,7 +66,7 @@ class Compiled:
     """What `compile` returns for a function."""
 
     __slots__ = ("__dict__", "__weakref__", "_recordings")
-    _unread_in_compile = frozenset({"_recordings"})
+    _unread_in_compile = frozenset({"_recordings", "_plain"})
     __wrapped__: Callable[..., Any]
 
     def __init__(self, fun: Callable[..., Any]) -> None:
@@ -82,7 +84,20 @@ class Compiled:
         named: Any = sys.modules.get(self.__module__)
         for part in name.split("."):
             named = getattr(named, part, None)
-        return name if named is self else (Compiled, (self.__wrapped__,))
+        if named is not self:
+            return Compiled, (self.__wrapped__,)
+        # A worker of joblib's has another `__main__`, so cloudpickle must find a function to send whole.
+        is_in_script = self.__module__ == "__main__" and type(self.__wrapped__) is FunctionType
+        return (_around, (self._plain,)) if is_in_script else name
+
+    @functools.cached_property
+    def _plain(self) -> Any:
+        """The function, under a name by which pickle finds it."""
+        fun: Any = self.__wrapped__
+        plain = FunctionType(fun.__code__, fun.__globals__, fun.__name__, fun.__defaults__, fun.__closure__)
+        plain.__kwdefaults__, plain.__qualname__ = fun.__kwdefaults__, f"{fun.__qualname__}._plain"
+        vars(plain).update(vars(fun))
+        return plain
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Compiled:
         fun = copy.deepcopy(self.__wrapped__, memo)
@@ -90,6 +105,15 @@ class Compiled:
 
     def __repr__(self) -> str:
         return f"compile({self.__wrapped__!r})"
+
+
+def _around(plain: Any) -> Compiled:
+    """The compiled function of this process that a `_plain` one belongs to, or else a new one."""
+    with contextlib.suppress(AttributeError):
+        owner = operator.attrgetter(plain.__qualname__.removesuffix("._plain"))(sys.modules["__main__"])
+        if isinstance(owner, Compiled) and vars(owner).get("_plain") is plain:
+            return owner
+    return Compiled(plain)
 
 
 class _Recordings:
