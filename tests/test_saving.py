@@ -9,6 +9,7 @@ import pathlib
 import pickle
 import pkgutil
 import sys
+import tracemalloc
 import zipfile
 
 import numpy as np
@@ -129,6 +130,69 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(path, monkeypatch):
     with pytest.raises(OSError, match=r"No space.*state\.safetensors"):
         ax.save(ax.zeros(1), path)
     assert ax.load(path).tolist() == [1] and list(path.parent.iterdir()) == [path]
+
+
+def test_complex64_is_the_format_s_own_type(path):
+    ax.save({"w": ax.asarray([1 + 2j], dtype=ax.complex64)}, path)
+    found = safetensors.numpy.load_file(path)["w"]
+    assert (found.dtype, found.tolist()) == (np.complex64, [1 + 2j])
+    tree = '{"array": "w", "device": "cpu", "complex": true}'  # as the first release wrote it
+    safetensors.numpy.save_file(
+        {"w": np.float32([[1, 2]])}, path, {"arrayx.version": "1", "arrayx.tree": tree}
+    )
+    assert (ax.load(path).dtype, ax.load(path).tolist()) == (np.complex64, [1 + 2j])
+
+
+def test_tied_weights_that_save_model_stored_once_load(path):
+    safetensors.numpy.save_file({"0.weight": np.eye(2)}, path, {"1.weight": "0.weight", "format": "pt"})
+    model = ax.nn.Sequential(ax.nn.Linear(2, 2, bias=False), ax.nn.Linear(2, 2, bias=False))
+    model.load_state_dict(ax.load(path))
+    assert model[1].weight.tolist() == [[1, 0], [0, 1]]
+
+
+def test_saving_streams(path):
+    state = {str(k): ax.ones(500, 500).T for k in range(10)}
+    tracemalloc.start()
+    try:
+        ax.save(state, path)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < path.stat().st_size / 4
+
+
+class _SmallDisk(io.RawIOBase):
+    def __init__(self, room):
+        self.room, self.data = room, b""
+
+    def writable(self):
+        return True
+
+    def write(self, data):
+        if len(self.data) >= self.room:
+            raise OSError(28, "No space left on device")
+        self.data += (part := bytes(data[:1000]))
+        return len(part)
+
+
+def test_a_stream_that_takes_a_part_at_a_time_gets_all_or_raises():
+    ax.save(ax.arange(9999), disk := _SmallDisk(10**6))
+    assert ax.load(io.BytesIO(disk.data)).tolist() == list(range(9999)) and not disk.closed
+    with pytest.raises(OSError, match="No space"):
+        ax.save(ax.arange(9999), _SmallDisk(5000))
+
+
+def test_a_pipe_stays_a_pipe_and_gets_the_data(path):
+    os.mkfifo(path)
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        ax.save(ax.arange(3), path)
+        assert path.is_fifo() and ax.load(io.BytesIO(reader.read())).tolist() == [0, 1, 2]
+
+
+def test_too_long_a_description_is_refused_before_anything_is_written(path):
+    with pytest.raises(ValueError, match=r"^save: .* as an array"):
+        ax.save(["x" * 10**6] * 101, path)
+    assert not path.exists()
 
 
 def test_bad_files_are_named_with_the_cause(path):

@@ -196,7 +196,7 @@ class Array(ArrayState):
     __floor__ = to_python.to_floor
     __ceil__ = to_python.to_ceiling
     __index__ = to_python.to_index
-    __repr__ = printing.represent
+    __repr__ = printing.describe
     __str__ = printing.text
     __format__ = printing.formatted
     __len__ = torch_methods.length

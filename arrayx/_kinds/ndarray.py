@@ -215,7 +215,7 @@ class ndarray(Array, metaclass=_OrNumPy):
 
     def __str__(self) -> str:
         if not has_values(live(self)) or self.dtype is bfloat16:
-            return printing.describe(self)
+            return printing.in_full(self)
         return str(values(self, "str"))
 
     def __format__(self, spec: str, /) -> str:

@@ -121,7 +121,7 @@ def test_saved_values_are_freed_as_backward_passes_them():
     x = leaf([1.0], "cpu")
     early = x * 2
     late = ax.sin(early)
-    memory, seen = weakref.ref(late.detach().numpy().base), []
+    memory, seen = weakref.ref(late._payload), []
     y = ax.sin(late)
     del late
     early.register_hook(lambda g: seen.append(memory()))

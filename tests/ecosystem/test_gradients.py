@@ -5,6 +5,7 @@ import pytest
 import scipy
 import sklearn
 from numpy.lib import NumpyVersion
+from scipy.optimize import elementwise
 from sklearn.covariance import LedoitWolf
 from sklearn.decomposition import PCA
 
@@ -69,3 +70,19 @@ def test_an_estimator_that_takes_out_a_number_has_no_gradient(place):
     for f in (lambda x: LedoitWolf().fit(x).covariance_[0, 1], lambda x: PCA(2).fit(x).score(x) + x.sum()):
         with pytest.raises(RuntimeError, match="gradient would be lost"):
             ax.grad(f)(data)
+
+
+@pytest.mark.parametrize("a", [4.0, 3.0])  # bisection hits the first root exactly
+def test_a_root_and_a_minimum_have_the_derivatives_of_their_conditions(a, place):
+    ends = [ax.asarray(end, device=place) for end in (0.0, 4.0)]
+
+    def root(a):
+        return elementwise.find_root(lambda t, a: t**2 - a, ends, args=(a,)).x
+
+    def minimum(a):
+        return elementwise.find_minimum(lambda t: t**3 / 3 - a * t, (ends[0], ends[1] / 2, ends[1])).x
+
+    for f in (root, minimum):
+        x = ax.asarray(a, device=place)
+        found = [g(x).item() for g in (f, ax.grad(f), ax.grad(ax.grad(f)))]
+        np.testing.assert_allclose(found, [a**0.5, 0.5 * a**-0.5, -0.25 * a**-1.5], rtol=1e-6)

@@ -36,7 +36,7 @@ def transformer(function):
         (lambda x: 2 * x, estimators.STAYS),
         (lambda x: x - np.asarray(x).mean(), estimators.THROUGH_NUMPY),
         (np.asarray, estimators.STRAYS),
-        (lambda x: x * memoryview(x).nbytes, estimators.FAILS),
+        (lambda x: x * np.ndarray.__len__(x), estimators.FAILS),
         (lambda x: x + isinstance(x, np.ndarray), estimators.DIFFERS),
     ],
 )

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import arrayx as ax
+from arrayx._base.primitive import RECORDS
 from tests.helpers import close, leaf
 
 # Never write this file again: it is what users' files of format 1 look like. JAX 0.10 exported `_format_1`.
@@ -24,7 +25,8 @@ def _format_1(batch, *, scale):
 
 
 @pytest.mark.parametrize("rows", [1, 4])
-def test_format_1_always_loads(rows, device):
+def test_format_1_always_loads(rows, device, monkeypatch):
+    monkeypatch.delattr(jax.export, "deserialize")  # it refuses what is older than six months
     program, x = ax.load_exported(FORMAT_1), leaf(np.linspace(-1, 1, 3 * rows).reshape(rows, 3), device)
     found = program({"x": x, "index": ax.asarray(1)}, scale=2.0)
     found["y"].sum().backward()
@@ -36,6 +38,48 @@ def test_format_1_always_loads(rows, device):
     assert (half.dtype, half.item(), label) == (ax.bfloat16, 2.5, "label")
     with pytest.raises(IndexError, match="index 2 is out of bounds"):
         program({"x": x, "index": ax.asarray(2)}, scale=2.0)
+
+
+# Nor this one, which has a `function.json`. JAX 0.10 exported `_with_function`.
+WITH_FUNCTION = Path(__file__).with_name("format_1_with_function.arrayx")
+
+
+def _with_function(x, index):
+    image = ax.conv2d(x[None, None], ax.asarray([[[[1.0, -1.0]]]]), padding=(0, 1))[0, 0]
+    total = ax.scan(lambda carry, row: (ax.tanh(carry + row), None), ax.zeros(4), image[1:] / x.shape[0])[0]
+    square = ax.outer(total, total) + ax.eye(4)
+    return ax.linalg.solve(square, total)[index] + ax.cond(index > 0, ax.sum, ax.max, ax.softmax(x, 1) * x)
+
+
+@pytest.mark.parametrize("rows", [2, 5])
+def test_programs_that_this_jax_cannot_run_are_made_again_from_the_function(rows, tmp_path):
+    (path := tmp_path / "old").write_bytes(WITH_FUNCTION.read_bytes())
+    rewrite(path, lambda manifest, files: (manifest.update(jax="0.1"), files.update({"programs/cpu": b"?"})))
+    data, found = np.cos(np.arange(3.0 * rows)).reshape(rows, 3), []
+    for f in (_with_function, ax.load_exported(WITH_FUNCTION), program := ax.load_exported(path)):
+        found.append(ax.value_and_grad(f)(ax.asarray(data), ax.asarray(1)))
+        close(found[-1][0], found[0][0].item())
+        close(found[-1][1], found[0][1].tolist())
+    with pytest.raises(IndexError, match="index 4 is out of bounds"):
+        program(data, ax.asarray(4))
+    with pytest.raises(ValueError, match="n >= 2"):
+        program(data[:1], ax.asarray(1))
+
+
+def test_a_function_with_an_unknown_operation_leaves_the_programs_to_run(program, path):
+    def from_a_later_arrayx(manifest, files):
+        manifest.update(jax="9.0")
+        files["function.json"] = files["function.json"].replace(b'"matmul"', b'"novelty"')
+        assert b"novelty" in files["function.json"]
+
+    rewrite(path, from_a_later_arrayx)
+    x = ax.ones(4, 3, dtype=ax.float32)
+    assert ax.load_exported(path)(x).tolist() == program(x).tolist()
+
+
+def test_every_primitive_that_a_file_may_name_is_still_there():
+    """To rename one, or a parameter, teach `_exporting/functions.py` the old name."""
+    assert not set(Path(__file__).with_name("primitives.txt").read_text().split()) - RECORDS.keys()
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +139,11 @@ def test_a_truncated_or_damaged_file_says_so(path):
         (lambda m, _: m["weights"].reverse(), "weights are not those of the program"),
         (lambda m, _: m.update(results=None), "does not list the arrays"),
         (
-            lambda m, files: (m.update(jax="9.0"), files.update({"programs/cpu": b"?"})),
+            lambda m, files: (
+                m.update(jax="9.0"),
+                files.update({"programs/cpu": b"?"}),
+                files.pop("function.json"),
+            ),
             "exported with JAX 9.0",
         ),
     ],

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import arrayx as ax
+from arrayx._backends.xla.options import can_keep_subnormals
 from tests.helpers import counted
 
 INF, NAN = math.inf, math.nan
@@ -38,11 +39,11 @@ def test_float32_products_keep_all_their_digits(compiled):
     assert ax.all(ax.stack(results) == x)
 
 
-def test_subnormal_numbers_are_kept_except_on_the_host(compiled):
+def test_subnormal_numbers_are_kept_where_xla_can(compiled):
     tiny = np.float32([1e-40, -3e-42])
     x = ax.asarray(tiny, device=compiled)
     expected = np.stack([tiny + tiny, tiny * 3, tiny / 2, np.sqrt(abs(tiny))])
-    kept = x.device._platform == "gpu"
+    kept = x.device._platform == "gpu" or can_keep_subnormals()
     same_bits(ax.stack([x + x, x * 3, x / 2, ax.sqrt(abs(x))]), expected * kept)
 
 

@@ -75,7 +75,7 @@ def test_a_deferred_error_is_raised_by_every_read_that_depends_on_it_and_no_othe
             bad.tolist,
             (bad + good[:2]).sum().item,
             bad[:1].cpu,
-            lambda: repr(bad),
+            lambda: str(bad),
             lambda: np.asarray(bad),
         ):
             with pytest.raises(IndexError, match="index 3"):

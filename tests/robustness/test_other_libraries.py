@@ -1,4 +1,5 @@
 import copy
+import ctypes
 import io
 import multiprocessing
 import operator
@@ -123,6 +124,15 @@ def test_dlpack_goes_both_ways(device):
 
 
 @pytest.mark.not_for_meshes("DLPack names one device")
+@pytest.mark.parametrize("copy", [None, False, True])
+def test_a_dlpack_export_says_whether_it_copied(copy, device):
+    x = ax.asarray(GRID.copy(), device=device)
+    capsule, pointer = x.__dlpack__(max_version=(1, 0), copy=copy), ctypes.pythonapi["PyCapsule_GetPointer"]
+    pointer.restype, pointer.argtypes = ctypes.c_void_p, [ctypes.py_object, ctypes.c_char_p]
+    flags, data = (ctypes.c_uint64 * 5).from_address(pointer(capsule, b"dltensor_versioned"))[3:]
+    assert bool(flags & 2) == (data != x.numpy().ctypes.data) and copy in (None, bool(flags & 2))
+
+
 def test_dlpack_with_pytorch(device):
     torch = pytest.importorskip("torch")
     theirs = torch.arange(3.0)

@@ -28,7 +28,7 @@ def grid(*axes):
 
 
 def check(name, columns, device, rtol=1e-11, atol=0.0):
-    """Compare with SciPy in both precisions. XLA flushes subnormal results."""
+    """Compare with SciPy in both precisions. Before JAX 0.12, XLA flushes subnormal results."""
     with np.errstate(all="ignore"):
         operands = [[np.asarray(c, float).astype(dtype) for c in columns] for dtype in ("float64", "float32")]
         f = getattr(scipy.special, name)

@@ -32,7 +32,8 @@ class Program:
         self.outside = {e.number: e.array for e in trace.externals[len(examples) :]} | trace.constants_on(CPU)
         self.outside.pop(None, None)
         inputs = [*(~k for k in range(len(examples))), *self.outside]
-        self.function = executable(trace.builder.finish([y.number for y in recording.outputs], inputs))
+        self.recorded = trace.builder.finish([y.number for y in recording.outputs], inputs)
+        self.function = executable(self.recorded)
 
     def exported(self, platform="cpu"):
         signature = Signature(Blueprint(self.function))

@@ -1,11 +1,14 @@
 """Every row with a symbolic leading size: its shapes on meta, and one program for two values of that size."""
 
+import json
+
 import numpy as np
 import pytest
 
 import arrayx as ax
 from arrayx._backends.xla.options import HOST_OPTIONS
 from arrayx._base.dtypes import INEXACT
+from arrayx._exporting import functions
 from tests.symbolic.programs import Program
 from tests.table import ROWS
 from tests.table.test_table import on, rows
@@ -49,7 +52,10 @@ def test_a_symbolic_size_gives_the_shapes_and_values_of_concrete_ones(op, monkey
             shape = tuple(k if type(k) is int else k.at({"n": size}) for k in y.shape)
             assert (shape, y.dtype, y.device) == (expected.shape, expected.dtype, "meta")
 
-    run = Program(f, *examples).lowered()
+    program = Program(f, *examples)
+    stored = json.loads(json.dumps(functions.encoded(program.recorded)))
+    assert functions.decoded(stored, n.constraints) is program.recorded
+    run = program.lowered()
     if op.name not in COMPILED and not pytestconfig.getoption("--device"):
         return
     for computed, results in zip(run(*cases), concrete):

@@ -14,7 +14,7 @@ from arrayx._core.tracers import level_of
 from arrayx._lazy.evaluation import settle
 
 
-def describe(x: Array, /) -> str:
+def in_full(x: Array, /) -> str:
     x = live(x) if (level := level_of(x)) is None or level.alive else x
     prefix = f"{type(x).__name__}("
     details = [f"dtype={x.dtype.name}", f"device='{x.device}'"]
@@ -36,10 +36,10 @@ def describe(x: Array, /) -> str:
     return f"{prefix}{body}, {', '.join(details)})"
 
 
-def represent(x: Array, /) -> str:
-    """`describe`, but with a deferred error as text. Debuggers and pools call `repr` to report errors."""
+def describe(x: Array, /) -> str:
+    """`in_full`, but with a deferred error as text. Debuggers and pools call `repr` to report errors."""
     try:
-        return describe(x)
+        return in_full(x)
     except (IndexError, ValueError, ArithmeticError) as error:
         return f"{type(x).__name__}(<{type(error).__name__}: {error}>, shape={x.shape}, device='{x.device}')"
 
@@ -57,4 +57,4 @@ def formatted(x: Array, spec: str, /) -> str:
         return format(x.item(), spec)
     if spec:
         raise TypeError(f"format: {spec!r} applies to one number, and this array has shape {x.shape}")
-    return describe(x)
+    return in_full(x)
