@@ -261,6 +261,7 @@ def test_a_file_from_an_unknown_device_loads_elsewhere(path):
 
 
 def test_a_missing_extra_is_named(path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "safetensors.numpy", None)
+    monkeypatch.setitem(sys.modules, "safetensors", None)
+    ax.save(ax.ones(1), path)
     with pytest.raises(ImportError, match=r"arrayx\[safetensors\]"):
-        ax.save(ax.ones(1), path)
+        ax.load(path)

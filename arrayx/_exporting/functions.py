@@ -25,10 +25,6 @@ DTYPES = {dtype.name: dtype for dtype in BY_NUMPY.values()}
 _OPERATIONS = {sign: operation for operation, sign in SIGNS.items()}
 
 
-class NotStorable(Exception):
-    """A parameter is code, such as a function of JAX's or a derivative rule in Python."""
-
-
 def error_name(error: type[Exception]) -> str:
     return next((name for name, known in ERRORS.items() if issubclass(error, known)), "RuntimeError")
 
@@ -66,20 +62,22 @@ _FORMS: dict[type, tuple[str, Callable[[Any], Any], Callable[..., Any]]] = {
 _MAKERS = {tag: make for tag, _, make in _FORMS.values()} | {"dtype": DTYPES.__getitem__}
 
 
-def encoded(value: Any) -> Any:
+def encoded(value: Any, code: list[Any]) -> Any:
+    """Parameters that are code, such as a function of JAX's or a derivative rule, go into `code` instead."""
     kind = type(value)
     if value is None or kind in (bool, int, str):
         return value
     if kind is tuple:
-        return list(map(encoded, value))
+        return [encoded(item, code) for item in value]
     if kind is Size:
         return {"size": [value.text]}
     if isinstance(value, np.dtype):
         return {"dtype": [value.name]}
     if kind not in _FORMS or (kind is type and not issubclass(value, Exception)):
-        raise NotStorable(kind)
+        code.append(value)
+        return None
     tag, parts, _ = _FORMS[kind]
-    return {tag: encoded(parts(value))}
+    return {tag: encoded(parts(value), code)}
 
 
 def decoded(node: Any, constraints: Constraints) -> Any:

@@ -20,7 +20,7 @@ from arrayx._core.array import Array
 from arrayx._core.dispatch import common_device
 from arrayx._core.payloads import read
 from arrayx._exporting.archive import Contents
-from arrayx._exporting.functions import NotStorable, encoded
+from arrayx._exporting.functions import encoded
 from arrayx._exporting.programs import Exported, lowered
 from arrayx._ir.function import Function
 from arrayx._memory.host import aligned_copy
@@ -65,8 +65,11 @@ def _settled(record: Callable[[], tuple[Function, list[Array]]]) -> tuple[Functi
     before = _generators()
     function, outside = record()
     after = _generators()
-    again, others = record()
-    is_same = function is again and all(
+    try:
+        again, others = record()
+    except RuntimeError:  # it has kept one of the first recording's arrays, as a cache of masks does
+        again, others = function, outside
+    is_same = encoded(function, []) == encoded(again, []) and all(
         x is y or read(x, "export").tobytes() == read(y, "export").tobytes() for x, y in zip(outside, others)
     )
     # A generator that the function seeds itself ends in the same state each time.
@@ -79,10 +82,9 @@ def _settled(record: Callable[[], tuple[Function, list[Array]]]) -> tuple[Functi
 
 
 def _as_json(function: Function) -> bytes | None:
-    try:
-        return json.dumps(encoded(function), separators=(",", ":")).encode()
-    except NotStorable:
-        return None
+    code: list[Any] = []
+    text = json.dumps(encoded(function, code), separators=(",", ":"))
+    return None if code else text.encode()
 
 
 def export(

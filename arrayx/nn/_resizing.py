@@ -162,9 +162,8 @@ def interpolate(
     _check(input, mode, align_corners, antialias)
     space, cubic = input.shape[2:], mode == "bicubic"
     if size is None and mode.startswith("nearest") and (times := _whole(scale_factor, len(space))):
-        return functools.reduce(
-            lambda x, k: _repeated(x, k + 2, times[k]), range(len(space)), input
-        ).contiguous()
+        x = functools.reduce(lambda x, k: _repeated(x, k + 2, times[k]), range(len(space)), widened(input))
+        return narrowed(x.contiguous(), input)
     sizes, steps = _sizes_and_steps(space, size, scale_factor, recompute_scale_factor)
     if align_corners:
         steps = [(n - 1) / (count - 1) if count > 1 else 0.0 for n, count in zip(space, sizes)]

@@ -69,7 +69,7 @@ def test_programs_that_this_jax_cannot_run_are_made_again_from_the_function(rows
 def test_a_function_with_an_unknown_operation_leaves_the_programs_to_run(program, path):
     def from_a_later_arrayx(manifest, files):
         manifest.update(jax="9.0")
-        files["function.json"] = files["function.json"].replace(b'"matmul"', b'"novelty"')
+        files["function.json"] = files["function.json"].replace(b'"linear"', b'"novelty"')
         assert b"novelty" in files["function.json"]
 
     rewrite(path, from_a_later_arrayx)

@@ -1,5 +1,6 @@
 """A recording that serves many calls, turns or rows holds no decision that was right for only one."""
 
+import functools
 import itertools
 import random
 
@@ -52,6 +53,11 @@ GENERATOR, COUNT = np.random.default_rng(0), itertools.count()
 def test_export_refuses_a_draw_from_any_generator(draw):
     with pytest.raises(RuntimeError, match="random numbers"):
         exported(lambda x: x + draw())
+
+
+def test_a_function_may_fill_a_cache_while_it_is_exported():
+    mask = functools.cache(lambda: ax.arange(2.0) + 1)
+    assert exported(lambda x: x * mask())(ax.ones(1, 2)).tolist() == [[1, 2]]
 
 
 def test_numbers_from_a_fixed_seed_are_constants():

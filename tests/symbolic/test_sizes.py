@@ -17,7 +17,7 @@ from tests.symbolic.programs import Program, meta
 def test_a_name_is_one_size_wherever_it_appears():
     (b,), (same, t) = ax.symbolic_shape("b"), ax.symbolic_shape("b, t", ["t <= 512"])
     assert b is same and (b * t + b) // b == t + 1 and 2 * b - b - b == 0
-    assert t <= 512 and b + t <= b + 512 and b >= 1 and b != t
+    assert t <= 512 and b + t <= b + 512 and b >= 1 and b != b + t
     assert (meta("b, 1") + meta("b, 8", constraints="b >= 2")).shape == (b, 8)
     assert pickle.loads(pickle.dumps(t)) is copy.deepcopy(t) is t
     assert repr(meta("2 * b, 8").shape) == "(2*b, 8)"

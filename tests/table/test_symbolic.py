@@ -53,7 +53,7 @@ def test_a_symbolic_size_gives_the_shapes_and_values_of_concrete_ones(op, monkey
             assert (shape, y.dtype, y.device) == (expected.shape, expected.dtype, "meta")
 
     program = Program(f, *examples)
-    stored = json.loads(json.dumps(functions.encoded(program.recorded)))
+    stored = json.loads(json.dumps(functions.encoded(program.recorded, [])))
     assert functions.decoded(stored, n.constraints) is program.recorded
     run = program.lowered()
     if op.name not in COMPILED and not pytestconfig.getoption("--device"):

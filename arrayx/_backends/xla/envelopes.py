@@ -14,44 +14,26 @@ import numpy as np
 
 from arrayx._backends.xla.options import scoped_configuration
 from arrayx._backends.xla.runtime import load_jax
+from arrayx._optional import optional
 
 # The places of fields in the tables of a program and of a value's type. A flatbuffer's schema never moves them.
 _PLATFORMS, _MODULE, _CONVENTION, _KEPT, _HAS_CONSTANTS, _VJP = 22, 30, 32, 34, 36, 38
 _TYPES, _INPUTS, _OUTPUTS = 42, 48, 50
 _SHAPE, _DTYPE = 6, 8
-_DTYPES = dict(
-    enumerate(
-        [
-            "bool",
-            "int8",
-            "int16",
-            "int32",
-            "int64",
-            "uint8",
-            "uint16",
-            "uint32",
-            "uint64",
-            "float16",
-            "float32",
-            "float64",
-            "complex64",
-            "complex128",
-            "bfloat16",
-        ]
-    )
+_DTYPES = (
+    "bool",
+    *[f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)],
+    *("float16", "float32", "float64", "complex64", "complex128", "bfloat16"),
 )
 _NO_COTANGENT = 22
 
 
 class _Table:
     def __init__(self, data: bytes, offset: int) -> None:
-        from flatbuffers import number_types, table
-
-        self._types, self._table = number_types, table.Table(data, offset + self._distance(data, offset))
-
-    @staticmethod
-    def _distance(data: bytes, offset: int) -> int:
-        return int.from_bytes(data[offset : offset + 4], "little")
+        """The four bytes at `offset` say how much further on the table is."""
+        library = optional("flatbuffers", "load_exported", "export")
+        self._types = library.number_types
+        self._table = library.table.Table(data, offset + int.from_bytes(data[offset : offset + 4], "little"))
 
     def number(self, field: int, kind: str) -> Any:
         return self._table.GetSlot(field, 0, getattr(self._types, f"{kind}Flags"))

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import builtins
+import sys
 from typing import TYPE_CHECKING, Any, Self
 
 from arrayx._api.interop import pickling
+from arrayx._base.call_sites import PACKAGE
 from arrayx._base.traits import TENSOR, TORCH
 from arrayx._core.array import ArrayState, construct_as
 from arrayx._core.modes import wants_dialect
@@ -82,6 +84,8 @@ class Tensor(Array):
     def size(self) -> Any:  # type: ignore[override]
         """The number of elements, which can also be called: `size()` is the shape, and `size(0)` its first entry."""
         count, shape = _size(self), Size(_shape(self)) if self._traits & OWN else _shape(self)
+        if sys._getframe(1).f_code.co_filename.startswith(PACKAGE):  # a `Count` must not get into a shape
+            return count
         if type(count) is not builtins.int:
             return SymbolicCount(count, shape)
         count = Count(count)
