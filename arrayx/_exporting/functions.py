@@ -39,7 +39,7 @@ def _function(inputs: tuple[Spec, ...], instructions: Any, outputs: Any, kept: A
 
 
 def _parts(function: Function) -> tuple[Any, ...]:
-    steps = [(op.prim.name, tuple(op.params.items()), *rest) for op, *rest in function.instructions]  # type: ignore[union-attr]
+    steps = [(op.prim.name, tuple(op.params.items()), *rest) for op, *rest in function.instructions]
     return function.inputs, tuple(steps), function.outputs, function.kept
 
 
