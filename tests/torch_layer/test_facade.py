@@ -61,7 +61,7 @@ def test_calls_that_only_numpy_takes_keep_their_meaning():
 
 def test_a_copy_that_stands_for_a_view_cannot_be_written_to():
     with pytest.raises((ValueError, RuntimeError), match="read-only"):
-        torch.arange(4).unfold(0, 2, 1)[0] = 1
+        torch.view_as_real(torch.ones(2, dtype=torch.cfloat, requires_grad=True) * 2)[0] = 1
 
 
 def test_random_fills_have_their_distributions_and_follow_the_seed():

@@ -11,11 +11,12 @@ import numpy as np
 
 from arrayx import _shorthands as shorthands
 from arrayx._alias import rebinding, views
+from arrayx._alias.strided_views import strided_view
 from arrayx._alias.strides import memory_layout
 from arrayx._api.extensions import torch_methods
 from arrayx._api.interop import conversion
 from arrayx._api.interop.to_python import values
-from arrayx._api.standard import creation, indexing, manipulation
+from arrayx._api.standard import creation, manipulation
 from arrayx._base import dtypes
 from arrayx._base.dtypes import DType, NDArray
 from arrayx._base.shapes import as_axis
@@ -194,30 +195,28 @@ def stored_parts(x: Array) -> tuple[object, NDArray, int, tuple[int, ...]]:
 def as_strided(
     input: Array, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
 ) -> Array:
-    """The elements at these steps through the storage of a contiguous array. They are a copy, and read-only."""
+    """A view of the elements at these steps through the storage of a contiguous array."""
     start = 0 if storage_offset is None else storage_offset - METHODS["storage_offset"](input)
     last = start + sum((count - 1) * step for count, step in zip(size, stride, strict=True))
     if not input.is_contiguous() or min(start, *stride, 0) < 0 or (last >= input.size and all(size)):
         raise ValueError(
             f"as_strided: size {tuple(size)} with stride {tuple(stride)} must lie within a contiguous array"
         )
-    places = creation.full((), start, device=input.device)
-    for count, step in zip(size, stride):
-        places = places[..., None] + creation.arange(count, device=input.device) * step
-    return read_only(indexing.take(manipulation.flat(input), places, axis=0))
+    return strided_view(input.view(-1), size, [(step,) for step in stride], (start,))
 
 
 @only_method
 def unfold(input: Array, dimension: int, size: int, step: int) -> Array:
-    """The windows of `size` along an axis, `step` apart, along a new last axis. They are a copy, and read-only."""
+    """A view of the windows of `size` along an axis, `step` apart, along a new last axis."""
     axis = as_axis(dimension, input.ndim, "unfold")
     if not 0 <= size <= input.shape[axis] or step < 1:
         raise ValueError(
             f"unfold: windows of {size}, {step} apart, do not fit axis {axis} of shape {input.shape}"
         )
-    starts = creation.arange(0, input.shape[axis] - size + 1, step, device=input.device)
-    windows = indexing.take(input, starts[:, None] + creation.arange(size, device=input.device), axis=axis)
-    return read_only(manipulation.moveaxis(windows, axis + 1, -1))
+    shape, moves = list(input.shape), np.eye(input.ndim, dtype=int).tolist()
+    within = list(moves[axis])
+    shape[axis], moves[axis][axis] = (shape[axis] - size) // step + 1, step
+    return strided_view(input, (*shape, size), [*moves, within])
 
 
 @only_method

@@ -131,6 +131,8 @@ def addbmm(input: Array, batch1: Array, batch2: Array, *, beta: Any = 1, alpha: 
 def einsum(equation: str, *operands: Any) -> Array:
     """Sums of products, in Einstein's notation. The operands may come in one list."""
     arrays = operands[0] if len(operands) == 1 and isinstance(operands[0], list | tuple) else operands
+    if len(arrays) == 1 and isinstance(arrays[0], Array):
+        return of_numpy("einsum")(equation, *arrays)  # type: ignore[no-any-return]  # which may be a view
     return summing.einsum(equation, *promoted(*arrays))
 
 
