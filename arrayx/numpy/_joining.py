@@ -13,6 +13,7 @@ from arrayx import Array
 from arrayx._api.interop.direct_calls import FUSES
 from arrayx._api.interop.host_calls import mapped
 from arrayx.numpy._calls import (
+    NUMBERS,
     ArrayLike,
     DTypeLike,
     along,
@@ -25,6 +26,7 @@ from arrayx.numpy._calls import (
     fusing,
     native,
     native_in,
+    operand,
     viewing,
 )
 from arrayx.numpy._shapes import atleast_1d, atleast_2d, atleast_3d
@@ -54,6 +56,10 @@ def concatenate(
     dtype: DTypeLike = None,
     casting: str = "same_kind",
 ) -> Array:
+    if axis is None and type(arrays) in (list, tuple) and not set(NUMBERS).isdisjoint(map(type, arrays)):
+        given = list(map(operand, arrays))  # Python's numbers adapt to the dtype of the others
+        common = ax.result_type(*given) if dtype is None else as_dtype(dtype)
+        arrays = [ax.asarray(x, dtype=ax.result_type(common, x)) if type(x) in NUMBERS else x for x in given]
     return ax.concat(_parts("concatenate", arrays, dtype, casting), axis)
 
 

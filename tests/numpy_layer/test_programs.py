@@ -358,6 +358,11 @@ def results_lie_as_their_operands_do(np, array):
 
 
 @program
+def numbers_that_are_joined_take_the_dtype_beside_them(np, array):
+    return np.concatenate([array([1.0]).astype(np.float32), 2.5], None), np.concatenate([1, 2.5], None)
+
+
+@program
 def floor_division_beside_an_infinity(np, array):
     values = [1.0, -1.0, 0.0, INF, -INF, NAN]
     a, b = array(values)[:, None], array(values)
