@@ -72,10 +72,10 @@ def test_a_wrong_output_is_noticed(tmp_path):
 def test_the_ported_model_agrees_with_pytorch(tmp_path):
     pytest.importorskip("torch")
     markdown = (ROOT / "docs/start-pytorch.md").read_text()
-    (comparison,) = re.findall(r"^```py\n(.*?)^```", markdown, re.DOTALL | re.MULTILINE)
+    saving, comparison = re.findall(r"^```py\n(.*?)^```", markdown, re.DOTALL | re.MULTILINE)
     model = EXAMPLE.search(markdown)[1]
-    original = model.replace("import arrayx as ax", "import torch as ax").replace("from arrayx", "from torch")
-    printed_by([original, "torch_model = model\n", model, comparison], tmp_path)
+    printed_by([model.replace("arrayx.torch", "torch"), saving], tmp_path)
+    printed_by([model, comparison, "assert 'torch' not in sys.modules\n"], tmp_path)
 
 
 def test_the_main_job(tmp_path):
@@ -116,27 +116,13 @@ def test_ci_fails_where_the_comparisons_with_pytorch_would_be_skipped(tmp_path):
     assert done.returncode and "would be skipped: no torch here" in done.stderr
 
 
-def _exists(name):
-    """Whether a dotted name, as the page for PyTorch's users writes it, leads to something."""
-    first, *rest = name.split(".")
-    roots = {"ax": ax, "x": ax.Array, "F": ax.nn.functional}
-    owners = [ax, ax.Array, ax.nn, ax.nn.Module, ax.nn.functional, ax.optim, ax.optim.lr_scheduler, ax.vision]
-    starts = [roots[first]] if first in roots else [getattr(o, first) for o in owners if hasattr(o, first)]
-    return any(
-        functools.reduce(lambda o, n: getattr(o, n, None), rest, start) is not None for start in starts
-    )
-
-
 def test_every_name_on_the_page_for_pytorch_users_exists():
+    import arrayx.torch as torch
+
+    roots = {"ax": ax, "torch": torch, "x": torch.ones(1), "F": torch.nn.functional}
+    roots |= {name: getattr(torch, name) for name in ("nn", "optim", "autograd", "distributions", "amp")}
     page = re.sub(r"```.*?```", "", (ROOT / "docs/from-pytorch.md").read_text(), flags=re.DOTALL)
-    names = {
-        found[0] for code in re.findall(r"`([^`]+)`", page) if (found := re.match(r"[A-Za-z][\w.]*", code))
-    }
-    theirs = {name for name in names if name.startswith("torch")} | {"Variable", "TorchDispatchMode"}
-    other_words = {"import", "axis", "keepdim", "keepdims", "out", "correction", "float", "deepcopy"}
-    other_words |= {"with", "unbiased"}
-    other_words |= {"model.state_dict", "I"}  # a variable of the reader, and a mode of Pillow
-    missing = {name for name in names - theirs - other_words if not _exists(name)}
-    assert not missing
-    for row in re.findall(r"^\| (`x\..*?|`(?:view|add_|gather)`.*?) \|", page, re.MULTILINE):
-        assert all(hasattr(ax.Array, name) for name in re.findall(r"`(?:x\.)?(\w+)", row)), row
+    names = re.findall(rf"`({'|'.join(roots)})\.([\w.]+)", page)
+    assert len(names) > 50
+    for root, path in names:
+        functools.reduce(getattr, path.split("."), roots[root])
