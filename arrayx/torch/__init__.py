@@ -71,7 +71,7 @@ _names.publish(
             __name__,
             _names.taken(_ax.Array, _OF_METHODS) | _names.taken(_ax, _OF_FUNCTIONS) | _table.FUNCTIONS,
         ),
-        **_names.taken(nn.functional, "cosine_similarity pairwise_distance embedding layer_norm"),
+        **_names.taken(nn.functional, "cosine_similarity pairwise_distance layer_norm"),
         **_names.defined_in(_settings),
         **{
             name: value

@@ -106,7 +106,6 @@ for _name in ("exp2", "deg2rad", "rad2deg"):
 unary("lgamma", special.gammaln)
 unary("sigmoid", networks.sigmoid)
 unary("rsqrt", networks.rsqrt)
-unary("angle", "angle", in_place=False)
 unary("isreal", "isreal", floating=False, in_place=False)
 unary("signbit", logic.signbit, in_place=False)
 unary("absolute", elementwise.abs, floating=False)
@@ -139,6 +138,13 @@ binary("logaddexp2", "logaddexp2", floating=True, in_place=False)
 binary("xlogy", special.xlogy, floating=True)
 binary("igamma", special.gammainc, floating=True)
 binary("igammac", special.gammaincc, floating=True)
+
+
+@operation()
+def angle(input: Array) -> Array:
+    """The phase of each element. That of a real zero is 0, whatever its sign."""
+    x = inexact(input)
+    return of_numpy("angle")(x if x.dtype.kind == "c" else x + 0)  # type: ignore[no-any-return]
 
 
 @operation(in_place=True)

@@ -9,7 +9,7 @@ from arrayx import linalg
 from arrayx._api.extensions import einsum as summing, torch_products
 from arrayx._api.standard import elementwise, linear_algebra, searching
 from arrayx._core.array import Array
-from arrayx._kinds.tensor.dialect import promoted
+from arrayx._kinds.tensor.dialect import is_torch, promote_types, promoted
 from arrayx._kinds.tensor.shapes import adjoint
 from arrayx._kinds.tensor.table import offer, only_function, operation
 from arrayx._ndarray_methods import of_numpy
@@ -80,7 +80,10 @@ def outer(input: Array, vec2: Array) -> Array:
 @operation()
 def kron(input: Array, other: Array) -> Array:
     """Kronecker's product."""
-    return of_numpy("kron")(*promoted(input, other))  # type: ignore[no-any-return]
+    if is_torch(input) or is_torch(other):  # here a 0-d array counts as any other
+        dtype = promote_types(input.dtype, other.dtype)
+        input, other = input.to(dtype), other.to(dtype)
+    return of_numpy("kron")(input, other)  # type: ignore[no-any-return]
 
 
 @operation()

@@ -12,7 +12,7 @@ from arrayx._api.standard import creation, elementwise, manipulation
 from arrayx._base.shapes import as_axis, as_int
 from arrayx._core.array import Array
 from arrayx._kinds.tensor.dialect import promoted
-from arrayx._kinds.tensor.table import only_function, only_method, operation
+from arrayx._kinds.tensor.table import FUNCTIONS, only_function, only_method, operation
 from arrayx._ndarray_methods import of_numpy
 from arrayx.linalg import _products as products
 
@@ -223,7 +223,7 @@ def sum_to_size(input: Array, *size: Any) -> Array:
     shape = tuple(size[0] if len(size) == 1 and isinstance(size[0], Sequence) else size)
     extra = input.ndim - len(shape)
     axes = [k for k in range(input.ndim) if k < extra or shape[k - extra] == 1]
-    return input.sum(tuple(axes), keepdims=True).reshape(shape)
+    return FUNCTIONS["sum"](input, tuple(axes), True).reshape(shape) if axes else input[...]
 
 
 def _alike(tensors: Any, op: str) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 
 import arrayx as ax
 from arrayx import Array
+from arrayx._kinds.tensor.dialect import promoted
 from arrayx.nn import functional as shared
 from arrayx.nn._losses import _reduced
 
@@ -46,7 +47,7 @@ def as_loss(function: Callable[..., Array], broadcasts: bool = False) -> Callabl
 
 def cosine_similarity(x1: Array, x2: Array, dim: int = 1, eps: float = 1e-8) -> Array:
     """The cosine of the angle between the vectors along an axis."""
-    a, b = ax.broadcast_arrays(x1, x2)
+    a, b = ax.broadcast_arrays(*promoted(x1, x2, floating=True))
     return (shared.normalize(a, 2, dim, eps) * shared.normalize(b, 2, dim, eps)).sum(dim)
 
 
@@ -54,6 +55,7 @@ def pairwise_distance(
     x1: Array, x2: Array, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
 ) -> Array:
     """The `p`-norm of `x1 - x2 + eps` along the last axis."""
+    x1, x2 = promoted(x1, x2, floating=True)
     return ax.norm(x1 - x2 + eps, p, -1, keepdim)
 
 
