@@ -56,10 +56,10 @@ def _slopes(y: Array, spacing: Any, edge_order: int) -> Array:
     is_even = not np.ndim(spacing)
     if not is_even and spacing.shape != (size,):
         raise ValueError(f"gradient: coordinates of shape {spacing.shape} do not fit an axis of size {size}")
-    steps = spacing
-    if not is_even:  # small integers would wrap around, and large ones lose their differences as floats
-        steps = ax.diff(spacing if is_inexact(spacing) else spacing.long())
-    steps = inexact(steps) if isinstance(steps, Array) else steps
+    steps = inexact(spacing) if isinstance(spacing, Array) else spacing  # integers would wrap around
+    steps = steps if is_even else ax.diff(steps)
+    if not is_even and not is_inexact(spacing):  # as floats, large ones lose their small differences
+        steps = ax.where(abs(steps) < 2.0**62, ax.diff(spacing.long()), steps)
     chords = ax.diff(y) / steps
     left, right = (steps, steps) if is_even else (steps[:-1], steps[1:])
     first, last = chords[..., :1], chords[..., -1:]

@@ -406,8 +406,11 @@ def linspace(
 ) -> Any:
     first, last, num = operand(start), operand(stop), operator.index(num)
     samples = ax.linspace(first, last, num, endpoint=bool(endpoint), device=device)
+    low, high = (ax.asarray(end, dtype=samples.dtype) for end in (first, last))
+    stays = low.isinf() & (low == high)  # their difference is NaN
+    samples = ax.where(stays, low, samples)
     if retstep:
-        length = ax.subtract(*[ax.asarray(end, dtype=samples.dtype) for end in (last, first)])
+        length = ax.where(stays, 0, high - low)
         step = length / (num - endpoint if num > endpoint else math.nan)
     is_whole = dtype is not None and as_dtype(dtype).kind in "iu"
     samples = _placed(samples.floor() if is_whole else samples, dtype, axis)

@@ -155,7 +155,8 @@ def sinc(x: ArrayLike) -> Array:
 def i0(x: ArrayLike) -> Array:
     values = inexact(ordered(x))
     half = ax.exp(abs(values) / 2)  # the whole would overflow before the result does
-    return ax.where(values.isinf(), math.inf, ax.special.i0e(values) * half * half)
+    large = ax.where(values.isinf(), math.inf, ax.special.i0e(values) * half * half)
+    return ax.where(abs(values) > 700, large, ax.special.i0(values))
 
 
 @fusing

@@ -171,6 +171,12 @@ def test_formulas_do_not_overflow_before_their_results():
 def test_a_gradient_over_time_stamps_keeps_their_differences():
     elapsed = anp.array([0, 1, 3, 6])
     assert anp.gradient(2.0 * elapsed, 2**60 + elapsed).tolist() == [2] * 4
+    assert anp.gradient([0.0, 2.0**63], anp.array([-(2**62), 2**62])).tolist() == [1, 1]
+
+
+def test_evenly_spaced_between_equal_infinities():
+    samples, step = anp.linspace(INF, INF, 3, retstep=True)
+    assert (samples.tolist(), step) == ([INF] * 3, 0)
 
 
 def test_an_empty_scatter_of_computed_values_changes_nothing():
