@@ -19,7 +19,7 @@ from arrayx._api.interop.elements import VALUE_CLASSES, Counterpart, handed_out
 from arrayx._api.interop.host_calls import is_tracked, mapped, numpy_layer, on_host
 from arrayx._api.interop.to_numpy import to_ndarray
 from arrayx._api.interop.to_python import values
-from arrayx._base.call_sites import is_reading_attribute
+from arrayx._base.call_sites import is_called_as, is_reading_attribute
 from arrayx._base.dtypes import BY_NUMPY, bfloat16
 from arrayx._base.traits import DIALECT, NDARRAY, NUMPY
 from arrayx._core.array import construct_as
@@ -224,6 +224,9 @@ class ndarray(Array, metaclass=_OrNumPy):
     def __bytes__(self) -> bytes:
         # Without a buffer, Python would take each element for a byte.
         return self.tobytes() if self.ndim or self.dtype.kind not in "iu" else bytes(int(self))
+
+    def __iter__(self) -> Any:
+        return iter(bytes(self)) if is_called_as("bytearray") else Array.__iter__(self)
 
     def __contains__(self, value: Any) -> bool:
         return bool(np.any(self.detach() == value))

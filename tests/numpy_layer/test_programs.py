@@ -377,6 +377,7 @@ def bytes_are_the_memory_and_only_a_scalar_repeats_a_list(np, array):
     return (
         list(bytes(np.array([1, 2]))),
         list(bytes(np.array(2))),
+        list(bytearray(np.array([1, 2]))),
         [1, 2] * np.array(2),
         [1, 2] * np.arange(3)[2],
     )
