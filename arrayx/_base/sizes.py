@@ -373,16 +373,11 @@ def at_most(a: Any, b: Any) -> bool:
     return bool(_decided(operator.ge, b, a)) if isinstance(b, Symbolic) else a <= b
 
 
-def _ordered(a: Any, b: Any) -> list[Any]:
-    """JAX's normal form keeps the order of the operands of `min` and `max`."""
-    return sorted((a, b), key=lambda n: (type(n) is not Size, n.text if type(n) is Size else ""))
-
-
 def least(a: Any, b: Any) -> Any:
     """`min`, which is a size of its own where the comparison is undecided."""
-    return a if at_most(a, b) else b if at_most(b, a) else _by_algebra(min, *_ordered(a, b))
+    return a if at_most(a, b) else b if at_most(b, a) else _by_algebra(min, a, b)
 
 
 def most(a: Any, b: Any) -> Any:
     """Likewise `max`."""
-    return a if at_most(b, a) else b if at_most(a, b) else _by_algebra(max, *_ordered(a, b))
+    return a if at_most(b, a) else b if at_most(a, b) else _by_algebra(max, a, b)

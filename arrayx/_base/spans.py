@@ -62,7 +62,10 @@ def _end(end: Any, length: Any, lowest: int) -> Any:
         end = operator.index(end)
     elif not isinstance(end, int):
         raise TypeError("slice indices must be integers")
-    return most(end + length, lowest) if end < 0 else least(end, length + lowest)
+    if end < 0:
+        return most(end + length, lowest)
+    # JAX's normal form keeps the order of these two, and `x[:6]` must be as long as `six[:n]`.
+    return least(length + lowest, end) if type(length) is int else least(end, length + lowest)
 
 
 def sliced(positions: range | Span, part: slice) -> Any:

@@ -18,6 +18,9 @@ class _Earlier(threading.local):
     def __init__(self) -> None:
         self.modes: list[tuple[bool, bool]] = []
 
+    def __reduce__(self) -> str:
+        return "_earlier"  # cloudpickle takes it along with a decorated function
+
 
 _earlier = _Earlier()
 

@@ -7,7 +7,7 @@ fields that matter are read here, and put into a program that the JAX at hand ha
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -91,20 +91,16 @@ class Envelope:
     """A stored program from a flat list of arrays to another, and its reverse rules."""
 
     def __init__(self, table: _Table, scope: Any) -> None:
-        self.program, self._scope = _program(table, scope), scope
-        self._rule: _Table | Envelope | None = table.table(_VJP)
+        self.program = _program(table, scope)
         self.call: Callable[..., list[Any]] = self.program.call
-        if self._rule is not None:
-            function = load_jax().custom_vjp(self.program.call)
-            function.defvjp(lambda *values: (function(*values), values), self._backward)
+        if (stored := table.table(_VJP)) is not None:
+            function, rule = load_jax().custom_vjp(self.program.call), Envelope(stored, scope)
+            function.defvjp(
+                lambda *values: (function(*values), values),
+                lambda values, cotangents: tuple(rule.call(*values, *cotangents)),
+            )
             self.call = function
 
     @staticmethod
     def opened(data: bytes, scope: Any) -> Envelope:
         return Envelope(_Table(data, 0), scope)
-
-    def _backward(self, values: Sequence[Any], cotangents: Sequence[Any]) -> tuple[Any, ...]:
-        if isinstance(self._rule, _Table):
-            self._rule = Envelope(self._rule, self._scope)
-        assert self._rule is not None
-        return tuple(self._rule.call(*values, *cotangents))

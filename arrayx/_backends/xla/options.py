@@ -86,6 +86,8 @@ class for_running:
         self._entered = [
             state(value) for state, value in _running_states() if state.value not in (value, None)
         ]
+        if (jax := load_jax()).config.jax_disable_jit:
+            self._entered.append(jax.disable_jit(False))
         for block in self._entered:
             block.__enter__()
 
