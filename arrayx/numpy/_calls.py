@@ -35,6 +35,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 NUMBERS = (bool, int, float, complex)
 _FAMILIAR = frozenset({*NUMBERS, list, tuple, np.ndarray})
+_OF_NUMBERS = frozenset(map(np.dtype, NUMBERS))
 _DTYPES: dict[Any, ax.DType] = {dtype: dtype for dtype in vars(ax).values() if isinstance(dtype, ax.DType)}
 
 
@@ -71,7 +72,11 @@ def optional_dtype(dtype: DTypeLike) -> ax.DType | None:
 def converted(value: ArrayLike, dtype: ax.DType | None = None, **options: Any) -> Array:
     """`arrayx.asarray`, which leaves to NumPy what it has no dtype for, and the wording of ragged lists."""
     try:
-        return ax.asarray(value, dtype=dtype, **options)
+        x = ax.asarray(value, dtype=dtype, **options)
+        if dtype is None and type(value) in (list, tuple) and x.dtype not in _OF_NUMBERS:
+            # In a list, Python's numbers do not adapt to the arrays beside them.
+            x = ax.asarray(mapped(value, lambda v: np.array(v) if type(v) in NUMBERS else v), **options)
+        return x
     except (TypeError, OverflowError):
         if any(map(is_tracked, arrays_in(value))):
             raise

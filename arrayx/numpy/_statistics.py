@@ -226,6 +226,8 @@ def histogramdd(
         for x, count, span in zip(columns, bins, spans)
     ]
     shares = None if weights is None else cast_to(as_array(weights), ax.float64)
+    if shares is not None and shares.ndim != 1:
+        raise ValueError(f"histogramdd: the weights must be a vector, not of shape {shares.shape}")
     return cast_to(_counted(columns, edges, shares, density), ax.float64), edges
 
 

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import copy
 import io
 import random
 import warnings
@@ -354,12 +355,18 @@ def results_lie_as_their_operands_do(np, array):
         np.pad(a.T, 1),
         np.diff(a, axis=1),
     ]
-    return [y.ravel("K") for y in (*results, a + numpy.ones(2), *np.gradient(a))]
+    return [y.ravel("K") for y in (*results, a + numpy.ones(2), copy.deepcopy(a), *np.gradient(a))]
 
 
 @program
 def numbers_that_are_joined_take_the_dtype_beside_them(np, array):
     return np.concatenate([array([1.0]).astype(np.float32), 2.5], None), np.concatenate([1, 2.5], None)
+
+
+@program
+def numbers_in_a_list_keep_their_precision(np, array):
+    single = array([1.0, 2.0]).astype(np.float32)
+    return np.array([single[0], 0.1]), np.array([single, [0.1, 1]]), np.array([single[0], True])
 
 
 @program

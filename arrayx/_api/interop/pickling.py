@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from arrayx._alias import views
+from arrayx._alias.memory_order import in_their_order
 from arrayx._api.interop.conversion import from_data
 from arrayx._api.interop.to_python import values
 from arrayx._base import dtypes
@@ -125,7 +126,7 @@ class _WithHistory:
         self._cls, self._x = cls, x
 
     def __copy__(self) -> Array:
-        return as_instance(layout.copy(self._x), self._cls)
+        return as_instance(in_their_order(layout.copy, [self._x]), self._cls)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> _WithHistory:
         return self
