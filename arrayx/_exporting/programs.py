@@ -6,11 +6,13 @@ import contextlib
 import io
 import json
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from arrayx._api.arguments.operands import as_array
+from arrayx._backends.xla.options import configured
 from arrayx._backends.xla.serialising import Deserialised, Findings, jax_version, serialised
 from arrayx._base import dtypes, trees
 from arrayx._base.caches import Cache
@@ -171,7 +173,10 @@ class Exported:
 def lowered(contents: archive.Contents, function: Function, platforms: Sequence[str]) -> archive.Contents:
     """The contents with the programs that this JAX makes of a function."""
     staged, findings, weights = Staged.of("export", function), Findings(), len(contents.weights)
-    programs = {name: serialised(staged, weights, name, contents.vjp_order, findings) for name in platforms}
+    programs = {
+        name: configured(partial(serialised, staged, weights, name, contents.vjp_order, findings))
+        for name in platforms
+    }
     return contents._replace(
         programs=programs,
         checks=findings.checks,

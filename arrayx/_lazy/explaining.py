@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from arrayx._backends.xla.options import options_for, scoped_configuration
+from functools import partial
+
+from arrayx._backends.xla.options import configured, options_for
 from arrayx._backends.xla.signature import Blueprint, Signature
 from arrayx._base.devices import Device
 from arrayx._base.shapes import Spec
@@ -77,11 +79,10 @@ def explained(target: Node, optimized: bool) -> str:
             lines += ["", f"These run on {place}:", *_listing(nodes, names)]
             if any(op.prim.xla is None for op, _, _ in graph.instructions):
                 continue
-            with scoped_configuration():
-                signature = Signature(blueprint)
-                lowered = signature.lowered(device)
-                lines += ["", "StableHLO:", lowered.as_text()]
-                if optimized:
-                    chosen = options_for(device, signature.has_foreign_code)
-                    lines += ["As XLA compiles it:", lowered.compile(chosen).as_text()]
+            signature = Signature(blueprint)
+            lowered = configured(partial(signature.lowered, device))
+            lines += ["", "StableHLO:", lowered.as_text()]
+            if optimized:
+                chosen = options_for(device, signature.has_foreign_code)
+                lines += ["As XLA compiles it:", configured(partial(lowered.compile, chosen)).as_text()]
     return "\n".join(lines)

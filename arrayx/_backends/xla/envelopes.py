@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._backends.xla.options import scoped_configuration
+from arrayx._backends.xla.options import configured
 from arrayx._backends.xla.runtime import load_jax
 from arrayx._optional import optional
 
@@ -74,8 +74,8 @@ def _program(table: _Table, scope: Any) -> Any:
     def stored(*values: Any) -> list[Any]:
         return [np.False_] * len(outputs)
 
-    with scoped_configuration():
-        blank = jax.export.export(jax.jit(stored), platforms=table.texts(_PLATFORMS))(*[False] * len(inputs))
+    export = jax.export.export(jax.jit(stored), platforms=table.texts(_PLATFORMS))
+    blank = configured(lambda: export(*[False] * len(inputs)))
     return dataclasses.replace(
         blank,
         in_avals=tuple(inputs),

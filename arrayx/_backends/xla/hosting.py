@@ -64,7 +64,7 @@ def _lower(platform: str, staged: Derivable, *values: Any) -> list[Any]:
 
 def _lowering_rule(platform: str, context: Any, *values: Any, staged: Derivable) -> Any:
     lower_fun = load_jax().interpreters.mlir.lower_fun
-    with scoped_configuration(keeps_mesh=True):
+    with scoped_configuration():
         return lower_fun(partial(_lower, platform, staged), multiple_results=True)(context, *values)
 
 

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from arrayx._backends.xla.runtime import load_jax
 from arrayx._base.devices import Device
 from arrayx._base.dtypes import DType
 from arrayx._base.settings import Options
+
+T = TypeVar("T")
 
 # Every option that differs from XLA's default. docs/performance.md has what each is worth.
 COMPILER_OPTIONS: dict[str, Any] = {
@@ -102,18 +105,21 @@ def _running_states() -> list[tuple[Any, object]]:
 
 
 @contextmanager
-def scoped_configuration(keeps_mesh: bool = False) -> Iterator[None]:
-    """JAX as the lowerings need it. Only a part of the user's own program `keeps_mesh`."""
-    jax = load_jax()
+def scoped_configuration() -> Iterator[None]:
+    """JAX as the lowerings need it."""
     with ExitStack() as stack:
         for name, value in _TO_LOWER.items():
-            stack.enter_context(getattr(jax, name)(value))
-        if not keeps_mesh and not jax.sharding.get_abstract_mesh().empty:
-            try:
-                stack.enter_context(jax.set_mesh(None))
-            except ValueError:  # inside jit, where the mesh is only abstract
-                stack.enter_context(jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), ())))
+            stack.enter_context(getattr(load_jax(), name)(value))
         yield
+
+
+def configured(work: Callable[[], T]) -> T:
+    """`work()` in `scoped_configuration`, and outside the user's mesh. Inside `jit`, only another thread is."""
+    if load_jax().sharding.get_abstract_mesh().empty:
+        with scoped_configuration():
+            return work()
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(configured, work).result()
 
 
 class Configuration(NamedTuple):

@@ -52,8 +52,8 @@ class Program:
         self.signature = Signature(blueprint)
         self.results = blueprint.function.results
         self.donated, self.scratch = self._plan_memory()
+        lowered = options.configured(lambda: self.signature.lowered(device, self.donated, self.scratch))
         with options.scoped_configuration():
-            lowered = self.signature.lowered(device, self.donated, self.scratch)
             chosen = options.options_for(device, self.signature.has_foreign_code)
             entry = disk.entry_for(self.signature, lowered, chosen, device)
             self.executable: Any = entry and disk.load(entry, lowered, device)

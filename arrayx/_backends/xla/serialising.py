@@ -16,7 +16,7 @@ from arrayx._backends.xla.envelopes import Envelope
 from arrayx._backends.xla.guests import Guest, spec_from
 from arrayx._backends.xla.hosting import Derivable, evaluated
 from arrayx._backends.xla.lowering import Lowering, hidden_zero
-from arrayx._backends.xla.options import Configuration, scoped_configuration
+from arrayx._backends.xla.options import Configuration
 from arrayx._backends.xla.runtime import load_jax
 from arrayx._backends.xla.signature import abstract_value
 from arrayx._backends.xla.verdicts import Check
@@ -97,7 +97,7 @@ def _without_locations() -> Iterator[None]:
 
 
 def serialised(staged: Derivable, weights: int, platform: str, order: int, findings: Findings) -> bytes:
-    """The program from `(weights, arguments)` to `(results, failure)`."""
+    """The program from `(weights, arguments)` to `(results, failure)`. JAX has to be `configured`."""
     jax, kind, checks = load_jax(), PLATFORMS[platform], findings.checks
 
     def run(*values: Any) -> tuple[list[Any], Any]:
@@ -112,7 +112,7 @@ def serialised(staged: Derivable, weights: int, platform: str, order: int, findi
 
     scope = scope_for(staged.inputs)
     inputs = [abstract_value(spec, scope=scope) for spec in staged.inputs]
-    with scoped_configuration(), Configuration().applied(), _without_locations():
+    with Configuration().applied(), _without_locations():
         try:
             exported = jax.export.export(jax.jit(program), platforms=[platform])(
                 inputs[:weights], inputs[weights:]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from arrayx._backends.xla import faults
-from arrayx._backends.xla.options import for_running, scoped_configuration
+from arrayx._backends.xla.options import configured, for_running, scoped_configuration
 from arrayx._backends.xla.runtime import load_jax
 from arrayx._base.devices import Device
 from arrayx._base.dtypes import NDArray
@@ -19,7 +19,7 @@ def on_device(value: NDArray, device: Device, sharding: Any = None) -> Any:
     """An ndarray that nobody will write to, as a JAX array. A mesh replicates it, unless `sharding` is given."""
     jax = load_jax()
     try:
-        with for_running():
+        with for_running(), jax.ensure_compile_time_eval():  # the user's `jit` may be tracing
             if device._mesh is not None:
                 return jax.make_array_from_callback(
                     value.shape, sharding or device._target, value.__getitem__
@@ -42,8 +42,7 @@ def _same(array: Any) -> Any:
 def replicated(array: Any, mesh: Device) -> Any:
     """A JAX array, whole on every device. Each process of the mesh has to ask for it."""
     jax = load_jax()
-    with scoped_configuration():
-        return jax.jit(_same, out_shardings=mesh._target)(array)
+    return configured(lambda: jax.jit(_same, out_shardings=mesh._target)(array))
 
 
 def grid_of(targets: NDArray, names: tuple[str, ...]) -> Any:
@@ -75,4 +74,4 @@ def largest_of_all(row: NDArray, mesh: Device) -> NDArray:
     layout = split_over(grid, [grid.axis_names])
     with scoped_configuration():
         rows = jax.make_array_from_callback((grid.size, row.size), layout, lambda _: row[None])
-        return np.asarray(jax.jit(_largest, out_shardings=mesh._target)(rows))
+    return on_host(configured(lambda: jax.jit(_largest, out_shardings=mesh._target)(rows)))
