@@ -325,6 +325,8 @@ class ufunc:
         name = f"{self.__name__}.at"
         if isinstance(a, Array) and self._function is not None:
             check_distinct(a, name)
+            if type(b) is int and a.dtype.kind in "iu":  # NumPy 2.6 refuses one that does not fit
+                self._original.at(np.ones(1, a.dtype), [], b)
             with contextlib.suppress(Unsupported):
                 return _folds.apply_at(self, a, indices, *map(operand, others))
         by_numpy(

@@ -130,8 +130,10 @@ def an_input_that_may_be_overwritten_leaves_its_copies_alone(np, array):
 @program
 def at_wraps_around_and_repeats(np, array):
     counts, x = np.full(3, 5, "u1"), array([1.0, 2.0])
-    np.add.at(counts, [0, 0, 1], -1)
-    np.maximum.at(counts, [2], 300)
+    with contextlib.suppress(OverflowError):  # from NumPy 2.6 on
+        np.add.at(counts, [0, 0, 1], -1)
+    np.add.at(counts, [0, 0, 1], np.int64(-1))
+    np.maximum.at(counts, [2], np.int64(300))
     np.multiply.at(x, [1, 1], x[0] + 1)
     return counts, x
 
