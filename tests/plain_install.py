@@ -120,6 +120,8 @@ CALLS = {
     "arrayx.numpy.lib.stride_tricks": lambda module: near(module.sliding_window_view([1, 2], 2), [[1, 2]]),
     "arrayx.numpy.linalg": lambda module: near(module.det([[2]]), 2),
     "arrayx.numpy.random": lambda module: near(ax.sort(module.permutation(3)), [0, 1, 2]),
+    "arrayx.numpy.testing": lambda module: module.assert_allclose(ax.ones(2, requires_grad=True), [1, 1]),
+    "arrayx.numpy.typing": lambda module: near(module.NDArray.__args__[0]((0,)), []),
     "arrayx.optim": optim,
     "arrayx.optim.lr_scheduler": lr_scheduler,
     "arrayx.random": lambda module: near(ax.sort(module.randperm(3)), [0, 1, 2]),

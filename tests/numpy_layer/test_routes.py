@@ -213,6 +213,8 @@ def test_the_assertions_of_testing_read_any_array(device):
     assert_raises(RuntimeError, anp.emath.sqrt, x)
 
 
-def test_a_few_indices_are_checked_at_once(device):
-    with ax.default_device(device), pytest.raises(IndexError):
+@pytest.mark.parametrize("place", ["cpu", "xla"])
+def test_a_few_indices_are_checked_at_once(place, monkeypatch):
+    monkeypatch.setenv("ARRAYX_COMPILE", "auto")  # under "always", a program does the indexing
+    with ax.default_device(place), pytest.raises(IndexError):
         anp.arange(3)[anp.array([0, 3])]
