@@ -69,13 +69,13 @@ def note_escape(
         if isinstance(tracer, Dual):
             tracer.level.escapes.append((tracer.tangent, message))
         elif tracer.edge is not None:
-            _mark(tracer.edge[0], message, use, may_be_loss)
+            _mark(tracer.edge[0], message, use, may_be_loss, caller is not None)
         x = tracer.inner
     if x._edge is not None and on_the_tape:
-        _mark(x._edge[0], message, use, may_be_loss)
+        _mark(x._edge[0], message, use, may_be_loss, caller is not None)
 
 
-def _mark(source: TapeNode, message: str, use: Use, may_be_loss: bool) -> None:
+def _mark(source: TapeNode, message: str, use: Use, may_be_loss: bool, is_number: bool) -> None:
     loss = source._number if may_be_loss and type(source) is not Leaf else None
     escape, waiting = Escape(message, use, loss), [source]
     while waiting:
@@ -83,7 +83,7 @@ def _mark(source: TapeNode, message: str, use: Use, may_be_loss: bool) -> None:
         mark = getattr(node, "_escape", None)
         if mark is PASSED:
             # Between the steps of a training loop, a number is taken to be for the log.
-            if type(node) is not Leaf or use is Use.KEPT:
+            if type(node) is not Leaf or (use is Use.KEPT and is_number):
                 continue
         elif mark is not None and mark.until is None and mark.use >= use and mark.thread == escape.thread:
             continue

@@ -266,3 +266,11 @@ def test_taking_a_value_on_purpose_is_quiet(how, device):
         return y
 
     close(DERIVATIVES[how](f, 1.5, device), 2)
+
+
+def test_a_copy_that_cuts_the_tape_is_caught_in_a_later_step_too():
+    w = ax.tensor([1.0, 2.0], requires_grad=True)
+    (w * w).sum().backward()
+    hidden = w * 3
+    with pytest.raises(RuntimeError, match="gradient would be lost"):
+        (copy.deepcopy(hidden) * hidden).sum().backward()

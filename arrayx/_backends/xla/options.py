@@ -119,7 +119,7 @@ def configured(work: Callable[[], T]) -> T:
         with scoped_configuration():
             return work()
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(configured, work).result()
+        return thread.submit(lambda: configured(work)).result()
 
 
 class Configuration(NamedTuple):
