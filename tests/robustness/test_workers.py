@@ -6,7 +6,7 @@ import sys
 import pytest
 
 SCRIPT = """
-import multiprocessing, pickle, joblib
+import multiprocessing, pickle, joblib, numpy
 import arrayx as ax
 
 @ax.compile
@@ -17,7 +17,7 @@ def total(x):
     return (x * x).sum()
 
 if __name__ == "__main__":
-    x, program = ax.ones(3), ax.export(lambda x: x * 2, platforms=["cpu"])(ax.ones(3))
+    x, program = ax.asarray(numpy.ones(3)), ax.export(lambda x: x * 2, platforms=["cpu"])(ax.ones(3))
     functions = [double, program, ax.vmap(double), ax.grad(total), ax.jacobian(total), ax.hessian(total)]
     functions += [ax.compile(ax.grad(total)), ax.no_grad()(total)]
     expected = [f(x).tolist() for f in functions]

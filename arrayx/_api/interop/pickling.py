@@ -20,7 +20,7 @@ from arrayx._base.devices import META, Device
 from arrayx._base.dtypes import NDArray
 from arrayx._base.shapes import Spec
 from arrayx._base.traits import DIALECT, NDARRAY, NUMPY, TORCH
-from arrayx._core.array import Array, alias_of, wrap
+from arrayx._core.array import CLASSES, Array, alias_of, wrap
 from arrayx._core.dispatch import live
 from arrayx._core.escapes import note_escape
 from arrayx._core.modes import in_transform, modes
@@ -44,10 +44,14 @@ def to_numpy(model: Any, /) -> Any:
         _as_ndarrays.reset(token)
 
 
-def rebuild(cls: type[Array], host: NDArray, device: Device, traits: int, requires_grad: bool) -> Array:
+def rebuild(
+    cls: type[Array] | None, host: NDArray, device: Device, traits: int, requires_grad: bool
+) -> Array:
     """The array that `reduce` described. Stored pickles name this function and hold its arguments."""
     out = from_data(host, None, device, True, "unpickling")
-    return as_instance(set_traits(bare(out), int(traits)), cls).requires_grad_(requires_grad)
+    return as_instance(set_traits(bare(out), int(traits)), cls or CLASSES[traits]).requires_grad_(
+        requires_grad
+    )
 
 
 def reduce(x: Array, /) -> tuple[Any, ...]:
@@ -135,13 +139,15 @@ class _WithHistory:
         return _as_leaf(self._cls, self._x, is_traced(self._x) or self._x.grad_fn is not None)
 
 
-def _as_leaf(cls: type[Array], x: Array, has_history: bool) -> tuple[Any, ...]:
+def _as_leaf(cls: Any, x: Array, has_history: bool) -> tuple[Any, ...]:
     if has_history:
         note_escape(
             x, "copy or pickle", "a new leaf", "use .clone() to keep it, or .detach() first to drop it"
         )
     if x.device is META:
         return rebuild_meta, (cls, x.shape, x.dtype.name, x.requires_grad)
+    # The traits say it. cloudpickle would send the code of `ndarray`, unless `arrayx.numpy` has been imported.
+    cls = None if cls is CLASSES[x._traits] else cls
     host, rest = values(x, "pickle"), (x.device, x._traits, x.requires_grad)
     # NumPy's pickle of bfloat16 damages that dtype under another version of ml_dtypes.
     if x.dtype is dtypes.bfloat16:
@@ -149,7 +155,7 @@ def _as_leaf(cls: type[Array], x: Array, has_history: bool) -> tuple[Any, ...]:
     return rebuild, (cls, host, *rest)
 
 
-def rebuild_bfloat16(cls: type[Array], bits: NDArray, *rest: Any) -> Array:
+def rebuild_bfloat16(cls: type[Array] | None, bits: NDArray, *rest: Any) -> Array:
     return rebuild(cls, bits.astype(np.uint16).view(dtypes.bfloat16), *rest)
 
 
