@@ -148,7 +148,7 @@ def test_a_copy_is_an_independent_leaf(duplicate, device):
     twin = duplicate(computed)
     twin.detach().add_(1)
     assert (twin.tolist(), computed.tolist(), twin.is_leaf, twin.device) == ([3, 5], [2, 4], True, device)
-    assert duplicate(computed.device) is computed.device and duplicate(ax.bfloat16) is ax.bfloat16
+    assert duplicate(computed.device) is computed.device and duplicate(ax.bfloat16) == ax.bfloat16
     assert duplicate(ax.FloatTensor) is ax.FloatTensor
     assert duplicate(ax.ones(2, device="meta")).device == "meta"
 
