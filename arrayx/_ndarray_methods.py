@@ -26,8 +26,8 @@ from arrayx._base.traits import DIALECT, NUMPY
 from arrayx._base.wording import MISTAKES, explain
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
+from arrayx._core.eager import plain
 from arrayx._core.modes import wants_dialect
-from arrayx._core.shortcuts import plain
 
 F = TypeVar("F", bound=Callable[..., Any])
 

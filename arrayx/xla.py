@@ -4,6 +4,7 @@ from arrayx._base.counters import counters as _counters
 from arrayx._core.array import Array as _Array
 from arrayx._core.dispatch import live as _live
 from arrayx._core.payloads import node_of as _node_of
+from arrayx._host.buffers import free_kept_blocks as _free_kept_blocks
 from arrayx._lazy import evaluation as _evaluation, programs as _programs
 from arrayx._lazy.explaining import explained as _explained
 from arrayx._memory.pool import empty_pool as _empty_pool
@@ -40,3 +41,4 @@ def clear_cache() -> None:
     with _evaluation.lock:
         _programs.forget()
         _empty_pool()
+        _free_kept_blocks()

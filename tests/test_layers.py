@@ -11,6 +11,7 @@ PACKAGE = Path(arrayx.__file__).parent
 LAYERS = [
     {"_base", "_optional", "_file_kinds", "_former_names"},
     {"_memory"},
+    {"_host"},
     {"_ir"},
     {"_backends"},
     {"_lazy"},
@@ -48,6 +49,8 @@ FOR_FACADES += (
     "_api.interop.conversion.as_new_leaf",
     "_core.storages.all_or_nothing",
     "_core.outside_draws.",
+    "_core.operators.",
+    "_host.plans.",
 )
 FOR_FACADES += ("_api.interop.direct_calls.", "_alias.memory_order.", "_alias.strided_views.")
 RANK = {name: rank for rank, names in enumerate([*LAYERS, PUBLIC_ONLY]) for name in names}

@@ -11,7 +11,7 @@ import numpy as np
 from arrayx._alias import writes
 from arrayx._alias.strided_views import has_repeats
 from arrayx._alias.strides import can_view_as
-from arrayx._alias.views import Indexed, extended, view
+from arrayx._alias.views import extended, view
 from arrayx._base import dtypes, keys
 from arrayx._base.devices import CPU
 from arrayx._base.keys import Key
@@ -19,11 +19,11 @@ from arrayx._base.shapes import Shape, check_broadcasts_to
 from arrayx._base.sizes import Size
 from arrayx._core.array import Array, Step, alias_of, wrap
 from arrayx._core.dispatch import MANY, live
+from arrayx._core.in_place import stored
 from arrayx._core.modes import switch
 from arrayx._core.payloads import at_hand, from_host, memory_of, node_of, raise_now, read
-from arrayx._core.short_indexing import reader
-from arrayx._core.shortcuts import stored
 from arrayx._core.storages import writing
+from arrayx._core.subscripts import reader
 from arrayx._core.tracers import carries_derivative
 from arrayx._memory.nesting import leaf_types
 from arrayx._prims.along_axes.reductions import reduce_sum
@@ -194,7 +194,7 @@ def _known_count(mask: Array, x: Array) -> int | None:
     return _count(mask, "index") if same and (x.device is CPU or x.device._host) else None
 
 
-def _indexed(x: Array, key: Any, /) -> Array:
+def getitem(x: Array, key: Any, /) -> Array:
     """Index as NumPy does. Integers, slices, None and `...` give a view; arrays and masks give a copy."""
     if _is_leading_mask(key, x):
         rows = x if key.ndim == 1 else layout.reshape(x, shape=(key.size, *x.shape[key.ndim :]))
@@ -208,7 +208,7 @@ def _indexed(x: Array, key: Any, /) -> Array:
     return gathering.gather(source, *indices, axis=axis)
 
 
-getitem = reader(_indexed, Indexed)
+getitem = reader(getitem)
 
 
 def _fitted(value: Array, shape: Shape) -> Array:

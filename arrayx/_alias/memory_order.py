@@ -12,7 +12,7 @@ from arrayx._alias.views import view
 from arrayx._base.dtypes import NDArray
 from arrayx._base.shapes import Shape
 from arrayx._base.spans import is_symbolic
-from arrayx._core.array import Alias, Array, alias_of
+from arrayx._core.array import Array, alias_of
 from arrayx._core.dispatch import live
 from arrayx._core.payloads import memory_of
 from arrayx._core.storages import stored_value
@@ -21,10 +21,6 @@ from arrayx._prims.structure.striding import strided
 
 _REORDERING = (layout.permute, strided)
 _ARRAYS = (Array, np.ndarray)
-
-
-class Owner(Alias):
-    """The alias of a view whose base only serves to lay it out, and which therefore counts as owning its data."""
 
 
 def order_in(memory: NDArray) -> tuple[int, ...] | None:
@@ -45,7 +41,7 @@ def _has_an_order(shape: Shape) -> bool:
 
 def _is_reordered(x: Array) -> bool:
     alias = x._alias
-    return alias is not None and alias.index is None and any(prim in _REORDERING for prim, _ in alias.steps)
+    return alias is not None and not alias.is_indexed and any(prim in _REORDERING for prim, _ in alias.steps)
 
 
 def order_of(x: Array) -> tuple[int, ...] | None:
@@ -72,13 +68,13 @@ def arranged(x: Array, value: NDArray) -> NDArray:
 def laid_out_as(fresh: Array, order: Sequence[int]) -> Array:
     """The array that, with its axes in `order`, is the C-ordered `fresh`."""
     out = view(fresh, layout.permute, {"axes": layout.inverse(order)})
-    out._alias.__class__ = Owner
+    alias_of(out).owns_data = True
     return out
 
 
 def base_of(x: Array) -> Array | None:
     """The array that `x` is a view of, as NumPy's `base` has it."""
-    return None if type(x._alias) is Owner else x._base
+    return None if x._alias is not None and x._alias.owns_data else x._base
 
 
 def read_only(x: Array) -> Array:

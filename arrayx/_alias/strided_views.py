@@ -34,7 +34,7 @@ def _repeat(steps: Steps) -> bool:
 
 def has_repeats(x: Array) -> bool:
     """Whether `x` is a strided view that may hold an element more than once."""
-    return x._alias is not None and x._alias.index is None and _repeat(x._alias.steps)
+    return x._alias is not None and not x._alias.is_indexed and _repeat(x._alias.steps)
 
 
 def check_distinct(x: Array, op: str) -> None:

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from operator import attrgetter
 from typing import Any
 
 from arrayx._alias.strides import without_cycle
 from arrayx._base import keys
-from arrayx._base.caches import OnDemand
 from arrayx._base.primitive import Params
+from arrayx._base.shapes import Shape
 from arrayx._base.traits import DIALECT
-from arrayx._core.array import Alias, Array, Step, Steps, alias_of
+from arrayx._core.array import Alias, Array, Step, Steps, alias_of, index_with
 from arrayx._core.dispatch import Primitive, bind, live, without_derivatives
+from arrayx._core.eager import viewed
 from arrayx._core.modes import modes
 from arrayx._core.payloads import memory_of
-from arrayx._core.shortcuts import viewed
 from arrayx._core.storages import bare
 from arrayx._core.tracers import edge_of, set_dialect
 from arrayx._prims.structure import layout
@@ -34,16 +33,17 @@ def extended(steps: Steps, step: Step) -> Steps:
     return (*steps, step)
 
 
-class Indexed(Alias):
-    """The alias of a view from the short path. Most die before anything asks for their steps."""
+def _steps_of_index(parent: Alias | None, key: Any, shape: Shape) -> tuple[Steps, Steps]:
+    step = Step(select, {"key": keys.parse(key if type(key) is tuple else (key,), shape)})
+    if parent is None:
+        return ((step,),) * 2
+    steps = extended(parent.steps, step)
+    if parent.base is None:
+        return steps, (step,)
+    return steps, steps if parent.path is parent.steps else extended(parent.path, step)
 
-    __init__ = object.__init__
 
-    @OnDemand
-    def steps(self) -> Steps:
-        return (Step(select, {"key": keys.parse(self.index, self.storage.data.shape)}),)
-
-    path: Any = OnDemand(attrgetter("steps"))
+index_with(_steps_of_index)
 
 
 def view(x: Array, prim: Primitive, params: Params) -> Array:

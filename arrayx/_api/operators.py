@@ -17,10 +17,12 @@ from arrayx._api.interop.to_python import data_ptr
 from arrayx._base import dtypes, shapes
 from arrayx._base.call_sites import is_called_as
 from arrayx._base.wording import MISTAKES, explain
+from arrayx._core import operators as fronts
 from arrayx._core.array import Array, alias_of
+from arrayx._core.eager import Shortcut
+from arrayx._core.in_place import stored
 from arrayx._core.modes import switch
-from arrayx._core.short_indexing import assigned, updater
-from arrayx._core.shortcuts import Shortcut, stored
+from arrayx._core.subscripts import writer
 from arrayx._prims.elementwise.casts import cast
 from arrayx._prims.elementwise.pointwise import Pointwise
 
@@ -51,25 +53,19 @@ def _from_sequence(x: Array, other: object, op: str, reflected: bool = False) ->
     return operand
 
 
-def _declined(x: Any, y: Any) -> None:
-    return None
-
-
 def operator(
-    function: Callable[[Any, Any], Array], shortcut: Shortcut = _declined, reflected: bool = False
+    function: Callable[[Any, Any], Array], shortcut: Shortcut | None = None, reflected: bool = False
 ) -> Operator:
     """A function as an operator, which leaves foreign types to their own methods."""
     name = function.__name__
 
     def method(self: Array, other: Operand, /) -> Array:
-        if (out := shortcut(other, self) if reflected else shortcut(self, other)) is not None:
-            return out
         if type(other) is not type(self) and type(other) not in _COMMON and not _is_operand(other):
             if (other := _from_sequence(self, other, name, reflected)) is None:  # type: ignore[assignment]
                 return NotImplemented  # type: ignore[no-any-return]
         return function(other, self) if reflected else function(self, other)
 
-    return method
+    return method if shortcut is None else fronts.operator(method, shortcut, "r" * reflected)
 
 
 def operator_of(prim: Pointwise, reflected: bool = False) -> Operator:
@@ -114,11 +110,8 @@ def in_place(function: Callable[Concatenate[Array, P], Array]) -> Callable[Conca
 def augmented(function: Callable[[Any, Any], Array], prim: Pointwise | None = None) -> Operator:
     """An operator such as `+=`. On cpu, the kernel of `prim` writes straight into the array."""
     op = f"{function.__name__} in place"
-    updated = _declined if prim is None else updater(prim, prim.shortcut, prim.unconverted)
 
     def method(self: Array, other: Operand, /) -> Array:
-        if updated(self, other):
-            return self
         if not isinstance(other, OPERAND_TYPES):
             if (other := _from_sequence(self, other, function.__name__)) is None:
                 return NotImplemented
@@ -127,7 +120,7 @@ def augmented(function: Callable[[Any, Any], Array], prim: Pointwise | None = No
                 return self
         return store_result(self, function(self, other), op)
 
-    return method
+    return method if prim is None else fronts.operator(method, prim.shortcut, "i")
 
 
 def _shuffled(x: Array, place: int, row: Array) -> bool:
@@ -152,12 +145,13 @@ def setitem(x: Array, key: Any, value: Any, /) -> None:
         and _shuffled(x, key, value)
     ):
         return
-    if not assigned(x, key, value):
-        # `x[key] += y` ends by storing a view in its own place, and for that it need not be brought up to date.
-        is_own = isinstance(value, Array) and value._alias is not None and value._alias.base is x
-        indexing.store(
-            x, key, value if is_own and value.dtype is x.dtype else as_stored(value, x, "assignment")
-        )
+    # `x[key] += y` ends by storing a view in its own place, and for that it need not be brought up to date.
+    is_own = isinstance(value, Array) and value._alias is not None and value._alias.base is x
+    indexing.store(x, key, value if is_own and value.dtype is x.dtype else as_stored(value, x, "assignment"))
+
+
+may_exchange = partial(is_called_as, "shuffle")
+setitem = writer(setitem, may_exchange)
 
 
 def copy_(x: Array, source: Operand, /, non_blocking: bool = False) -> Array:

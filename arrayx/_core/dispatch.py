@@ -242,7 +242,7 @@ def refresh(x: Array) -> None:
     epoch = storage.epoch
     if storage.loan is not None:
         recall(storage)
-    while base is not None and (former := getattr(base._alias, "former", None)) and alias.epoch < former[0]:
+    while base is not None and (former := base._alias and base._alias.former) and alias.epoch < former[0]:
         base = alias.base = former[1]
     if base is not None and alias_of(base).storage is not storage:  # the base was pointed at other data
         base = alias.base = None

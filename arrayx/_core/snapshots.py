@@ -8,6 +8,7 @@ other code can reach is copied at once, since NumPy announces no write.
 
 from __future__ import annotations
 
+import functools
 import threading
 import weakref
 from collections.abc import Callable
@@ -19,6 +20,7 @@ from arrayx._base.dtypes import NDArray
 from arrayx._base.forks import hold_across_forks
 from arrayx._core.array import Array, wrap
 from arrayx._core.modes import modes, switch
+from arrayx._host.values import finish_readers
 from arrayx._memory.exposure import going_out, is_exposed
 from arrayx._memory.host import owner_of
 
@@ -99,7 +101,8 @@ def _unrepeated_copy(array: NDArray) -> NDArray:
 
 
 def before_write(memory: NDArray) -> None:
-    """Give every snapshot of this memory its own copy."""
+    """Finish the pending work that reads this memory, and give every snapshot of it its own copy."""
+    finish_readers(memory)
     if not switch.fast and modes.region is not None:
         modes.region.forget(owner_of(memory))
     if _watchers or _new:
@@ -122,12 +125,17 @@ def _set_all_apart(memory: NDArray, copy: Callable[[NDArray], NDArray]) -> None:
         _watchers.pop(key, None)
 
 
+# For the executor, which sees to its pending work itself: where snapshots are noted, and how to set them apart.
+WATCHING = _watchers, _new, functools.partial(_set_all_apart, copy=_compact_copy)
+
+
 def handed_over(memory: NDArray) -> NDArray:
     """An ndarray that is about to reach other code, which may write to it without telling."""
     if not switch.fast and modes.region is not None:
         modes.region.distrust(owner_of(memory))
     if not memory.flags.writeable:
         return memory
+    finish_readers(memory)
     if _watchers or _new:
         _set_all_apart(memory, _unrepeated_copy)
     return going_out(memory)

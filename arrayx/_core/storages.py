@@ -12,7 +12,7 @@ from arrayx._base.devices import Device
 from arrayx._base.dtypes import NDArray
 from arrayx._base.errors import quiet
 from arrayx._base.primitive import Params, Record
-from arrayx._core.array import CLASSES, Array, alias_of, wrap
+from arrayx._core.array import CLASSES, Array, ArrayState, alias_of, wrap
 from arrayx._core.modes import modes, setting, switch
 from arrayx._core.payloads import same_value
 from arrayx._core.snapshots import before_write
@@ -47,7 +47,7 @@ def as_instance(x: Array, cls: type[A]) -> A:
     """An array that nothing else holds, as an instance of a subclass, in a dialect of that class's kind."""
     kind = next(base for base in cls.__mro__ if base in CLASSES)
     traits = x._traits if CLASSES[x._traits] is kind else CLASSES.index(kind) | x._committed
-    out = object.__new__(cls)
+    out = ArrayState.__new__(cls)
     out._payload, out._edge, out._alias, out._traits = x._payload, x._edge, x._alias, traits
     return out
 

@@ -60,8 +60,10 @@ class Array(ArrayState):
     have NumPy's and PyTorch's methods. This class has those that the two do not read differently.
     """
 
-    __slots__ = ()
+    __slots__ = ("_grad", "__weakref__")
     __module__ = "arrayx"
+
+    _grad: Array | None  # unset until first assigned
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise TypeError("Array: make arrays with asarray(), tensor() or a creation function such as zeros()")
@@ -107,7 +109,7 @@ class Array(ArrayState):
     # What only NumPy's ndarray has.
 
     if not TYPE_CHECKING:
-        shape = ArrayState.shape.setter(ndarray.set_shape)
+        shape = property(ArrayState.shape.__get__, ndarray.set_shape, doc=ArrayState.shape.__doc__)
 
     @property
     def itemsize(self) -> builtins.int:

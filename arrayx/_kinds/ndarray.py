@@ -22,7 +22,7 @@ from arrayx._api.interop.to_python import values
 from arrayx._base.call_sites import is_called_as, is_reading_attribute
 from arrayx._base.dtypes import BY_NUMPY, bfloat16
 from arrayx._base.traits import DIALECT, NDARRAY, NUMPY
-from arrayx._core.array import construct_as
+from arrayx._core.array import ArrayState, construct_as
 from arrayx._core.dispatch import live
 from arrayx._core.modes import wants_dialect
 from arrayx._core.payloads import has_values, is_on_the_host
@@ -276,7 +276,7 @@ class ndarray(Array, metaclass=_OrNumPy):
 
     if not TYPE_CHECKING:
 
-        @Array.dtype.setter
+        @functools.partial(property, vars(ArrayState)["dtype"].__get__)
         def dtype(self, dtype):
             rebinding.become_view(self, lambda old: torch_methods.view(old, dtype=dtype), "dtype")
 

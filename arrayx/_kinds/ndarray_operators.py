@@ -17,10 +17,11 @@ from arrayx._alias.memory_order import in_their_order
 from arrayx._alias.strided_views import has_repeats
 from arrayx._api.arguments.default_dtype import Default
 from arrayx._api.interop.conversion import from_data
-from arrayx._api.interop.direct_calls import ANY_SIZE, FUSES, NUMBERS, directly, of_operands
+from arrayx._api.interop.direct_calls import ANY_SIZE, FUSES, NUMBERS, directly
 from arrayx._api.interop.elements import check_as_numpy, check_cast_as_numpy, element
 from arrayx._api.interop.host_calls import numpy_layer, on_host, untracked
 from arrayx._api.interop.to_numpy import shares
+from arrayx._api.operators import may_exchange
 from arrayx._base.dtypes import BY_NUMPY, float64
 from arrayx._base.errors import is_strict
 from arrayx._base.layouts import Sparse
@@ -28,12 +29,36 @@ from arrayx._base.traits import DIALECT, NUMPY
 from arrayx._base.wording import MISTAKES
 from arrayx._core.array import CLASSES
 from arrayx._core.modes import setting, wants_dialect
-from arrayx._core.short_indexing import assigned
-from arrayx._core.shortcuts import plain
+from arrayx._core.operators import numpy_operator, numpy_unary
+from arrayx._core.subscripts import reader, writer
 from arrayx._kinds.array import Array
+from arrayx._prims.elementwise import arithmetic, logic
 
-ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
-COMPARISONS = "eq ne lt le gt ge".split()  # noqa: SIM905
+# For each operator, NumPy's ufunc and the primitive that `Array` applies, if it does no more.
+ARITHMETIC = {
+    "add": (np.add, arithmetic.add),
+    "sub": (np.subtract, arithmetic.subtract),
+    "mul": (np.multiply, arithmetic.multiply),
+    "truediv": (np.divide, arithmetic.divide),
+    "floordiv": (np.floor_divide, arithmetic.floor_divide),
+    "mod": (np.remainder, arithmetic.remainder),
+    "pow": (np.power, None),
+    "matmul": (np.matmul, None),
+    "and": (np.bitwise_and, logic.bitwise_and),
+    "or": (np.bitwise_or, logic.bitwise_or),
+    "xor": (np.bitwise_xor, logic.bitwise_xor),
+    "lshift": (np.left_shift, logic.bitwise_left_shift),
+    "rshift": (np.right_shift, logic.bitwise_right_shift),
+}
+COMPARISONS = {
+    "eq": (np.equal, logic.equal),
+    "ne": (np.not_equal, logic.not_equal),
+    "lt": (np.less, logic.less),
+    "le": (np.less_equal, logic.less_equal),
+    "gt": (np.greater, logic.greater),
+    "ge": (np.greater_equal, logic.greater_equal),
+}
+_UNARY = {"pos": np.positive, "neg": np.negative, "abs": np.absolute, "invert": np.invert}
 _INTEGERS = frozenset({int, np.int64, np.int32})
 _BASIC = _INTEGERS | {slice, type(None), type(...)}
 _get, _set = Array.__getitem__, Array.__setitem__
@@ -122,37 +147,31 @@ def binary(stem: str, form: str = "") -> Callable[[Array, Any], Any]:
         )
 
     def method(x: Array, other: Any, /, is_for_user: bool = False) -> Any:
-        if not (is_for_user or wants_dialect()):
+        if not is_for_user:
             return ours(x, other) if isinstance(other, Array) else general(x, other, False)
         if in_place and exact is ours and not shares(x) and not is_strict():  # `Array` has the quickest path
             if type(other) is type(x) or type(other) in NUMBERS:
                 return ours(x, float(other) if type(other) is np.float64 is x.dtype.type else other)
-        elif (out := of_operands(theirs, x, other, form)) is not None:
-            return out
         return general(x, other, True)
 
     method.__name__ = name
-    return method
+    ufunc, prim = (ARITHMETIC | COMPARISONS)[stem]
+    return numpy_operator(method, theirs, ufunc, prim and prim.shortcut, form)
 
 
 def unary(stem: str) -> Callable[[Array], Any]:
     name = f"__{stem}__"
     ours, theirs = getattr(Array, name), getattr(operator, name)
 
-    def operate(values: Any, _: Any) -> Any:
-        return theirs(values)
-
     def method(x: Array, /) -> Any:
         if not wants_dialect():
             return ours(x)
-        if (out := of_operands(operate, x, 0)) is not None:
-            return out
         is_numpy_s = x._traits & DIALECT == NUMPY
         out = _with_last_word(theirs, (x,), (), in_their_order, ours, (x,)) if is_numpy_s else ours(x)
         return out if not isinstance(out, Array) or out.ndim or out is x else element(out)
 
     method.__name__ = name
-    return method
+    return numpy_unary(method, theirs, _UNARY[stem])
 
 
 def _is_advanced(key: Any) -> bool:
@@ -161,12 +180,7 @@ def _is_advanced(key: Any) -> bool:
 
 def getitem(x: Array, key: Any, /) -> Any:
     kind = type(key)
-    if kind in _INTEGERS or (kind is tuple and _INTEGERS.issuperset(map(type, key))):
-        data = plain(x)
-        if data is not None and data.ndim == (len(key) if kind is tuple else 1):
-            if x._traits & DIALECT == NUMPY and wants_dialect():
-                return data[key]
-    elif kind is not slice and _is_advanced(key) and x._traits & DIALECT == NUMPY and wants_dialect():
+    if kind is not slice and _is_advanced(key) and x._traits & DIALECT == NUMPY and wants_dialect():
         # On cpu, one array of integers has a short path. Elsewhere that would put off an IndexError.
         if kind is not type(x) or key.dtype.kind == "b" or not shares(x):
             if (out := directly(operator.getitem, (x, key), {}, FUSES, (), True)) is not NotImplemented:
@@ -184,8 +198,6 @@ def setitem(x: Array, key: Any, value: Any, /) -> None:
         return _set(x, key, value)
     if is_strict() and wants_dialect() and x._traits & DIALECT == NUMPY:
         check_cast_as_numpy(value, x.dtype)
-    if kind in NUMBERS and not is_advanced and assigned(x, key, value):
-        return
     if not wants_dialect():
         return _set(x, key, value)
     if is_advanced and x._traits & DIALECT == NUMPY and not has_repeats(x):
@@ -203,6 +215,10 @@ def setitem(x: Array, key: Any, value: Any, /) -> None:
         if isinstance(value, Array) or kind in NUMBERS:
             raise
         _set(x, key, _converted(value, x))
+
+
+getitem = reader(getitem, gives_views_only=True, gives_scalars=True)
+setitem = writer(setitem, may_exchange)
 
 
 def _converted(value: Any, x: Array) -> Any:

@@ -29,6 +29,9 @@ class _Lent:
 _outside: weakref.WeakValueDictionary[int, _Lent] = weakref.WeakValueDictionary()  # by the owner's id
 
 
+lent: dict[int, Any] = _outside.data  # type: ignore[attr-defined]  # empty if nothing is, which is quick to see
+
+
 def _border(array: NDArray) -> _Border:
     # NumPy skips a base whose own base has the type of the new view, so one mark alone would be dropped.
     return array.view(_Border).view(_Border)

@@ -4,42 +4,20 @@ from __future__ import annotations
 
 import functools
 import inspect
-import threading
 from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager
 from typing import Any, Self, TypeVar, cast, overload
 
-from arrayx._core.modes import modes
+from arrayx._core.modes import GradScope, modes
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-class _Earlier(threading.local):
-    def __init__(self) -> None:
-        self.modes: list[tuple[bool, bool]] = []
-
-    def __reduce__(self) -> str:
-        return "_earlier"  # cloudpickle takes it along with a decorated function
-
-
-_earlier = _Earlier()
-
-
-def _allowed(enabled: bool) -> bool:
-    return enabled and not modes.inference
 
 
 def _in_mode(mode: AbstractContextManager[None], function: F) -> F:
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        before, earlier = (modes.grad, modes.inference), _earlier.modes
-        depth = len(earlier)
-        try:
-            with mode:
-                return function(*args, **kwargs)
-        finally:  # Ctrl-C can come inside `__enter__` or `__exit__`, but not between statements that call nothing
-            modes.grad, modes.inference = before
-            del earlier[depth:]
+        with mode:
+            return function(*args, **kwargs)
 
     @functools.wraps(function)
     def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
@@ -60,15 +38,10 @@ def _in_mode(mode: AbstractContextManager[None], function: F) -> F:
     return cast("F", generate if inspect.isgeneratorfunction(function) else call)
 
 
-class _GradMode:
+class _GradMode(GradScope):
     _enabled: bool
-
-    def __enter__(self) -> None:
-        _earlier.modes.append((modes.grad, modes.inference))
-        modes.grad = _allowed(self._enabled)
-
-    def __exit__(self, *exception: object) -> None:
-        modes.grad, modes.inference = _earlier.modes.pop()
+    _inference: bool | None = None
+    _undone: bool | None = None  # the mode from before the object was made, if making it has changed that
 
     def __call__(self, function: F) -> F:
         return _in_mode(self, function)
@@ -101,20 +74,12 @@ class set_grad_enabled(_GradMode):
     """Switch recording on or off for this thread: from now on, or as a context or decorator."""
 
     def __init__(self, mode: bool) -> None:
-        self._before: bool | None = modes.grad
-        self._enabled = bool(mode)
-        modes.grad = _allowed(self._enabled)
-
-    def _undo(self) -> None:
-        if self._before is not None:
-            modes.grad, self._before = self._before, None
-
-    def __enter__(self) -> None:
-        self._undo()
-        super().__enter__()
+        self._undone, self._enabled = modes.grad, bool(mode)
+        modes.grad = self._enabled and not modes.inference
 
     def __call__(self, function: F) -> F:
-        self._undo()
+        if self._undone is not None:
+            modes.grad, self._undone = self._undone, None
         return super().__call__(function)
 
 
@@ -125,11 +90,7 @@ class inference_mode(_GradMode):
         return _in_mode(cls(), mode) if callable(mode) else super().__new__(cls)
 
     def __init__(self, mode: bool | Callable[..., Any] = True) -> None:
-        self._enabled = not mode
-
-    def __enter__(self) -> None:
-        super().__enter__()
-        modes.grad, modes.inference = self._enabled, not self._enabled
+        self._enabled, self._inference = not mode, bool(mode)
 
 
 def is_inference_mode_enabled() -> bool:

@@ -15,8 +15,8 @@ from arrayx._core.array import Array, Steps
 from arrayx._core.constants import scalar
 from arrayx._core.cotangents import AddInto, ClearFrom
 from arrayx._core.dispatch import Primitive, follow
+from arrayx._core.eager import plain
 from arrayx._core.payloads import memory_of
-from arrayx._core.shortcuts import plain
 from arrayx._core.storages import run_in_place
 from arrayx._prims.along_axes.reductions import sum_to
 from arrayx._prims.elementwise import arithmetic

@@ -14,9 +14,11 @@ import arrayx as ax
 from arrayx import Array
 from arrayx._alias.memory_order import in_their_order
 from arrayx._alias.strided_views import check_distinct
-from arrayx._api.interop.direct_calls import ANY_SIZE, FUSES, GROWS, NUMBERS as SCALARS, of_operands
+from arrayx._api.interop.direct_calls import ANY_SIZE, FUSES, GROWS
 from arrayx._api.interop.elements import Counterpart, wants_dialect
 from arrayx._api.interop.host_calls import as_written, on_host, positional_names
+from arrayx._core.operators import numpy_ufunc
+from arrayx._host.plans import Kernels
 from arrayx._kinds.ndarray import ndarray
 from arrayx.numpy import _folds
 from arrayx.numpy._calls import (
@@ -93,9 +95,7 @@ class ufunc:
         self.__name__: str = original.__name__
         self.__doc__ = f"`numpy.{original.__name__}`, on any device."
         self._count = original.nin
-        self._of_two: Any = None  # for `of_operands`
-        if function is not None and original.nout == 1:
-            self._of_two = original if original.nin == 2 else lambda x, _: original(x)
+        self._kernels = Kernels(original) if function is not None and original.nout == 1 else None
         self._counterparts: dict[str, Counterpart] = {}
 
     def _counterpart(self, name: str, method: Callable[..., Any]) -> Counterpart:
@@ -120,15 +120,10 @@ class ufunc:
     def __reduce__(self) -> str:
         return self.__name__
 
+    @numpy_ufunc
     def __call__(self, *args: ArrayLike, **kwargs: Any) -> Any:
         if not wants_dialect():
             return self._applied(*args, **kwargs)
-        if not kwargs and len(args) == self._count:
-            if SCALARS.issuperset(map(type, args)):  # a constant, on any device and in any recording
-                return self._original(*args)
-            if type(args[0]) is ndarray and self._of_two is not None:
-                if (result := of_operands(self._of_two, args[0], args[1] if args[1:] else 0)) is not None:
-                    return result
         return (self._counterparts.get("__call__") or self._counterpart("__call__", ufunc._applied))(
             args, kwargs
         )

@@ -11,6 +11,7 @@ import pytest
 
 import arrayx as ax
 from arrayx._backends.numpy import threads
+from arrayx._host.threads import allowance
 
 
 @pytest.fixture(params=["cpu", "xla"])
@@ -142,10 +143,10 @@ def test_the_number_of_threads_follows_the_allowance(tmp_path, monkeypatch):
     found = []
     for quota in ("max 100000", "250000 100000"):
         (tmp_path / "cpu.max").write_text(quota)
-        found.append(threads._allowance(tmp_path))
+        found.append(allowance(tmp_path))
     for asked in ("2,1", "many", "64"):
         monkeypatch.setenv("OMP_NUM_THREADS", asked)
-        found.append(threads._allowance(tmp_path))
+        found.append(allowance(tmp_path))
     assert found == [8, 3, 2, 3, 3]
 
 

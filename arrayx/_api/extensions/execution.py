@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from arrayx._backends.numpy.threads import helpers
 from arrayx._base.settings import Options
 from arrayx._base.shapes import as_int
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 from arrayx._core.payloads import node_of
+from arrayx._host import threads, values
 from arrayx._lazy import syncing
 
 _PRECISIONS = {"highest": "highest", "high": "high", "medium": "default"}  # PyTorch's names, and JAX's
@@ -19,6 +19,8 @@ def sync(*arrays: Array, wait: bool = True) -> None:
     With `wait=False` an accelerator is only given the work. Deferred errors stay for the reads to raise, except
     one that has made an accelerator skip a write.
     """
+    if not arrays:
+        values.finish_all()
     syncing.sync([node for x in arrays if (node := node_of(live(x))) is not None] if arrays else None, wait)
 
 
@@ -30,12 +32,12 @@ def set_num_threads(count: int, /) -> None:
     count = as_int(count, "set_num_threads", "the count")
     if not 1 <= count <= 1024:
         raise ValueError(f"set_num_threads: the count must be from 1 to 1024, not {count}")
-    helpers.chosen = count
+    threads.set_thread_count(count)
 
 
 def get_num_threads() -> int:
     """What `set_num_threads` has set; before that, the processors that the process may use, up to OMP_NUM_THREADS."""
-    return helpers.count()
+    return threads.thread_count()
 
 
 def set_float32_matmul_precision(precision: str, /) -> None:

@@ -14,16 +14,17 @@ from typing import Any, Final
 import numpy as np
 
 from arrayx._alias.memory_order import arranged
-from arrayx._api.interop.host_calls import mapped, own_memory, placed, store_written, to_write
+from arrayx._api.interop.host_calls import mapped, placed, store_written, to_write
 from arrayx._base.devices import CPU
 from arrayx._base.dtypes import BY_NUMPY, NDArray, bfloat16
 from arrayx._base.settings import COMPILE
 from arrayx._base.traits import COMMITTED, DIALECT, NUMPY
 from arrayx._core.array import Array, wrap
 from arrayx._core.dispatch import common_device, live
+from arrayx._core.eager import SMALL, beside, plain, together
 from arrayx._core.modes import current_device, switch
+from arrayx._core.operators import NUMBERS as NUMBERS, place_with
 from arrayx._core.payloads import is_on_the_host, memory_of, read
-from arrayx._core.shortcuts import SMALL, beside, plain, together
 from arrayx._memory.nesting import leaf_types
 
 ANY_SIZE: Final = math.inf  # it does not fuse with its neighbours, so pending operands are computed for it
@@ -38,7 +39,6 @@ _CONSTANTS = frozenset(
     | {kind for kind in np.sctypeDict.values() if kind is not np.object_}
     | {type(np.dtype(kind)) for kind in np.sctypeDict.values()}
 )
-NUMBERS = frozenset({bool, int, float, complex, *(dtype.type for dtype in BY_NUMPY if dtype is not bfloat16)})
 _Seen = list[tuple[Array | None, NDArray]]
 
 
@@ -175,35 +175,4 @@ def _wrapped(result: NDArray, like: Array | None, traits: int, seen: _Seen) -> A
     return placed(result, like.device, traits)
 
 
-def of_operands(operate: Callable[[Any, Any], Any], x: Array, other: Any, form: str = "") -> Any:
-    """`directly` for an operator in its commonest cases, where every tenth of a microsecond counts. Else None.
-
-    With the `form` "r" the operands are exchanged, and with "i" the result goes into `x`.
-    """
-    a, traits = plain(x), x._traits
-    if a is None or a.nbytes >= SMALL or a.dtype is bfloat16:
-        return None
-    if type(other) is type(x):
-        b, traits = plain(other), traits | other._traits
-        if b is None or b.dtype is bfloat16 or not together(x, other):
-            return None
-        if a.nbytes * b.size >= SMALL and a.shape != b.shape and not broadcasts_within((a, b), SMALL):
-            return None
-    elif type(b := other) not in NUMBERS:
-        return None
-    if traits & DIALECT != NUMPY:
-        return None
-    if not form:
-        result = operate(a, b)
-    elif form == "r":
-        result = operate(b, a)
-    elif own_memory(x) is None:
-        return None
-    else:
-        operate(a, b)
-        return x
-    if type(result) is not np.ndarray:
-        return result
-    if result.ndim < 2 or result.flags.c_contiguous or memory_of(x) is not None:
-        return beside(x, result, traits)
-    return placed(result, x.device, traits)
+place_with(placed)

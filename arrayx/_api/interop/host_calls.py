@@ -26,9 +26,9 @@ from arrayx._base.dtypes import BY_NUMPY, NDArray
 from arrayx._base.traits import COMMITTED, DIALECT, NUMPY
 from arrayx._core.array import CLASSES, Array, alias_of, wrap
 from arrayx._core.dispatch import common_device, live, transfer
+from arrayx._core.eager import plain
 from arrayx._core.modes import current_device, modes, wants_dialect
 from arrayx._core.payloads import from_host, is_on_the_host, memory_of, read
-from arrayx._core.shortcuts import plain
 from arrayx._core.storages import begin_write, replace_stored, stored_value
 from arrayx._core.tracers import carries_derivative
 from arrayx._memory.host import is_imported, owner_of

@@ -11,9 +11,9 @@ from arrayx._alias.strides import PHANTOM_ORIGIN, memory_layout
 from arrayx._base.dtypes import NDArray
 from arrayx._core.array import Array, alias_of
 from arrayx._core.dispatch import live
+from arrayx._core.eager import plain
 from arrayx._core.escapes import note_escape
 from arrayx._core.payloads import memory_of, read
-from arrayx._core.shortcuts import plain
 
 
 def values(x: Array, op: str) -> NDArray:

@@ -14,8 +14,8 @@ from arrayx._base.sizes import at_most
 from arrayx._base.wording import named
 from arrayx._core.array import Array
 from arrayx._core.dispatch import bind
+from arrayx._core.eager import computed
 from arrayx._core.modes import switch
-from arrayx._core.shortcuts import computed
 from arrayx._prims.elementwise.casts import at_least_single, cast, rounded_once
 from arrayx._prims.linear_algebra import products
 from arrayx._prims.structure import layout

@@ -6,29 +6,15 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import os
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from queue import SimpleQueue
 
 from arrayx._base.errors import quiet
-
-_QUOTAS = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # of cgroups 2 and 1
-
-
-def _allowance(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """How many processors this process may keep busy."""
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for names in _QUOTAS:
-        with contextlib.suppress(OSError, ValueError):  # there is no such file, or no quota in it
-            quota, period = map(int, " ".join((cgroup / name).read_text() for name in names).split())
-            count = min(count, math.ceil(quota / period)) if quota > 0 else count
-    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(count, int(asked)) if asked.isdecimal() and int(asked) else count
+from arrayx._host.threads import thread_count
 
 
 class _Errand:
@@ -52,15 +38,9 @@ class _Errand:
 
 
 class _Helpers:
-    chosen: int | None = None  # by `set_num_threads`
-
     def __init__(self) -> None:
         self.errands: SimpleQueue[_Errand] = SimpleQueue()
-        self.started = self.allowed = 0
-
-    def count(self) -> int:
-        self.allowed = self.allowed or _allowance()
-        return self.chosen or self.allowed
+        self.started = 0
 
     def hand_out(self, errands: list[_Errand], needed: int) -> bool:
         """Returns whether anyone will do them. Python starts no threads as it ends, nor beyond the system's limit."""
@@ -112,7 +92,7 @@ def share(work: Callable[[Iterator[int]], None], tasks: int, most: int) -> None:
     Whoever is free takes the next, so a helper that has to wait for a processor holds nothing up.
     """
     remaining = iter(range(tasks))
-    errands = [_Errand(lambda: work(remaining)) for _ in range(min(helpers.count(), most, tasks) - 1)]
+    errands = [_Errand(lambda: work(remaining)) for _ in range(min(thread_count(), most, tasks) - 1)]
     try:
         helpers.hand_out(errands, len(errands) + hasattr(_own, "is_helper"))
         quiet().run(work, remaining)

@@ -43,7 +43,7 @@ __all__ = [
 _AMBIGUOUS = frozenset(
     {"max", "min", "var", "std", "median", "sort", "put", "nonzero", "transpose", "repeat", "flatten"}
 )
-_shape, _size = ArrayState.shape.fget, ArrayState.size.fget  # type: ignore[attr-defined]
+_shape, _size = vars(ArrayState)["shape"].__get__, vars(ArrayState)["size"].__get__
 
 
 class Tensor(Array):

@@ -14,7 +14,7 @@ from arrayx._base.primitive import Forward, Routine
 from arrayx._base.shapes import Spec
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
-from arrayx._core.shortcuts import Shortcut, shortcut
+from arrayx._core.eager import Shortcut
 from arrayx._prims.elementwise.casts import at_least_single, cast
 from arrayx._prims.structure import rewrites
 from arrayx._prims.structure.layout import batch_by_broadcasting, zeros_for
@@ -147,7 +147,7 @@ def pointwise(
     )
     prim.domain = domain
     prim.unconverted = frozenset(dtype for dtype in domain if domain[dtype] is dtype)
-    prim.shortcut = shortcut(prim, prim.unconverted)
+    prim.shortcut = Shortcut(prim, prim.unconverted)
     return prim
 
 

@@ -47,7 +47,12 @@ def _function(
 def _for_complex(ufunc: np.ufunc, replacement: Routine) -> Routine:
     """A kernel that is `ufunc` for real numbers only."""
     kernel = as_ufunc(replacement)
-    return lambda x, **options: (kernel if x.dtype.kind == "c" else ufunc)(x, **options)
+
+    def either(x: NDArray, **options: Any) -> Any:
+        return (kernel if x.dtype.kind == "c" else ufunc)(x, **options)
+
+    either.on_real = ufunc  # type: ignore[attr-defined]  # for the executor
+    return either
 
 
 def _complex_expm1(z: NDArray) -> NDArray:

@@ -1,0 +1,36 @@
+from arrayx._host.values cimport Pending
+
+
+cdef class Storage:
+    cdef public object data, loan
+    cdef public long long epoch, writes
+    cdef public bint replaced, tally
+
+
+cdef class Alias:
+    cdef public Storage storage
+    cdef public object base, former
+    cdef public long long epoch
+    cdef public bint detached, frozen, owns_data
+    cdef object known_steps, known_path  # None until they are asked for, if the array was made by indexing
+    cdef readonly object key  # the user's
+    cdef readonly bint is_indexed  # whether that key was applied to all of the storage
+    cdef Alias parent  # otherwise, of the array that it was applied to, which had this shape
+    cdef tuple parent_shape
+    cdef int depth
+
+    cdef int resolve(self) except -1
+
+
+cdef class ArrayState:
+    cdef object payload  # None while `pending` is not
+    cdef Pending pending
+    cdef public object _edge
+    cdef public Alias _alias
+    cdef public int _traits
+
+    cdef object value(self)
+
+
+cpdef ArrayState wrap(object data, int traits)
+cpdef Alias alias_of(ArrayState x)

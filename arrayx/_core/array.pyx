@@ -1,0 +1,167 @@
+"""The state of an array, and the storage that aliases share. array.pyi says what each field means."""
+
+from collections import namedtuple
+
+cimport cython
+cimport numpy as cnp
+from cpython.object cimport PyTypeObject
+
+from arrayx._host.values cimport computed, let_go
+
+from arrayx._base.devices import CPU
+from arrayx._base.dtypes import BY_NUMPY
+from arrayx._base.traits import COMMITTED, DIALECT
+
+cnp.import_array()
+
+Step = namedtuple("Step", ["prim", "params"], module=__name__)
+Steps = tuple[Step, ...]
+
+
+@cython.final
+@cython.freelist(32)
+cdef class Storage:
+    def __init__(self, data):
+        self.data = data
+
+
+cdef object find_steps = None
+
+
+def index_with(function):
+    global find_steps
+    find_steps = function
+
+
+@cython.final
+@cython.freelist(32)
+cdef class Alias:
+    def __init__(self, Storage storage not None, steps, base, path):
+        self.storage, self.known_steps, self.base, self.known_path = storage, steps, base, path
+        self.epoch = storage.epoch
+
+    cdef int resolve(self) except -1:
+        parent, shape = self.parent, self.parent_shape
+        if self.known_steps is None:
+            found = find_steps(parent, self.key, self.storage.data.shape if parent is None else shape)
+            if self.known_steps is None:  # unless another thread was first
+                self.known_steps, self.known_path = found
+                self.parent, self.depth = None, 0
+        return 0
+
+    @property
+    def steps(self):
+        self.resolve()
+        return self.known_steps
+
+    @property
+    def path(self):
+        self.resolve()
+        return self.known_path
+
+    @path.setter
+    def path(self, path):
+        self.resolve()
+        self.known_path = path
+
+
+cdef class ArrayState:
+    def __dealloc__(self):
+        if self.pending is not None:
+            let_go(self.pending)
+
+    cdef object value(self):
+        cdef Pending pending = self.pending
+        if pending is not None:
+            data = computed(pending)
+            if self.pending is pending:
+                self.payload, self.pending = data, None
+        return self.payload
+
+    @property
+    def _payload(self):
+        return self.value()
+
+    @_payload.setter
+    def _payload(self, data):
+        if self.pending is not None:
+            let_go(self.pending)
+        self.payload, self.pending = data, None
+
+    @property
+    def shape(self):
+        """The size of each axis."""
+        cdef int axis
+        if self.pending is not None:
+            return tuple([self.pending.shape[axis] for axis in range(self.pending.ndim)])
+        return self.payload.shape
+
+    @property
+    def ndim(self):
+        """The number of axes."""
+        return self.payload.ndim if self.pending is None else self.pending.ndim
+
+    @property
+    def size(self):
+        """The number of elements."""
+        return self.payload.size if self.pending is None else self.pending.size
+
+    @property
+    def dtype(self):
+        """The type of the elements."""
+        if self.pending is not None:
+            return cnp.PyArray_DescrFromType(self.pending.type_num)
+        return BY_NUMPY[self.payload.dtype] if type(self.payload) is cnp.ndarray else self.payload.dtype
+
+    @property
+    def device(self):
+        """Where the data lives."""
+        return CPU if self.pending is not None or type(self.payload) is cnp.ndarray else self.payload.device
+
+    @property
+    def _committed(self):
+        return bool(self._traits & COMMITTED)
+
+    @_committed.setter
+    def _committed(self, value):
+        self._traits = self._traits & DIALECT | value
+
+
+# The package's one cycle. The layers below `arrayx._kinds` are typed against the finished class, test
+# against its base, and construct it through `wrap`.
+Array = ArrayState
+cdef list classes = [ArrayState] * (DIALECT + 2)
+CLASSES = classes
+
+
+def construct_as(finished, *dialects):
+    for dialect in dialects:
+        classes[dialect] = classes[dialect | COMMITTED] = finished
+
+
+cdef extern from *:
+    """#define new_instance(base, kind, args) (((PyTypeObject*)(base))->tp_new((PyTypeObject*)(kind), args, NULL))"""
+    object new_instance(PyTypeObject* base, object kind, tuple args)
+
+
+cpdef ArrayState wrap(object data, int traits):
+    """A new untracked array around a payload."""
+    cdef ArrayState array = <ArrayState>new_instance(<PyTypeObject*>ArrayState, classes[traits], ())
+    array._traits = traits
+    if type(data) is Pending:
+        array.pending = <Pending>data
+    else:
+        array.payload = data
+    return array
+
+
+cpdef Alias alias_of(ArrayState x):
+    """The array's alias record, made on first need."""
+    cdef Alias made
+    if x._alias is None:
+        made = Alias.__new__(Alias)
+        made.storage, made.known_steps, made.known_path = Storage.__new__(Storage), (), ()
+        made.storage.data = x.value()
+        if x._alias is None:  # another thread may have been first
+            x._alias = made
+    return x._alias

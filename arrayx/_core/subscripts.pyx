@@ -1,0 +1,273 @@
+"""`x[key]` and `x[key] = value` for integers, slices, None and `...`, by arithmetic on strides."""
+
+from functools import update_wrapper
+
+import numpy as np
+
+cimport numpy as cnp
+from cpython.object cimport PyObject, PyTypeObject
+from cpython.ref cimport Py_INCREF
+from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
+from numpy cimport ndarray, npy_intp
+
+from arrayx._core.array cimport Alias, ArrayState, alias_of, wrap
+from arrayx._core.eager cimport DIALECT, NUMPY, beside, is_on_cpu, plain, to_write, together, write
+from arrayx._core.modes cimport is_for_user
+from arrayx._host.plans cimport DIMS
+
+from arrayx._core.eager import SMALL
+from arrayx._core.in_place import assigned_lazily
+from arrayx._memory.host import LARGE
+
+cnp.import_array()
+
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_NewFromDescr(PyTypeObject*, void*, int, npy_intp*, npy_intp*, void*, int, PyObject*)
+    object PyArray_Scalar(void*, void*, PyObject*)
+    void* descriptor "PyArray_DESCR"(ndarray)
+    Py_ssize_t clipped "PyNumber_AsSsize_t"(object, void*) except? -1
+    ctypedef struct PySliceObject:
+        PyObject* start
+        PyObject* stop
+        PyObject* step
+
+cdef enum:
+    LONGEST_CHAIN = 4  # of views whose steps have not been found
+
+cdef object int64 = np.int64, int32 = np.int32
+cdef Py_ssize_t small = SMALL, large = LARGE
+
+cdef struct Place:
+    char* data
+    int ndim
+    bint has_ellipsis
+    npy_intp shape[DIMS]
+    npy_intp strides[DIMS]
+
+
+cdef inline bint is_integer(object item) noexcept:
+    return type(item) is int or type(item) is int64 or type(item) is int32
+
+
+cdef inline bint is_fixed(PyObject* bound) noexcept:
+    return <object>bound is None or is_integer(<object>bound)
+
+
+cdef inline bint add_axis(Place* place, npy_intp size, npy_intp stride) noexcept:
+    if place.ndim == DIMS:
+        return False
+    place.shape[place.ndim], place.strides[place.ndim] = size, stride
+    place.ndim += 1
+    return True
+
+
+cdef bint locate(Place* place, ndarray memory, object key) except -1:
+    """False unless the key is basic, can never change, and fits."""
+    cdef bint is_tuple = type(key) is tuple
+    cdef Py_ssize_t count = len(<tuple>key) if is_tuple else 1, k, start, stop, step, size, kept
+    cdef int axis = 0, ndim = cnp.PyArray_NDIM(memory)
+    cdef npy_intp* shape = cnp.PyArray_DIMS(memory)
+    cdef npy_intp* strides = cnp.PyArray_STRIDES(memory)
+    cdef PySliceObject* part
+    place.data, place.ndim, place.has_ellipsis = cnp.PyArray_BYTES(memory), 0, False
+    for k in range(count):
+        item = (<tuple>key)[k] if is_tuple else key
+        if item is None:
+            if not add_axis(place, 1, 0):
+                return False
+        elif item is Ellipsis and not place.has_ellipsis:
+            place.has_ellipsis, kept = True, ndim - axis
+            for start in range(k + 1, count):
+                kept -= (<tuple>key)[start] is not None
+            for _ in range(kept):
+                if not add_axis(place, shape[axis], strides[axis]):
+                    return False
+                axis += 1
+        elif axis == ndim:
+            return False
+        elif is_integer(item):
+            start = clipped(item, NULL)
+            if not -shape[axis] <= start < shape[axis]:
+                return False
+            place.data += (start + shape[axis] if start < 0 else start) * strides[axis]
+            axis += 1
+        elif type(item) is slice:
+            part = <PySliceObject*><void*>item
+            if not (is_fixed(part.start) and is_fixed(part.stop) and is_fixed(part.step)):
+                return False
+            if <object>part.step is not None and not <object>part.step:
+                return False
+            PySlice_Unpack(item, &start, &stop, &step)
+            size = PySlice_AdjustIndices(shape[axis], &start, &stop, step)
+            if not (size and -shape[axis] <= step <= shape[axis]):  # it has no use, and could overflow
+                step = 1
+            if not add_axis(place, size, strides[axis] * step):
+                return False
+            place.data += start * strides[axis] if size else 0
+            axis += 1
+        else:
+            return False
+    for axis in range(axis, ndim):
+        if not add_axis(place, shape[axis], strides[axis]):
+            return False
+    return True
+
+
+cdef ndarray view_at(Place* place, ndarray memory):
+    cdef int flags = cnp.PyArray_FLAGS(memory) & cnp.NPY_ARRAY_WRITEABLE
+    Py_INCREF(<object>descriptor(memory))  # the new array takes this reference
+    cdef ndarray view = <ndarray>PyArray_NewFromDescr(
+        <PyTypeObject*>ndarray, descriptor(memory), place.ndim, place.shape, place.strides, place.data, flags, NULL
+    )
+    cnp.set_array_base(view, memory)
+    return view
+
+
+cdef bint only_integers(object key) noexcept:
+    if type(key) is not tuple:
+        return is_integer(key)
+    for item in <tuple>key:
+        if not is_integer(item):
+            return False
+    return True
+
+
+cdef inline tuple as_tuple(object key):
+    return <tuple>key if type(key) is tuple else (key,)
+
+
+cdef object linked(ArrayState x, ndarray memory, Place* place, object key):
+    """The view of an array that has passed the guard, or None."""
+    cdef ndarray part = view_at(place, memory)
+    cdef ArrayState out
+    if is_on_cpu(x):
+        out = wrap(part, x._traits)
+    elif not place.ndim or (cnp.PyArray_NBYTES(part) < large and 8 * part.size <= memory.size):
+        # A view would keep all of a lazy array's memory alive, and stand in the way of writing to it.
+        out = beside(x, cnp.PyArray_NewCopy(part, cnp.NPY_CORDER), x._traits)
+    elif cnp.PyArray_NBYTES(memory) < small:
+        out = beside(x, part, x._traits)
+    else:
+        return None
+    cdef Alias parent = alias_of(x), alias = Alias.__new__(Alias)
+    alias.storage, alias.epoch, alias.key = parent.storage, parent.epoch, key
+    alias.base = x if parent.base is None else parent.base
+    if parent.base is None and not parent.steps:
+        alias.is_indexed = True
+    elif parent.is_indexed and parent.base is not None and only_integers(parent.key):  # `x[i][j]` is `x[i, j]`
+        alias.is_indexed, alias.key = True, as_tuple(parent.key) + as_tuple(key)
+    else:
+        if parent.depth >= LONGEST_CHAIN:
+            parent.resolve()
+        alias.parent, alias.parent_shape, alias.depth = parent, (<object>memory).shape, parent.depth + 1
+    out._alias = alias
+    return out
+
+
+cdef object gathered(ArrayState x, ndarray memory, object key):
+    """The small copy that an array of integers selects, or 0-d ones among integers. Else None."""
+    cdef int traits = x._traits
+    cdef Py_ssize_t count = 1
+    index = []
+    for item in as_tuple(key):
+        if isinstance(item, ArrayState):
+            values = plain(item)
+            if values is None or values.dtype.char not in "bhilBHI" or not together(x, item):
+                return None
+            if values.ndim and item is not key:
+                return None
+            traits, count, item = traits | item._traits, values.size, values
+        elif type(item) is not int:
+            return None
+        index.append(item)
+    if len(index) > memory.ndim or not memory.size:
+        return None
+    nbytes = count * <object>cnp.PyArray_ITEMSIZE(memory)
+    for size in (<object>memory).shape[len(index):]:
+        nbytes *= size
+    try:
+        return beside(x, np.asarray(memory[tuple(index)], order="C"), traits) if nbytes < small else None
+    except (IndexError, OverflowError):
+        return None
+
+
+cdef object with_bounds_read(object key):
+    """A key whose slices begin or end at 0-d arrays, with their values, if those are at hand. Else None."""
+    items, is_new = [], False
+    for item in as_tuple(key):
+        if type(item) is slice:
+            bounds = [item.start, item.stop, item.step]
+            for k, bound in enumerate(bounds):
+                if isinstance(bound, ArrayState):
+                    value = plain(bound)
+                    if value is None or value.ndim or value.dtype.kind not in "iu":
+                        return None
+                    bounds[k], is_new = value.item(), True
+            item = slice(*bounds)
+        items.append(item)
+    return tuple(items) if is_new else None
+
+
+def reader(general, bint gives_views_only=False, bint gives_scalars=False):
+    """`general` as `__getitem__`, behind what can be done here.
+
+    With `gives_views_only`, elements and copies are left to it. But with `gives_scalars`, a user's code gets NumPy's
+    scalar for an element in NumPy's dialect.
+    """
+
+    def getitem(ArrayState x not None, key, /):
+        cdef Place place
+        memory = plain(x) if x._edge is None else None
+        if type(memory) is not ndarray:
+            return general(x, key)
+        out = None
+        if locate(&place, <ndarray>memory, key):
+            if place.ndim or place.has_ellipsis or not gives_views_only:
+                out = linked(x, <ndarray>memory, &place, key)
+            elif gives_scalars and x._traits & DIALECT == NUMPY and is_for_user():
+                return PyArray_Scalar(place.data, descriptor(<ndarray>memory), <PyObject*>memory)
+        elif not gives_views_only:
+            out = gathered(x, <ndarray>memory, key)
+            if out is None:
+                fixed = with_bounds_read(key)
+                if fixed is not None and locate(&place, <ndarray>memory, fixed):
+                    out = linked(x, <ndarray>memory, &place, fixed)
+        memory = None  # a lazy array is written in place only if nothing else holds its value
+        return general(x, key) if out is None else out
+
+    return update_wrapper(getitem, general, updated=())
+
+
+cdef bint is_basic(ArrayState x, object key) except -1:
+    cdef Place place
+    memory = plain(x)
+    return type(memory) is ndarray and locate(&place, <ndarray>memory, key)
+
+
+def writer(general, may_exchange):
+    """`general` as `__setitem__`, behind what can be done here. A row that is stored in its own array `may_exchange`."""
+
+    def setitem(ArrayState x not None, key, value, /):
+        cdef Place place
+        cdef ndarray memory
+        cdef Alias theirs = (<ArrayState>value)._alias if isinstance(value, ArrayState) else None
+        cdef bint is_own = theirs is not None and x._alias is not None and theirs.storage is x._alias.storage
+        if is_own and theirs.is_indexed and theirs.key is key and theirs.base is x and x._edge is None:
+            # `x[key] += y` ends by storing the view in its own place.
+            memory = to_write(x) if is_on_cpu(x) else None
+            if memory is not None and cnp.PyArray_ISWRITEABLE(memory):
+                return
+        if is_own and type(key) is int and may_exchange():
+            pass
+        elif not is_on_cpu(x):
+            if is_basic(x, key) and assigned_lazily(x, key, value):
+                return
+        else:
+            memory = to_write(x)
+            if memory is not None and locate(&place, memory, key):
+                if write(x, view_at(&place, memory), None, value, False):
+                    return
+        general(x, key, value)
+
+    return update_wrapper(setitem, general, updated=())

@@ -1,0 +1,21 @@
+"""The compiled modules. Everything else about the package is in pyproject.toml."""
+
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+OLDEST_NUMPY = "NPY_2_0_API_VERSION"
+DIRECTIVES = {"language_level": 3, "auto_pickle": False, "cdivision": True, "annotation_typing": False}
+
+extensions = [
+    Extension(
+        ".".join(path.with_suffix("").parts),
+        [path.as_posix()],
+        include_dirs=[numpy.get_include(), "arrayx/_host"],
+        define_macros=[("NPY_NO_DEPRECATED_API", OLDEST_NUMPY), ("NPY_TARGET_VERSION", OLDEST_NUMPY)],
+    )
+    for path in sorted(Path("arrayx").rglob("*.pyx"))
+]
+setup(ext_modules=cythonize(extensions, build_dir="build/cython", compiler_directives=DIRECTIVES))
