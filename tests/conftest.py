@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import arrayx as ax
+from arrayx._host.threads import set_thread_count
 
 os.environ["ARRAYX_CACHE_DIR"] = ""  # so that every test compiles for itself
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")  # for meshes
@@ -77,6 +78,13 @@ def pytest_collectstart():
 def pytest_runtest_setup():
     """A test draws the same numbers in every run and order, such as the first weights of a layer."""
     _seed()
+
+
+@pytest.fixture
+def use_threads():
+    """`set_num_threads` until the end of the test."""
+    yield ax.set_num_threads
+    set_thread_count(0)
 
 
 @pytest.fixture

@@ -192,6 +192,15 @@ cdef object gathered(ArrayState x, ndarray memory, object key):
         return None
 
 
+cdef object selected(ArrayState x, ndarray memory, ArrayState key):
+    """What NumPy selects with one array of integers or one mask, in its dialect. Else None."""
+    cdef int traits = x._traits | key._traits
+    values = plain(key) if is_on_cpu(key) and traits & DIALECT == NUMPY else None
+    if values is None or not cnp.PyArray_NDIM(<ndarray>values) or cnp.PyArray_NBYTES(<ndarray>values) >= 16 * small:
+        return None
+    return wrap(memory[values], traits)
+
+
 cdef object with_bounds_read(object key):
     """A key whose slices begin or end at 0-d arrays, with their values, if those are at hand. Else None."""
     items, is_new = [], False
@@ -227,6 +236,8 @@ def reader(general, bint gives_views_only=False, bint gives_scalars=False):
                 out = linked(x, <ndarray>memory, &place, key)
             elif gives_scalars and x._traits & DIALECT == NUMPY and is_for_user():
                 return PyArray_Scalar(place.data, descriptor(<ndarray>memory), <PyObject*>memory)
+        elif gives_scalars and type(key) is type(x) and is_on_cpu(x) and is_for_user():
+            out = selected(x, <ndarray>memory, key)
         elif not gives_views_only:
             out = gathered(x, <ndarray>memory, key)
             if out is None:
@@ -237,6 +248,14 @@ def reader(general, bint gives_views_only=False, bint gives_scalars=False):
         return general(x, key) if out is None else out
 
     return update_wrapper(getitem, general, updated=())
+
+
+def length(ArrayState x not None, /):
+    if type(x.payload) is ndarray and cnp.PyArray_NDIM(<ndarray>x.payload):
+        return cnp.PyArray_DIM(<ndarray>x.payload, 0)
+    if not x.ndim:
+        raise TypeError("len: a 0-d array has no length")
+    return x.shape[0]
 
 
 cdef bint is_basic(ArrayState x, object key) except -1:

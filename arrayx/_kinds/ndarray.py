@@ -15,6 +15,7 @@ from arrayx._alias import rebinding
 from arrayx._alias.memory_order import base_of, order_of, read_only
 from arrayx._api.extensions import torch_methods
 from arrayx._api.interop import pickling, printing
+from arrayx._api.interop.direct_calls import in_front_of
 from arrayx._api.interop.elements import VALUE_CLASSES, Counterpart, handed_out
 from arrayx._api.interop.host_calls import is_tracked, mapped, numpy_layer, on_host
 from arrayx._api.interop.to_numpy import to_ndarray
@@ -65,7 +66,7 @@ def _method(
         return handed_out(result, (args, kwargs), found.gives_scalars, 0)
 
     method.__name__, method.__doc__ = name, f"`numpy.ndarray.{name}`."
-    return method
+    return method if name == "flatten" else in_front_of(method, lambda: counterpart().described(_OF_PYTORCH))
 
 
 def _on_the_host(name: str, *names: str) -> Callable[..., Any]:

@@ -17,7 +17,7 @@ from arrayx._alias.memory_order import in_their_order
 from arrayx._alias.strided_views import has_repeats
 from arrayx._api.arguments.default_dtype import Default
 from arrayx._api.interop.conversion import from_data
-from arrayx._api.interop.direct_calls import ANY_SIZE, FUSES, NUMBERS, directly
+from arrayx._api.interop.direct_calls import ANY_SIZE, FUSES, directly
 from arrayx._api.interop.elements import check_as_numpy, check_cast_as_numpy, element
 from arrayx._api.interop.host_calls import numpy_layer, on_host, untracked
 from arrayx._api.interop.to_numpy import shares
@@ -29,7 +29,7 @@ from arrayx._base.traits import DIALECT, NUMPY
 from arrayx._base.wording import MISTAKES
 from arrayx._core.array import CLASSES
 from arrayx._core.modes import setting, wants_dialect
-from arrayx._core.operators import numpy_operator, numpy_unary
+from arrayx._core.operators import NUMBERS, numpy_operator, numpy_unary
 from arrayx._core.subscripts import reader, writer
 from arrayx._kinds.array import Array
 from arrayx._prims.elementwise import arithmetic, logic

@@ -10,14 +10,13 @@ import numpy as np
 import pytest
 
 import arrayx as ax
-from arrayx._backends.numpy import threads
 from arrayx._host.threads import allowance
 
 
 @pytest.fixture(params=["cpu", "xla"])
-def host(request, monkeypatch):
+def host(request, monkeypatch, use_threads):
     monkeypatch.setenv("ARRAYX_COMPILE", "never")
-    monkeypatch.setattr(threads.helpers, "chosen", 3)
+    use_threads(3)
     if request.param == "xla" and not ax.device("xla")._host:
         pytest.skip("the blocked executor is for the host")
     return request.param
@@ -101,9 +100,9 @@ def test_an_error_in_one_block_reaches_only_what_depends_on_it(monkeypatch):
         bad.numpy()
 
 
-def test_a_chain_stores_nothing_and_overwrites_a_dead_input(monkeypatch):
+def test_a_chain_stores_nothing_and_overwrites_a_dead_input(monkeypatch, use_threads):
     monkeypatch.setenv("ARRAYX_COMPILE", "never")
-    monkeypatch.setattr(threads.helpers, "chosen", 1)
+    use_threads(1)
     x = ax.asarray(np.ones(4_000_000), device="xla")
     ax.xla.clear_cache()
     tracemalloc.start()

@@ -16,6 +16,7 @@ from arrayx._base.dtypes import INEXACT, DType, DTypeLike, as_dtype
 from arrayx._base.shapes import Spec, as_axis, as_ints
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
+from arrayx._core.subscripts import length as length
 from arrayx._core.tracers import carries_derivative
 from arrayx._prims.elementwise import casts
 from arrayx._prims.structure import layout
@@ -123,9 +124,12 @@ def transpose(x: Array, /, dim0: Sizes | None = None, dim1: int | None = None, *
     return manipulation.permute_dims(x, (dim0, dim1, *more) if more else dim0)  # type: ignore[arg-type]
 
 
+_REVERSED = [tuple(range(ndim))[::-1] for ndim in range(65)]
+
+
 def reversed_axes(x: Array, /) -> Array:
     """A view with the axes in reverse order: for a matrix, its transpose."""
-    return manipulation.permute_dims(x, range(x.ndim)[::-1])
+    return views.view(x, layout.permute, {"axes": _REVERSED[x.ndim]})
 
 
 def squeeze(x: Array, /, dim: Sizes | None = None, *, axis: Sizes | None = None) -> Array:
@@ -170,12 +174,6 @@ def stride(x: Array, /, dim: int | None = None) -> Any:
     """How many elements apart neighbours lie along each axis, or along one. It is the same on every device."""
     strides = tuple(step // x.dtype.itemsize for step in memory_layout(x).strides)
     return strides if dim is None else strides[as_axis(dim, x.ndim, "stride")]
-
-
-def length(x: Array, /) -> int:
-    if not x.shape:
-        raise TypeError("len: a 0-d array has no length")
-    return x.shape[0]
 
 
 def rows(x: Array, /) -> Iterator[Array]:

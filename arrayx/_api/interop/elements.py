@@ -11,7 +11,7 @@ import numpy as np
 
 from arrayx._alias.memory_order import base_of, laid_out_as, order_in, order_of
 from arrayx._alias.views import in_dialect
-from arrayx._api.interop.direct_calls import ANY_SIZE, AT_HAND, FUSES, VIEWS, directly
+from arrayx._api.interop.direct_calls import ANY_SIZE, AT_HAND, FUSES, VIEWS, directly, in_front_of
 from arrayx._api.interop.host_calls import WRITING, arrays_in, is_writer, mapped, positional_names, targets_of
 from arrayx._api.interop.to_python import values
 from arrayx._base.devices import META
@@ -205,6 +205,10 @@ class Counterpart:
             check_as_numpy(original, args, kwargs)
         return self._by_formula(args, kwargs, targets, is_reordered)
 
+    def described(self, risky: frozenset[str] = frozenset()) -> tuple[Any, ...]:
+        """For `in_front_of`. With the limit `VIEWS`, NumPy gets only calls without arrays."""
+        return self.original, self.limit, self._harmless, risky | WRITING, self._makes, self.is_method
+
     def _advise(self, error: Exception, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Add the way out to an error of NumPy's, if the formula meets it too on shapes alone."""
 
@@ -256,4 +260,4 @@ def in_numpy_s_dialect(function: F, counterpart: Counterpart | None = None) -> F
         return counterpart(args, kwargs)
 
     call._counterpart = counterpart  # type: ignore[attr-defined]
-    return cast(F, call)
+    return cast(F, call if counterpart is None else in_front_of(call, counterpart.described))
