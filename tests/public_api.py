@@ -32,7 +32,7 @@ def _members(cls):
     names = {name for base in bases for name in vars(base)}
     for name in sorted(names):
         value = inspect.getattr_static(cls, name)
-        special = name.endswith("__") and inspect.isfunction(value) and name not in _UNLISTED
+        special = name.endswith("__") and hasattr(value, "__code__") and name not in _UNLISTED
         if special or not name.startswith("_"):
             yield name, value if isinstance(value, property) else getattr(cls, name)
 

@@ -33,14 +33,10 @@ def extended(steps: Steps, step: Step) -> Steps:
     return (*steps, step)
 
 
-def _steps_of_index(parent: Alias | None, key: Any, shape: Shape) -> tuple[Steps, Steps]:
+def _steps_of_index(key: Any, before: Steps, path: Steps | None, shape: Shape) -> tuple[Steps, Steps]:
     step = Step(select, {"key": keys.parse(key if type(key) is tuple else (key,), shape)})
-    if parent is None:
-        return ((step,),) * 2
-    steps = extended(parent.steps, step)
-    if parent.base is None:
-        return steps, (step,)
-    return steps, steps if parent.path is parent.steps else extended(parent.path, step)
+    steps = extended(before, step)
+    return steps, steps if path is before or not before else extended(path or (), step)
 
 
 index_with(_steps_of_index)

@@ -15,9 +15,7 @@ cdef class Alias:
     cdef object known_steps, known_path  # None until they are asked for, if the array was made by indexing
     cdef readonly object key  # the user's
     cdef readonly bint is_indexed  # whether that key was applied to all of the storage
-    cdef Alias parent  # otherwise, of the array that it was applied to, which had this shape
-    cdef tuple parent_shape
-    cdef int depth
+    cdef tuple parent  # otherwise the steps, the path or None, and the shape of the array that it was applied to
 
     cdef int resolve(self) except -1
 

@@ -54,8 +54,8 @@ class Alias:
     @property
     def key(self) -> Any: ...
 
-def index_with(function: Callable[[Alias | None, Any, Shape], tuple[Steps, Steps]]) -> None:
-    """Say how steps and path follow from the alias of the indexed array, unless that is whole, the key and the shape."""
+def index_with(function: Callable[[Any, Steps, Steps | None, Shape], tuple[Steps, Steps]]) -> None:
+    """Say how steps and path follow from a key, and from the steps, the path if any, and the shape of what it indexes."""
 
 @disjoint_base
 class ArrayState:

@@ -41,12 +41,11 @@ cdef class Alias:
         self.epoch = storage.epoch
 
     cdef int resolve(self) except -1:
-        parent, shape = self.parent, self.parent_shape
+        parent = self.parent
         if self.known_steps is None:
-            found = find_steps(parent, self.key, self.storage.data.shape if parent is None else shape)
+            found = find_steps(self.key, *(parent or ((), None, self.storage.data.shape)))
             if self.known_steps is None:  # unless another thread was first
                 self.known_steps, self.known_path = found
-                self.parent, self.depth = None, 0
         return 0
 
     @property

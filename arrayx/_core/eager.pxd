@@ -12,15 +12,6 @@ cdef enum:
     AUGMENTED = 2
 
 
-cdef extern from "Python.h":
-    Py_ssize_t Py_REFCNT(void*)
-
-
-cdef inline bint is_temporary(object x) noexcept:
-    """A guess, from the references to an argument of the function that Python has called. No result depends on it."""
-    return Py_REFCNT(<void*>x) < 2
-
-
 cdef inline bint is_on_cpu(ArrayState x) noexcept:
     return x.pending is not None or type(x.payload) is ndarray
 
@@ -40,6 +31,8 @@ cpdef object plain(ArrayState x)
 cpdef ArrayState beside(ArrayState x, object value, int traits)
 cpdef bint together(ArrayState x, ArrayState y) except -1
 
+# A guess, from the references to an argument of the compiled function that Python has called. No value depends on it.
+cdef bint is_temporary(object x) noexcept
 cdef bint is_free(ArrayState x) except -1
 # The memory of a cpu array if a write to it concerns no history, with the tape's snapshots of it set apart. Else None.
 cdef ndarray to_write(ArrayState x)

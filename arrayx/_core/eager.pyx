@@ -32,6 +32,7 @@ cnp.import_array()
 
 cdef extern from "numpy/arrayobject.h":
     void PyArray_ScalarAsCtype(object, void*)
+    Py_ssize_t Py_REFCNT(void*)
 
 cdef union Integer:
     int8_t i1
@@ -49,6 +50,17 @@ cdef dict watchers = WATCHING[0]
 cdef list newly_watched = WATCHING[1]
 cdef object set_apart = WATCHING[2]
 cdef list scalar_types = [cnp.PyArray_DescrFromType(k).type if copying(k) else None for k in range(16)]
+
+
+def _references(x, /):
+    return Py_REFCNT(<void*>x)
+
+
+cdef Py_ssize_t to_a_temporary = _references(object())  # what Cython adds to the count is measured, not assumed
+
+
+cdef bint is_temporary(object x) noexcept:
+    return Py_REFCNT(<void*>x) <= to_a_temporary
 
 
 cdef bint is_free(ArrayState x) except -1:
@@ -283,7 +295,7 @@ cdef class Shortcut:
 
     cdef object by_its_kernel(self, object x, object y):
         array, other = (x, y) if isinstance(x, ArrayState) else (y, x)
-        if not isinstance(array, ArrayState) or not is_free(array) or array.size >= small:
+        if not isinstance(array, ArrayState) or not is_free(array) or (<ArrayState>array).pending is not None and array.size >= small:
             return None
         a, traits = plain(array), array._traits
         if a is None or a.nbytes >= small or a.dtype not in self.numbers:
@@ -330,3 +342,10 @@ def viewed(ArrayState x not None, prim, params):
         return None
     value = prim.numpy(data, **params)
     return None if value.nbytes >= LARGE else beside(x, value, x._traits)
+
+
+def named_as(front, general):
+    """A compiled function under the name and the docstring of the one in Python that it stands before."""
+    for name in ("__module__", "__name__", "__qualname__", "__doc__"):
+        setattr(front, name, getattr(general, name))
+    return front

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -138,9 +139,10 @@ def assigned_lazily(x: Array, key: Any, value: Any) -> bool:
         if type(value) not in _NUMBERS[x.dtype]:
             return False
         try:
-            return _written(x, key, quiet().run(np.array, value, x.dtype))
+            number = quiet().run(np.array, value, x.dtype)
         except OverflowError:
             return False
+        return (math.isinf(abs(value)) or not math.isinf(abs(number))) and _written(x, key, number)
     if (theirs := value._alias) is not None and theirs.base is x and theirs.is_indexed:
         # `x[key] += y` ends by storing the view in its own place.
         ours = alias_of(x)

@@ -1,7 +1,5 @@
 """The compiled front of each operator. What it declines goes to a function in Python, which sees the same caller."""
 
-from functools import update_wrapper
-
 import numpy as np
 
 cimport numpy as cnp
@@ -30,7 +28,7 @@ from arrayx._host.plans cimport Kernels
 from arrayx._host.values cimport finish_readers
 
 from arrayx._base.dtypes import BY_NUMPY, bfloat16
-from arrayx._core.eager import SMALL
+from arrayx._core.eager import SMALL, named_as
 from arrayx._core.in_place import updated_lazily
 
 cnp.import_array()
@@ -73,7 +71,7 @@ def operator(general, Shortcut shortcut not None, form=""):
         out = by_primitive(shortcut, kind, self, other)
         return general(self, other) if out is None else out
 
-    return update_wrapper(method, general, updated=())
+    return named_as(method, general)
 
 
 # NumPy's dialect
@@ -196,7 +194,7 @@ def numpy_operator(general, theirs, ufunc, Shortcut shortcut, form=""):
             out = by_primitive(shortcut, kind, x, other)
         return general(x, other, is_for_user) if out is None else out
 
-    return update_wrapper(method, general, updated=())
+    return named_as(method, general)
 
 
 def numpy_unary(general, theirs, ufunc):
@@ -207,7 +205,7 @@ def numpy_unary(general, theirs, ufunc):
         out = as_numpy(theirs, kernels, ALONE, x, None) if called_by_user() else None
         return general(x) if out is None else out
 
-    return update_wrapper(method, general, updated=())
+    return named_as(method, general)
 
 
 def numpy_ufunc(general):
@@ -226,4 +224,4 @@ def numpy_ufunc(general):
                     return out
         return general(self, *args, **kwargs)
 
-    return update_wrapper(__call__, general, updated=())
+    return named_as(__call__, general)

@@ -1,7 +1,5 @@
 """`x[key]` and `x[key] = value` for integers, slices, None and `...`, by arithmetic on strides."""
 
-from functools import update_wrapper
-
 import numpy as np
 
 cimport numpy as cnp
@@ -15,7 +13,7 @@ from arrayx._core.eager cimport DIALECT, NUMPY, beside, is_on_cpu, plain, to_wri
 from arrayx._core.modes cimport is_for_user
 from arrayx._host.plans cimport DIMS
 
-from arrayx._core.eager import SMALL
+from arrayx._core.eager import SMALL, named_as
 from arrayx._core.in_place import assigned_lazily
 from arrayx._memory.host import LARGE
 
@@ -31,9 +29,6 @@ cdef extern from "numpy/arrayobject.h":
         PyObject* start
         PyObject* stop
         PyObject* step
-
-cdef enum:
-    LONGEST_CHAIN = 4  # of views whose steps have not been found
 
 cdef object int64 = np.int64, int32 = np.int32
 cdef Py_ssize_t small = SMALL, large = LARGE
@@ -100,7 +95,7 @@ cdef bint locate(Place* place, ndarray memory, object key) except -1:
                 return False
             PySlice_Unpack(item, &start, &stop, &step)
             size = PySlice_AdjustIndices(shape[axis], &start, &stop, step)
-            if not (size and -shape[axis] <= step <= shape[axis]):  # it has no use, and could overflow
+            if size < 2:  # it has no use, and could overflow
                 step = 1
             if not add_axis(place, size, strides[axis] * step):
                 return False
@@ -158,9 +153,7 @@ cdef object linked(ArrayState x, ndarray memory, Place* place, object key):
     elif parent.is_indexed and parent.base is not None and only_integers(parent.key):  # `x[i][j]` is `x[i, j]`
         alias.is_indexed, alias.key = True, as_tuple(parent.key) + as_tuple(key)
     else:
-        if parent.depth >= LONGEST_CHAIN:
-            parent.resolve()
-        alias.parent, alias.parent_shape, alias.depth = parent, (<object>memory).shape, parent.depth + 1
+        alias.parent = parent.steps, None if parent.base is None else parent.path, (<object>memory).shape
     out._alias = alias
     return out
 
@@ -247,7 +240,7 @@ def reader(general, bint gives_views_only=False, bint gives_scalars=False):
         memory = None  # a lazy array is written in place only if nothing else holds its value
         return general(x, key) if out is None else out
 
-    return update_wrapper(getitem, general, updated=())
+    return named_as(getitem, general)
 
 
 def length(ArrayState x not None, /):
@@ -264,6 +257,19 @@ cdef bint is_basic(ArrayState x, object key) except -1:
     return type(memory) is ndarray and locate(&place, <ndarray>memory, key)
 
 
+cdef bint is_at(ArrayState view, Place* place, ndarray memory) noexcept:
+    if view._edge is not None or type(view.payload) is not ndarray:
+        return False
+    cdef ndarray own = <ndarray>view.payload
+    if cnp.PyArray_BYTES(own) != place.data or cnp.PyArray_NDIM(own) != place.ndim or descriptor(own) != descriptor(memory):
+        return False
+    cdef int axis
+    for axis in range(place.ndim):
+        if cnp.PyArray_DIM(own, axis) != place.shape[axis] or cnp.PyArray_STRIDE(own, axis) != place.strides[axis]:
+            return False
+    return True
+
+
 def writer(general, may_exchange):
     """`general` as `__setitem__`, behind what can be done here. A row that is stored in its own array `may_exchange`."""
 
@@ -272,11 +278,6 @@ def writer(general, may_exchange):
         cdef ndarray memory
         cdef Alias theirs = (<ArrayState>value)._alias if isinstance(value, ArrayState) else None
         cdef bint is_own = theirs is not None and x._alias is not None and theirs.storage is x._alias.storage
-        if is_own and theirs.is_indexed and theirs.key is key and theirs.base is x and x._edge is None:
-            # `x[key] += y` ends by storing the view in its own place.
-            memory = to_write(x) if is_on_cpu(x) else None
-            if memory is not None and cnp.PyArray_ISWRITEABLE(memory):
-                return
         if is_own and type(key) is int and may_exchange():
             pass
         elif not is_on_cpu(x):
@@ -284,9 +285,12 @@ def writer(general, may_exchange):
                 return
         else:
             memory = to_write(x)
-            if memory is not None and locate(&place, memory, key):
+            if memory is not None and cnp.PyArray_ISWRITEABLE(memory) and locate(&place, memory, key):
+                # `x[key] += y` ends by storing the view in its own place.
+                if is_own and is_at(<ArrayState>value, &place, memory):
+                    return
                 if write(x, view_at(&place, memory), None, value, False):
                     return
         general(x, key, value)
 
-    return update_wrapper(setitem, general, updated=())
+    return named_as(setitem, general)

@@ -13,7 +13,7 @@ cdef struct Kernel:
     InnerLoop loop
     void* extra
     int arity
-    bint is_exact  # else its last digits may depend on the strides, by which NumPy picks a vector or a scalar loop
+    bint is_exact  # for any strides. The others get only those that NumPy would give them
     int type_num  # of the result, as is `itemsize`
     int itemsize
 

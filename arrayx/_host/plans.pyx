@@ -26,7 +26,8 @@ cdef enum:
     SHORT_ROW = 12  # elements, below which starting a loop costs more than striding across rows
 
 _DTYPES = [np.dtype(name) for name in "bool i1 u1 i2 u2 i4 u4 i8 u8 f4 f8 c8 c16".split()]
-_EXACT = "add subtract multiply divide square negative absolute sqrt less less_equal greater greater_equal equal".split()
+# Not `negative`: in NumPy 2.4 it gives wrong values for a strided result, if its operand has a stride of eight elements.
+_EXACT = "add subtract multiply divide square sqrt less less_equal greater greater_equal equal not_equal".split()
 
 
 cdef class Kernels:
@@ -49,7 +50,7 @@ cdef class Kernels:
                     kernel.loop, kernel.arity = <InnerLoop>table.functions[row], ufunc.nin
                     kernel.extra = table.data[row] if table.data else NULL
                     kernel.type_num, kernel.itemsize = made.num, made.itemsize
-                    kernel.is_exact = ufunc.__name__ in _EXACT and dtype.kind != "c" or dtype.kind in "biu"
+                    kernel.is_exact = ufunc.__name__ in _EXACT and dtype.kind != "c"
                     break
 
 

@@ -180,6 +180,16 @@ cdef npy_intp orphaned_below(PyObject* pending) noexcept:
     return orphaned_bytes(<PyObject*>(<Pending>pending).first) + orphaned_bytes(<PyObject*>(<Pending>pending).second)
 
 
+cdef bint dies_large(Operand* operand) noexcept:
+    """Whether waiting would keep much memory alive that is about to be freed."""
+    if not (operand and operand.source and operand.is_temporary and type(<object>operand.source) is ndarray):
+        return False
+    cdef PyObject* base = cnp.PyArray_BASE(<ndarray>operand.source)
+    if base and orphaned_bytes(base) == 0:
+        return False
+    return cnp.PyArray_NBYTES(<ndarray>operand.source) >= MOST_ORPHANED
+
+
 # Running
 
 
@@ -248,7 +258,9 @@ cdef int run_step(ndarray target, Kernels kernels, Kernel* kernel, Operand* a, O
     first = add_source(&plan, x, a.number, alive, -1)
     if b:
         second = add_source(&plan, y, b.number, alive, -1)
-    add_step(&plan, kernel, first, second, add_array(&plan, target))
+    cdef int slot = add_step(&plan, kernel, first, second, add_array(&plan, target))
+    if plan.size == 1:  # as NumPy has it, which decides how a complex product rounds
+        plan.slot[slot].strides[0] = kernel.itemsize
     if warns and plan.size < WORTH_WAITING:
         PyUFunc_getfperr()  # which clears them
         run(&plan, False)
@@ -299,7 +311,7 @@ cdef object evaluate(Kernels kernels, Kernel* kernel, Operand* a, Operand* b, bi
     if size >= WORTH_WAITING and warns and is_strict():
         return None
     may_wait = may_wait and WORTH_WAITING <= size <= MOST_BYTES // kernel.itemsize
-    may_wait = may_wait and is_ours_alone(a) and is_ours_alone(b)
+    may_wait = may_wait and is_ours_alone(a) and is_ours_alone(b) and not (dies_large(a) or dies_large(b))
     steps = 1 + steps_of(a, size, kernel.itemsize, may_wait) + steps_of(b, size, kernel.itemsize, may_wait)
     if may_wait:
         return put_off(kernels, kernel, a, b, ndim, shape, size, steps)

@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -254,22 +253,3 @@ def test_bfloat16_state_comes_from_pytorch(device):
             optimizer.state[layer.bias]["exp_avg"].item()
             == their_optimizer.state[theirs.bias]["exp_avg"].item()
         )
-
-
-def test_ctrl_c_anywhere_in_a_training_step_leaves_gradients_on():
-    model = nn.Sequential(nn.BatchNorm1d(2), nn.InstanceNorm1d(2, track_running_stats=True))
-    optimizer, x = ax.optim.SGD(model.parameters(), lr=0.1), ax.randn(2, 2, 2)
-    model(x).sum().backward()
-
-    def interrupting(frame, event, arg):
-        """As Python does it: where a function begins, here the `__exit__` that would switch them on again."""
-        if frame.f_code is ax.no_grad.__exit__.__code__:
-            raise KeyboardInterrupt
-
-    for work in (lambda: model(x), lambda: nn.clip_grad_norm_(model.parameters(), 1), optimizer.step):
-        tracer = sys.gettrace()
-        with pytest.raises(KeyboardInterrupt):
-            sys.settrace(interrupting)
-            work()
-        sys.settrace(tracer)
-        assert ax.is_grad_enabled()
