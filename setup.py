@@ -1,5 +1,6 @@
 """The compiled modules. Everything else about the package is in pyproject.toml."""
 
+import os
 from pathlib import Path
 
 import numpy
@@ -18,4 +19,7 @@ extensions = [
     )
     for path in sorted(Path("arrayx").rglob("*.pyx"))
 ]
-setup(ext_modules=cythonize(extensions, build_dir="build/cython", compiler_directives=DIRECTIVES))
+setup(
+    ext_modules=cythonize(extensions, build_dir="build/cython", compiler_directives=DIRECTIVES),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)

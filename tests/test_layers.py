@@ -1,6 +1,7 @@
 """Imports point down, and `import arrayx` stays light."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -67,10 +68,19 @@ def imports(node):
             yield from imports(child)
 
 
+def tree_of(path):
+    """Of a compiled module, only the imports."""
+    source = path.read_text()
+    if path.suffix != ".py":
+        lines = re.findall(r"(?m)^(?:from \S+ )?c?import (?:\([^)]*\)|.*)", source)
+        source = "\n".join(lines).replace("cimport", "import")
+    return ast.parse(source)
+
+
 def all_imports():
-    for path in PACKAGE.rglob("*.py"):
+    for path in (path for pattern in ("*.py", "*.pyx", "*.pxd") for path in PACKAGE.rglob(pattern)):
         layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        yield from ((path, layer, name.split(".")) for name in imports(ast.parse(path.read_text())))
+        yield from ((path, layer, name.split(".")) for name in imports(tree_of(path)))
 
 
 def test_imports_point_down():

@@ -52,11 +52,11 @@ cdef object set_apart = WATCHING[2]
 cdef list scalar_types = [cnp.PyArray_DescrFromType(k).type if copying(k) else None for k in range(16)]
 
 
-def _references(x, /):
+def _references(_, x, /):
     return Py_REFCNT(<void*>x)
 
 
-cdef Py_ssize_t to_a_temporary = _references(object())  # what Cython adds to the count is measured, not assumed
+cdef Py_ssize_t to_a_temporary = _references(None, object())  # what Cython adds to the count is measured, not assumed
 
 
 cdef bint is_temporary(object x) noexcept:
