@@ -56,8 +56,10 @@ def spread(function: Callable[..., Array]) -> Callable[..., Array]:
     return method
 
 
-max, min = extreme(statistics.max), extreme(statistics.min)
-var, std = spread(statistics.var), spread(statistics.std)
+max: Callable[..., Array] = extreme(statistics.max)
+min: Callable[..., Array] = extreme(statistics.min)
+var: Callable[..., Array] = spread(statistics.var)
+std: Callable[..., Array] = spread(statistics.std)
 
 
 def median(x: Array, /, *args: Any, **options: Any) -> NoReturn:

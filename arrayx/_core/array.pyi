@@ -55,7 +55,7 @@ class Alias:
     def key(self) -> Any: ...
 
 def index_with(function: Callable[[Any, Steps, Steps | None, Shape], tuple[Steps, Steps]]) -> None:
-    """Say how steps and path follow from a key, and from the steps, the path if any, and the shape of what it indexes."""
+    """Say how steps and path follow from a key, and the steps, path and shape of the array that it indexes."""
 
 @disjoint_base
 class ArrayState:

@@ -38,6 +38,7 @@ cdef bint is_free(ArrayState x) except -1
 cdef ndarray to_write(ArrayState x)
 # `memory = kernel(memory, value)`, or without kernels `memory = value`. It is a part of `x`.
 cdef bint write(ArrayState x, ndarray memory, Kernels kernels, object value, bint warns) except -1
+cdef bint write_element(ArrayState x, ndarray memory, char* element, object number) except -1
 # The result for arrays and numbers of one dtype, or None. `y` is None for a kernel of one operand.
 # `as_numpy` asks for NumPy's warnings, memory order and scalars.
 cdef object apply(Kernels kernels, object x, object y, bint as_numpy)

@@ -17,8 +17,8 @@ from libc.string cimport memcpy
 
 from arrayx._core.array cimport Alias, alias_of, wrap
 from arrayx._core.modes cimport Switch
-from arrayx._host.plans cimport Kernel, copying
-from arrayx._host.values cimport Operand, describe, evaluate, store
+from arrayx._host.plans cimport TYPES, Kernel, copying
+from arrayx._host.values cimport Operand, describe, evaluate, finish_readers, store
 
 from arrayx._base.errors import quiet
 from arrayx._base.settings import COMPILE
@@ -49,7 +49,7 @@ cdef object float64 = np.float64, int64 = np.int64
 cdef dict watchers = WATCHING[0]
 cdef list newly_watched = WATCHING[1]
 cdef object set_apart = WATCHING[2]
-cdef list scalar_types = [cnp.PyArray_DescrFromType(k).type if copying(k) else None for k in range(16)]
+cdef list scalar_types = [(<object>cnp.PyArray_DescrFromType(k)).type if copying(k) else None for k in range(TYPES)]
 
 
 def _references(_, x, /):
@@ -264,6 +264,16 @@ cdef bint write(ArrayState x, ndarray memory, Kernels kernels, object value, bin
     return True
 
 
+cdef bint write_element(ArrayState x, ndarray memory, char* element, object number) except -1:
+    cdef Operand operand
+    if not (copying(cnp.PyArray_TYPE(memory)) and as_number(&operand, number, cnp.PyArray_TYPE(memory))):
+        return False
+    finish_readers(memory)
+    memcpy(element, operand.number, cnp.PyArray_ITEMSIZE(memory))
+    x._alias.storage.writes += 1
+    return True
+
+
 # A primitive's own kernel, where that is no ufunc, or for a dtype that the executor lacks
 
 
@@ -275,7 +285,7 @@ def numbers_for(dtype):
 
 
 cdef class Shortcut:
-    """An element-wise primitive as a function of arrays and numbers that have one of some dtypes. Else it gives None."""
+    """An element-wise primitive as a function of arrays and numbers that have one of some dtypes, or else None."""
 
     def __init__(self, prim, dtypes):
         self.kernel = prim.numpy if prim.ufunc and len(prim.operands) <= 2 else None
@@ -295,7 +305,7 @@ cdef class Shortcut:
 
     cdef object by_its_kernel(self, object x, object y):
         array, other = (x, y) if isinstance(x, ArrayState) else (y, x)
-        if not isinstance(array, ArrayState) or not is_free(array) or (<ArrayState>array).pending is not None and array.size >= small:
+        if not isinstance(array, ArrayState) or ((<ArrayState>array).pending is not None and array.size >= small):
             return None
         a, traits = plain(array), array._traits
         if a is None or a.nbytes >= small or a.dtype not in self.numbers:

@@ -2,8 +2,6 @@ import threading
 from collections.abc import Callable
 from typing import Any, final
 
-from typing_extensions import disjoint_base
-
 from arrayx._base.devices import Device
 from arrayx._base.dtypes import DType
 from arrayx._core.array import Array
@@ -34,6 +32,7 @@ class Modes(threading.local):
 
 @final
 class Switch:
+    def __init__(self, *args: Any, **kwargs: Any) -> None: ...
     @property
     def fast(self) -> bool: ...
     def diverted(self) -> Switch: ...

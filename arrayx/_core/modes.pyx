@@ -11,7 +11,7 @@ from cpython.dict cimport PyDict_GetItem
 from cpython.object cimport PyObject
 
 from arrayx._base.call_sites import PACKAGE
-from arrayx._base.devices import as_device
+from arrayx._base.devices import CPU, as_device
 from arrayx._base.settings import DEVICE, FAST_PATHS
 
 
@@ -120,4 +120,4 @@ def in_transform():
 
 def current_device():
     """Where arrays go that are created without `device=`."""
-    return own_modes.device or as_device(DEVICE.get(), "ARRAYX_DEVICE")
+    return own_modes.device or (CPU if DEVICE.entry() is None else as_device(DEVICE.get(), "ARRAYX_DEVICE"))

@@ -225,3 +225,15 @@ def numpy_ufunc(general):
         return general(self, *args, **kwargs)
 
     return named_as(__call__, general)
+
+
+def array_ufunc(general, dict reflected):
+    """`__array_ufunc__`, through which NumPy's scalars pass an operator on. That is `reflected` by its ufunc."""
+
+    def call(ArrayState x not None, ufunc, method, *inputs, **kwargs):
+        if not kwargs and len(inputs) == 2 and inputs[1] is x and x._traits & DIALECT == NUMPY and method == "__call__":
+            if type(inputs[0]) in numbers and ufunc in reflected:
+                return getattr(x, reflected[ufunc])(inputs[0])
+        return general(x, ufunc, method, *inputs, **kwargs)
+
+    return named_as(call, general)

@@ -9,7 +9,7 @@ from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
 from numpy cimport ndarray, npy_intp
 
 from arrayx._core.array cimport Alias, ArrayState, alias_of, wrap
-from arrayx._core.eager cimport DIALECT, NUMPY, beside, is_on_cpu, plain, to_write, together, write
+from arrayx._core.eager cimport DIALECT, NUMPY, beside, is_on_cpu, plain, to_write, together, write, write_element
 from arrayx._core.modes cimport is_for_user
 from arrayx._host.plans cimport DIMS
 
@@ -30,7 +30,7 @@ cdef extern from "numpy/arrayobject.h":
         PyObject* stop
         PyObject* step
 
-cdef object int64 = np.int64, int32 = np.int32
+cdef frozenset integers = frozenset([np.dtype(code).type for code in np.typecodes["AllInteger"]])
 cdef Py_ssize_t small = SMALL, large = LARGE
 
 cdef struct Place:
@@ -42,7 +42,7 @@ cdef struct Place:
 
 
 cdef inline bint is_integer(object item) noexcept:
-    return type(item) is int or type(item) is int64 or type(item) is int32
+    return type(item) is int or (type(item) is not slice and type(item) in integers)
 
 
 cdef inline bint is_fixed(PyObject* bound) noexcept:
@@ -261,7 +261,7 @@ cdef bint is_at(ArrayState view, Place* place, ndarray memory) noexcept:
     if view._edge is not None or type(view.payload) is not ndarray:
         return False
     cdef ndarray own = <ndarray>view.payload
-    if cnp.PyArray_BYTES(own) != place.data or cnp.PyArray_NDIM(own) != place.ndim or descriptor(own) != descriptor(memory):
+    if cnp.PyArray_BYTES(own) != place.data or own.ndim != place.ndim or descriptor(own) != descriptor(memory):
         return False
     cdef int axis
     for axis in range(place.ndim):
@@ -271,7 +271,7 @@ cdef bint is_at(ArrayState view, Place* place, ndarray memory) noexcept:
 
 
 def writer(general, may_exchange):
-    """`general` as `__setitem__`, behind what can be done here. A row that is stored in its own array `may_exchange`."""
+    """`general` as `__setitem__`, behind what can be done here. A row stored in its own array `may_exchange`."""
 
     def setitem(ArrayState x not None, key, value, /):
         cdef Place place
@@ -288,6 +288,8 @@ def writer(general, may_exchange):
             if memory is not None and cnp.PyArray_ISWRITEABLE(memory) and locate(&place, memory, key):
                 # `x[key] += y` ends by storing the view in its own place.
                 if is_own and is_at(<ArrayState>value, &place, memory):
+                    return
+                if not place.ndim and write_element(x, memory, place.data, value):
                     return
                 if write(x, view_at(&place, memory), None, value, False):
                     return

@@ -1,5 +1,5 @@
 from numpy cimport ndarray, npy_intp
 
 
-# An ordinary C-ordered ndarray that owns its memory. If it is not small, that is aligned, and was used before if it can be.
+# An ordinary C-ordered ndarray that owns its memory. Unless it is small, that is aligned, and if possible reused.
 cdef ndarray empty(int ndim, npy_intp* shape, int type_num, npy_intp nbytes)

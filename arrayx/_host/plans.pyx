@@ -26,7 +26,7 @@ cdef enum:
     SHORT_ROW = 12  # elements, below which starting a loop costs more than striding across rows
 
 _DTYPES = [np.dtype(name) for name in "bool i1 u1 i2 u2 i4 u4 i8 u8 f4 f8 c8 c16".split()]
-# Not `negative`: in NumPy 2.4 it gives wrong values for a strided result, if its operand has a stride of eight elements.
+# Not `negative`: in NumPy 2.4 a strided result is wrong if the operand has a stride of eight elements.
 _EXACT = "add subtract multiply divide square sqrt less less_equal greater greater_equal equal not_equal".split()
 
 

@@ -156,7 +156,7 @@ def binary(stem: str, form: str = "") -> Callable[[Array, Any], Any]:
 
     method.__name__ = name
     ufunc, prim = (ARITHMETIC | COMPARISONS)[stem]
-    return numpy_operator(method, theirs, ufunc, prim and prim.shortcut, form)
+    return numpy_operator(method, theirs, ufunc, None if prim is None else prim.shortcut, form)
 
 
 def unary(stem: str) -> Callable[[Array], Any]:

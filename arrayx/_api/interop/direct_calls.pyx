@@ -168,7 +168,7 @@ cdef object called(object function, tuple args, dict kwargs, double limit, objec
     if like is None and not (device is CPU or device._host):
         return NotImplemented
     limit = limit if like is None else limit_for(like, limit)
-    if most >= limit and len(seen) > 2 and not broadcasts_within(seen[1::2], limit):
+    if most >= limit and len(seen) > 2 and not targets and not broadcasts_within(seen[1::2], limit):
         return NotImplemented
     if is_method and traits & DIALECT != NUMPY:
         return NotImplemented

@@ -26,6 +26,7 @@ from arrayx._base.traits import DIALECT, NUMPY, TORCH
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 from arrayx._core.modes import wants_dialect
+from arrayx._core.operators import array_ufunc
 from arrayx._core.payloads import has_values
 from arrayx._core.storages import begin_write
 from arrayx._core.tracers import set_dialect
@@ -158,6 +159,9 @@ def call_ufunc(x: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: A
         raise ValueError(f"{ufunc.__name__}.at: this array is read-only to NumPy; write to a .cpu().clone()")
     result = getattr(ufunc, method)(*args, **kwargs)
     return _as_in_pytorch(x, result) if method == "__call__" and not targets and wants_dialect() else result
+
+
+call_ufunc = array_ufunc(call_ufunc, _REFLECTED)
 
 
 def _as_in_pytorch(x: Array, result: Any) -> Any:
