@@ -21,7 +21,7 @@ from arrayx._base.forks import hold_across_forks
 from arrayx._core.array import Array, wrap
 from arrayx._core.modes import modes, switch
 from arrayx._host.values import finish_readers
-from arrayx._memory.exposure import going_out, is_exposed
+from arrayx._memory.exposure import address_going_out, going_out, is_exposed
 from arrayx._memory.host import owner_of
 
 _new: list[weakref.ref[Array]] = []
@@ -139,3 +139,8 @@ def handed_over(memory: NDArray) -> NDArray:
     if _watchers or _new:
         _set_all_apart(memory, _unrepeated_copy)
     return going_out(memory)
+
+
+def address_handed_over(memory: NDArray) -> None:
+    """The same for the address of an ndarray."""
+    address_going_out(handed_over(memory))

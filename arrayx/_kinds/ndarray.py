@@ -27,6 +27,7 @@ from arrayx._core.array import ArrayState, construct_as
 from arrayx._core.dispatch import live
 from arrayx._core.modes import wants_dialect
 from arrayx._core.payloads import has_values, is_on_the_host
+from arrayx._core.snapshots import address_handed_over
 from arrayx._kinds import ndarray_operators as operators
 from arrayx._kinds.array import Array
 from arrayx._ndarray_methods import Flat as Flat, of_numpy
@@ -251,7 +252,7 @@ class ndarray(Array, metaclass=_OrNumPy):
         # NumPy would prefer this to `__array__`, and then keep an address in memory that may be replaced.
         if not is_reading_attribute():
             raise AttributeError("__array_interface__ is only for code that asks for it by name")
-        host = to_ndarray(self)
+        address_handed_over(host := to_ndarray(self))
         return {**host.__array_interface__, "strides": host.strides, "__ref": host}
 
     @property
@@ -262,7 +263,7 @@ class ndarray(Array, metaclass=_OrNumPy):
     @property
     def ctypes(self) -> Any:
         """NumPy's `ctypes` for the memory of a host array."""
-        return on_host(operator.attrgetter("ctypes"), "ndarray.ctypes", (self,), {}, holds=True)
+        return on_host(_ctypes_of, "ndarray.ctypes", (self,), {}, holds=True)
 
     @property
     def data(self) -> Any:
@@ -361,6 +362,11 @@ class ndarray(Array, metaclass=_OrNumPy):
     dumps = _on_the_host("dumps")
     getfield = _on_the_host("getfield")
     setfield = _on_the_host("setfield")
+
+
+def _ctypes_of(memory: Any) -> Any:
+    address_handed_over(memory)
+    return memory.ctypes
 
 
 def _viewed(x: Array, given: list[Any]) -> Any:

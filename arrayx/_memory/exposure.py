@@ -25,6 +25,8 @@ class _Border(np.ndarray[Any, Any]):
 class _Lent:
     """Lives as long as any view of an owner's memory that went out."""
 
+    is_kept = False
+
 
 _outside: weakref.WeakValueDictionary[int, _Lent] = weakref.WeakValueDictionary()  # by the owner's id
 
@@ -47,6 +49,15 @@ def going_out(array: NDArray) -> NDArray:
     border = _border(array)
     border.owner = _outside.setdefault(id(owner_of(array)), _Lent())
     return border.view(np.ndarray)
+
+
+def address_going_out(array: NDArray) -> None:
+    """Nothing tells how long other code keeps an address, so the memory is exposed for as long as it lives."""
+    if isinstance(owner := owner_of(array), np.ndarray):
+        mark = _outside.setdefault(id(owner), _Lent())
+        if not mark.is_kept:
+            mark.is_kept = True
+            weakref.finalize(owner, id, mark).atexit = False  # which holds it until then
 
 
 def is_exposed(array: NDArray) -> bool:

@@ -1,6 +1,7 @@
 """The compiled executor gives NumPy's bits, and nobody can tell that it puts work off."""
 
 import copy
+import ctypes
 import gc
 import operator
 import os
@@ -167,6 +168,14 @@ def test_memory_that_others_hold_is_read_at_once():
     results = [anp.asarray(theirs) + 1, x + 1]
     theirs[:] = lent[:] = 9
     assert [y.max() for y in results] == [2, 2]
+
+
+@pytest.mark.parametrize("address_of", [lambda x: x.data_ptr(), lambda x: x.ctypes.data])
+def test_a_write_through_an_address_reaches_no_earlier_result(address_of):
+    x = anp.ones(10_000)
+    before, address, after = x + 1, address_of(x), x + 2
+    ctypes.memset(address, 0, x.nbytes)
+    assert (x.max(), before.min(), after.min()) == (0, 2, 3)
 
 
 def test_a_pending_array_is_an_array_like_any_other():

@@ -13,7 +13,9 @@ from arrayx._core.array import Array, alias_of
 from arrayx._core.dispatch import live
 from arrayx._core.eager import plain
 from arrayx._core.escapes import note_escape
+from arrayx._core.modes import wants_dialect
 from arrayx._core.payloads import memory_of, read
+from arrayx._core.snapshots import address_handed_over
 
 
 def values(x: Array, op: str) -> NDArray:
@@ -92,5 +94,7 @@ def data_ptr(x: Array, /) -> int:
     """The address of the first element on cpu. Elsewhere, a number that is equal for aliases of one place."""
     x = live(x)
     if (memory := memory_of(x)) is not None:
+        if wants_dialect():
+            address_handed_over(memory)
         return memory.ctypes.data
     return id(alias_of(x).storage) + memory_layout(x).ctypes.data - PHANTOM_ORIGIN.ctypes.data

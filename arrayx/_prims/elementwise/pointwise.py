@@ -31,7 +31,7 @@ def _bool_as_int8(dtype: DType) -> DType:
     return dtypes.int8 if dtype is dtypes.bool else dtype
 
 
-ANY = _domain("biufc")
+ANY: Domain = _domain("biufc")
 REAL = _domain("biuf")
 SIGNED = _domain("iufc")
 NUMERIC = _domain("biufc", _bool_as_int8)
