@@ -50,6 +50,8 @@ _SOLVERS = ("optimize", "integrate")
 _PRODUCTS = ("__mul__", "__matmul__", "__rmatmul__", "dot")
 _OPERATORS = ("__init__", "__call__", "__pow__", "__getitem__", "__setitem__")
 _ASK_FOR_TYPES = ("issparse", "isspmatrix", "get_blas_funcs", "get_lapack_funcs", "find_best_blas_type")
+# The public functions of `scipy.fft` are objects written in C, which call these.
+_FFT_BACK_ENDS = ("scipy.fft._basic_backend", "scipy.fft._realtransforms_backend")
 _LEFT_ALONE = frozenset(("tests", "conftest", "datasets"))
 
 
@@ -93,6 +95,8 @@ class ScipyCall(Call):
 
     def _is_ported(self) -> bool:
         public = self.entry.public if self.subject is None else type(self.subject)
+        if getattr(public, "__module__", None) in _FFT_BACK_ENDS:
+            public = getattr(sys.modules.get("scipy.fft"), self.entry.name, None)
         table = getattr(sys.modules.get("scipy._lib._array_api"), "xp_capabilities_table", {})
         is_listed = not table.get(public, {}).get("np_only", True)
         return _Known.seam and (is_listed or getattr(public, "__name__", None) in _UNLISTED)
@@ -252,6 +256,10 @@ def loaded(module: ModuleType) -> None:
         _Known.seam = True
     if name == "scipy._lib._array_api" and type(norm := members.get("xp_vector_norm")) is FunctionType:
         divert(norm, _vector_norm)
+    if name in _FFT_BACK_ENDS:
+        for key, value in members.items():
+            if type(value) is FunctionType and value.__module__ == name and not key.startswith("_"):
+                divert(value, functools.partial(ScipyEntry, "fft", value, key, None))
     parts = name.split(".")
     if len(parts) < 2 or "._" in name or not _LEFT_ALONE.isdisjoint(parts):
         return

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import scipy.fft
 from scipy import differentiate, integrate
 from scipy.optimize import elementwise
 from sklearn.linear_model import LinearRegression
@@ -40,3 +41,12 @@ def test_a_fit_on_numpy_predicts_on_the_device(place):
     predicted = LinearRegression().fit(x, y).predict(x)
     assert predicted.device == place
     close(predicted, y.numpy())
+
+
+@pytest.mark.parametrize("name", ["fft", "rfftn", "dct", "idstn"])
+@pytest.mark.parametrize("options", [{}, {"workers": 2}])
+def test_fourier_transforms_take_every_option_and_keep_the_device(name, options, place):
+    data, transform = np.array([1.0, 2, 3, 5]), getattr(scipy.fft, name)
+    found = transform(ax.asarray(data, device=place), **options)
+    assert found.device == ax.device(place)
+    np.testing.assert_allclose(found.numpy(), transform(data), atol=1e-14)
