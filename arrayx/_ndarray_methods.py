@@ -12,7 +12,7 @@ from typing import Any, ClassVar, TypeVar, cast
 import numpy as np
 
 from arrayx._alias import rebinding
-from arrayx._alias.memory_order import base_of
+from arrayx._alias.memory_order import arranged, base_of
 from arrayx._alias.strides import layout_is
 from arrayx._api.arguments import operands
 from arrayx._api.arguments.default_dtype import as_written
@@ -28,6 +28,7 @@ from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 from arrayx._core.eager import plain
 from arrayx._core.modes import wants_dialect
+from arrayx._core.payloads import memory_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -150,7 +151,8 @@ def item(x: Array, /, *index: Any) -> Any:
 
 def tobytes(x: Array, /, order: Any = "C") -> bytes:
     """The bytes of the elements."""
-    return to_python.values(x, "tobytes").tobytes(order)
+    values = to_python.values(x, "tobytes")
+    return (values if order == "C" or memory_of(x) is not None else arranged(x, values)).tobytes(order)
 
 
 def tofile(x: Array, /, fid: Any, sep: str = "", format: str = "%s") -> None:

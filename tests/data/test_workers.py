@@ -137,7 +137,8 @@ def test_a_fault_in_a_worker_is_named(function, options, words):
 
 
 SLEEPER = """
-import os, time, arrayx as ax
+import os, signal, time, arrayx as ax
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell ignores it in a background job
 class Slow(ax.data.IterableDataset):
     def __iter__(self):
         yield os.getpid()

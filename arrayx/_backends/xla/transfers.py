@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from arrayx._backends.xla import faults
 from arrayx._backends.xla.options import configured, for_running, scoped_configuration
-from arrayx._backends.xla.runtime import load_jax
+from arrayx._backends.xla.runtime import forked_after_start, load_jax
 from arrayx._base.devices import Device
 from arrayx._base.dtypes import NDArray
 from arrayx._base.shapes import Shape
@@ -31,7 +32,7 @@ def on_device(value: NDArray, device: Device, sharding: Any = None) -> Any:
 
 def on_host(array: Any) -> NDArray:
     """The values of a JAX array that has been computed."""
-    with for_running():
+    with nullcontext() if forked_after_start() else for_running():  # a child may still read the host's memory
         return np.asarray(array)
 
 
