@@ -179,7 +179,10 @@ class ScipyCall(Call):
         self.function = self._special() or self._formula() or self.function
         if self.entry.name in roots.NAMES:
             self.function = roots.with_implicit_gradient(self.entry.original, self.entry.name)
-        return super().for_device(name, value)
+        value = super().for_device(name, value)
+        # For any array but NumPy's, SciPy makes a rotation's matrix orthogonal where the caller has it.
+        is_overwritten = self.entry.package == "spatial" and name == "matrix" and isinstance(value, Array)
+        return value.clone() if is_overwritten else value
 
     def stand_in(self) -> Any:
         if self.state():

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 import scipy.fft
+import scipy.spatial.transform
 from scipy import differentiate, integrate
 from scipy.optimize import elementwise
 from sklearn.linear_model import LinearRegression
@@ -50,3 +51,11 @@ def test_fourier_transforms_take_every_option_and_keep_the_device(name, options,
     found = transform(ax.asarray(data, device=place), **options)
     assert found.device == ax.device(place)
     np.testing.assert_allclose(found.numpy(), transform(data), atol=1e-14)
+
+
+def test_a_rotation_leaves_its_matrix_as_it_was(place):
+    matrix = ax.asarray(np.eye(3) / 2, device=place)
+    np.testing.assert_allclose(
+        scipy.spatial.transform.Rotation.from_matrix(matrix).as_matrix(), np.eye(3), atol=1e-14
+    )
+    assert matrix[0, 0] == 0.5

@@ -1,5 +1,6 @@
 """The stage that runs what the README shows, and the parts of it that need no scikit-learn."""
 
+import re
 import subprocess
 import sys
 
@@ -19,7 +20,8 @@ def test_the_demonstration(device, record_property, monkeypatch):
     )
     assert done.returncode == 0, done.stderr
     record_property("printed", done.stdout)
-    assert f"Array on {ax.device('xla')}" in done.stdout and "with equal results" in done.stdout
+    scores = re.findall(r"best: .*", done.stdout)
+    assert len(scores) == 2 and scores[0] == scores[1] and f"gradient is on {ax.device('xla')}" in done.stdout
 
 
 def test_a_gradient_through_scipy(device):
