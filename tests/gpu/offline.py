@@ -68,7 +68,10 @@ def intercepting(visit):
         return on_host(blueprint, device, True)
 
     def program_for(blueprint, device, must_compile):
-        return note(blueprint, device) if device._mesh is None else compiled(blueprint, device)
+        if device._mesh is not None:
+            return compiled(blueprint, device)
+        note(blueprint, device)
+        return programs.Candidate(blueprint)
 
     def note(blueprint, device):
         if (blueprint, device) not in seen:
