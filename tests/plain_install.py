@@ -30,7 +30,8 @@ def top_level(module):
     near(module.grad(lambda x: module.sum(x * x))(module.ones(2, device="xla")), [2, 2])
     del os.environ["ARRAYX_COMPILE"]
     near(module.asarray(memoryview(np.ones(2))), [1, 1])
-    asks_for("safetensors", lambda: module.save({"x": module.ones(2)}, io.BytesIO()))
+    module.save({"x": module.ones(2)}, io.BytesIO())
+    asks_for("safetensors", lambda: module.load(io.BytesIO()))
     asks_for("safetensors", lambda: module.load(io.BytesIO()))
 
 

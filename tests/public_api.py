@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+import re
 from importlib import import_module
 from pathlib import Path
 
@@ -49,6 +50,9 @@ def public():
                 yield from ((f"{module.__name__}.{name}.{member}", item) for member, item in _members(value))
 
 
+_LOCAL = re.compile(" at 0x|<module ")  # a repr with an address or a path
+
+
 class _Shown(str):
     __repr__ = str.__str__
 
@@ -58,7 +62,7 @@ def _signature(value):
         return ""
     signature = inspect.signature(value)
     parameters = [
-        p.replace(annotation=p.empty, default=_Shown("...") if " at 0x" in repr(p.default) else p.default)
+        p.replace(annotation=p.empty, default=_Shown("...") if _LOCAL.search(repr(p.default)) else p.default)
         for p in signature.parameters.values()
     ]
     return str(signature.replace(parameters=parameters, return_annotation=signature.empty))
