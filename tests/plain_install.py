@@ -32,7 +32,6 @@ def top_level(module):
     near(module.asarray(memoryview(np.ones(2))), [1, 1])
     module.save({"x": module.ones(2)}, io.BytesIO())
     asks_for("safetensors", lambda: module.load(io.BytesIO()))
-    asks_for("safetensors", lambda: module.load(io.BytesIO()))
 
 
 def autograd(module):

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 import arrayx as ax
+import arrayx.numpy as anp
 from arrayx._base.dtypes import INEXACT
 from tests.fuzz import programs as fuzz
 from tests.table import ROWS
@@ -228,6 +229,13 @@ def across_the_border():
     )
 
 
+def windows_and_kinks():
+    x, windows = on_xla(np.linspace(1, 2, 6)), anp.lib.stride_tricks.sliding_window_view
+    ax.sync(*with_gradients(lambda y: [windows(y, 3) * 2], [x]))
+    ax.sync(ax.hessian(lambda y: ax.linalg.vector_norm(y) ** 2)(x))
+    ax.sync(*ax.jvp(ax.grad(lambda y: ax.linalg.vector_norm(y) ** 2), (x,), (x,)))
+
+
 def exported():
     x = on_xla(np.linspace(1, 3, 16, dtype="f4").reshape(4, 4))
     program = ax.export(lambda y: ax.linalg.solve(y @ y.T + ax.eye(4, dtype=y.dtype), y)[y[0].long()])(x)
@@ -244,6 +252,7 @@ JOBS = {
     },
     "across_the_border": across_the_border,
     "exported": exported,
+    "windows_and_kinks": windows_and_kinks,
     "loops_and_branches": loops_and_branches,
     "deterministic scatter_adds": deterministic()(scatter_adds),
     "deterministic one_element_indices": deterministic()(one_element_indices),
