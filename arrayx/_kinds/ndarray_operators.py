@@ -136,7 +136,11 @@ def binary(stem: str, form: str = "") -> Callable[[Array, Any], Any]:
             operands = (other, x) if is_reflected else (x, other)
             if in_place:
                 return _with_last_word(theirs, operands, (x,), exact, x, other)
-            if (out := directly(theirs, operands, {}, FUSES, (), True)) is not NotImplemented:
+            # On cpu, a formula gains only on a stack of products. It would copy a strided matrix.
+            is_product = stem == "matmul" and x.ndim <= 2 and getattr(other, "ndim", 0) <= 2 and shares(x)
+            if (
+                out := directly(theirs, operands, {}, ANY_SIZE if is_product else FUSES, (), True)
+            ) is not NotImplemented:
                 return out
             call = (ours, x, other) if stem == "matmul" else (in_their_order, exact, (x, other))
             out = _with_last_word(theirs, operands, (), *call)
