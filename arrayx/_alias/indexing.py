@@ -205,6 +205,9 @@ def getitem(x: Array, key: Any, /) -> Array:
     if not isinstance(plan, _Advanced):
         return view(x, select, {"key": plan})
     source, indices, axis = _arranged(x, plan)
+    # No index fits an empty axis, so the error need not wait for a read.
+    if node_of(live(source)) is not None and 0 in source.shape[axis : axis + len(indices)]:
+        _check_bounds(indices, source.shape[axis : axis + len(indices)], axis)
     return gathering.gather(source, *indices, axis=axis)
 
 

@@ -84,3 +84,10 @@ def test_a_deferred_error_is_raised_by_every_read_that_depends_on_it_and_no_othe
         ax.take(x, computed).tolist()
     with pytest.raises(IndexError):
         x[3]
+
+
+def test_an_index_into_an_empty_axis_raises_at_once(device):
+    empty = ax.zeros((0, 2), device=device)
+    assert empty[ax.zeros(0, dtype=ax.int64, device=device), ...].shape == (0, 2)
+    with pytest.raises(IndexError):
+        empty[ax.asarray([0, 2], device=device), ...]
