@@ -295,7 +295,8 @@ from arrayx._shorthands import (
     numel as numel,
 )
 from arrayx._transforms.batching import vmap as vmap
-from arrayx._transforms.compiled.functions import compile as compile, compile_guard as compile_guard
+from arrayx._transforms.compiled.following import compile_guard as compile_guard
+from arrayx._transforms.compiled.functions import compile as compile
 from arrayx._transforms.control.functions import (
     cond as cond,
     fori_loop as fori_loop,

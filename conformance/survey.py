@@ -44,7 +44,10 @@ def _computes_and_gradient(call: Call, point: np.ndarray) -> list[str]:
 
 def _transforms(call: Call, point: np.ndarray) -> str:
     x, working = ax.asarray(point, device="xla"), []
-    attempts = {"vmap": lambda: ax.vmap(call)(ax.stack([x, x]))[1], "compile": lambda: ax.compile(call)(x)}
+    attempts = {
+        "vmap": lambda: ax.vmap(call)(ax.stack([x, x]))[1],
+        "compile": lambda: ax.compile(call, pure=True)(x),
+    }
     for name, attempt in attempts.items():
         try:
             result = attempt()

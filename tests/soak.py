@@ -38,7 +38,7 @@ def shapes():
 JOBS = {
     "training steps on cpu": (100_000, lambda: training("cpu")),
     "training steps on xla": (100_000, lambda: training("xla")),
-    "compiled training steps": (100_000, lambda: training("xla", ax.compile)),
+    "compiled training steps": (100_000, lambda: training("xla", ax.compile(pure=True))),
     "operations that nobody reads": (1_000_000, unread),
     "different shapes": (10_000, shapes),
 }

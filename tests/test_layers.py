@@ -50,6 +50,7 @@ FOR_FACADES += (
     "_api.interop.conversion.as_new_leaf",
     "_core.storages.all_or_nothing",
     "_core.outside_draws.",
+    "_transforms.compiled.following.",
     "_core.operators.",
     "_host.plans.",
 )

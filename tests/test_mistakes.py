@@ -45,7 +45,7 @@ STANDARD = [
     ("float(x)", TypeError, "float:", "(3, 4)", "tolist()"),
     ("ax.isclose(ax.ones(4, device='cpu'), x.to('meta'))", ValueError, "isclose:", "cpu and meta", ".to()"),
     ("ax.grad(ax.sin)(v)", TypeError, "grad:", "real scalar", "jacobian"),
-    ("ax.compile(lambda a: a.sum().item())(x)", TypeError, "item:", "not known yet", "return it"),
+    ("ax.compile(lambda a: a.sum().item(), pure=True)(x)", TypeError, "item:", "not known yet", "return it"),
     ("ax.array([1])", AttributeError, "module 'arrayx'", "'array'", "asarray()"),
     ("ax.vstack([x])", AttributeError, "module 'arrayx'", "'vstack'", "arrayx.numpy.vstack"),
     ("ax.inv(x)", AttributeError, "module 'arrayx'", "'inv'", "arrayx.linalg.inv"),
@@ -181,7 +181,10 @@ def test_an_error_that_is_read_on_its_own_line_is_as_on_cpu(device):
     assert str(raised("x[labels].tolist()", IndexError, device)) == str(raised("x[labels]", IndexError))
 
 
-@pytest.mark.parametrize("transform", ["ax.compile(f)", "ax.grad(ax.compile(f))", "ax.compile(ax.grad(f))"])
+@pytest.mark.parametrize(
+    "transform",
+    ["ax.compile(f, pure=True)", "ax.grad(ax.compile(f, pure=True))", "ax.compile(ax.grad(f), pure=True)"],
+)
 def test_an_error_of_a_compiled_function_points_inside_it(transform, device):
     code = f"def f(a, k):\n b = a.T[k % 4]\n c = a[k]\n return b.sum() + c.sum()\n{transform}(x, labels)"
     assert str(raised(code, IndexError, device)).endswith("(deferred from script.py:3)")

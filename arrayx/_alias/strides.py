@@ -12,7 +12,6 @@ import numpy as np
 from arrayx._base.dtypes import NDArray
 from arrayx._base.estimates import as_a_rule
 from arrayx._base.shapes import Shape, Spec
-from arrayx._base.sizes import handled
 from arrayx._base.spans import is_symbolic, numbers_in, substituted
 from arrayx._core.array import Array, Step, Steps, alias_of
 from arrayx._core.payloads import memory_of
@@ -68,8 +67,7 @@ def layout_is(x: Array, test: Callable[..., bool], *shapes: Shape) -> bool:
     """`test(memory_layout(x), *shapes)`. With symbolic sizes, the answer for those that are not special."""
     try:
         return test(memory_layout(x), *shapes)
-    except TypeError as error:
-        handled(error)
+    except TypeError:
         source, steps = stored_value(x), alias_of(x).steps
         spec = Spec(source.shape, source.dtype)
         numbers = numbers_in((spec, shapes, *[tuple(params.values()) for _, params in steps]))

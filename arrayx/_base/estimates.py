@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from arrayx._base.examples import Question
 from arrayx._base.sizes import NAME, Size, constraints_of, evaluator
 
 _NOMINAL = 64
@@ -25,10 +24,8 @@ def nominal(length: Any) -> int:
     return max(length.at(_Nominal()), 1)
 
 
-def as_a_rule(question: Question, numbers: Sequence[Size]) -> bool:
+def as_a_rule(question: Callable[[Mapping[str, int]], bool], numbers: Sequence[Size]) -> bool:
     """The answer for typical values of these sizes: not 1, unlike each other, and within their constraints."""
-    if (example := numbers[0].example) is not None:
-        return example.ask(question, question)
     constraints = constraints_of(numbers)
     names = sorted(
         {name for text in (*[n.text for n in numbers], *constraints) for name in NAME.findall(text)}

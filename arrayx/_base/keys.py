@@ -15,7 +15,7 @@ import numpy as np
 from arrayx._base import spans
 from arrayx._base.caches import memo
 from arrayx._base.shapes import MAX_DIMS, Shape
-from arrayx._base.sizes import Size, handled
+from arrayx._base.sizes import Size
 from arrayx._base.spans import Span
 
 Key: TypeAlias = tuple[int | range | None, ...]
@@ -77,16 +77,14 @@ def whole(shape: Shape) -> Key:
     """The key that selects everything."""
     try:
         return tuple(map(range, shape))
-    except TypeError as error:
-        handled(error)
+    except TypeError:
         return tuple(map(spans.whole, shape))
 
 
 def _sliced(size: int, item: slice) -> range:
     try:
         return range(size)[item]
-    except TypeError as error:
-        handled(error)
+    except TypeError:
         return spans.sliced(spans.whole(size), item)  # type: ignore[no-any-return]
 
 
@@ -95,8 +93,7 @@ def along(shape: Shape, axis: int, item: int | slice) -> Key:
     try:
         key: list[int | range] = list(map(range, shape))
         key[axis] = range(shape[axis])[item]
-    except TypeError as error:
-        handled(error)
+    except TypeError:
         return parse((*[slice(None)] * axis, item), shape)  # type: ignore[return-value]
     return tuple(key)
 
@@ -104,8 +101,7 @@ def along(shape: Shape, axis: int, item: int | slice) -> Key:
 def shape_of(key: Key) -> Shape:
     try:
         return tuple([1 if item is None else len(item) for item in key if not isinstance(item, int)])
-    except TypeError as error:
-        handled(error)
+    except TypeError:
         left = [item for item in key if isinstance(item, range | Span | None)]
         return tuple([1 if item is None else spans.length_of(item) for item in left])
 

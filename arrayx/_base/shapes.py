@@ -12,7 +12,7 @@ from numpy.exceptions import AxisError
 
 from arrayx._base.caches import memo
 from arrayx._base.dtypes import DType
-from arrayx._base.sizes import Size, handled
+from arrayx._base.sizes import Size
 from arrayx._base.wording import named
 
 Shape: TypeAlias = tuple[int, ...]
@@ -41,9 +41,8 @@ def as_int(value: Any, op: str, what: str) -> int:
     """Read an integer argument."""
     try:
         return operator.index(value)
-    except TypeError as error:
+    except TypeError:
         if isinstance(value, Size):
-            handled(error)
             return value.plain()  # type: ignore[no-any-return]
         if hasattr(value, "__array_namespace__") and hasattr(value, "grad_fn"):
             if not value.ndim and value.dtype.kind in "iu":

@@ -12,14 +12,11 @@ import re
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from arrayx._base.caches import memo
-
-if TYPE_CHECKING:
-    from arrayx._base.examples import Example
 
 Constraints = tuple[str, ...]
 Operation = Callable[..., Any]
@@ -31,12 +28,6 @@ _FUNCTIONS = {"floordiv": operator.floordiv, "mod": operator.mod, "max": max, "m
 
 class Undecided(ValueError):
     """A comparison that is true for some values of a symbolic size, and false for others."""
-
-
-class NoValue(TypeError):
-    """A symbolic size was asked for its value. That counts as a reading of it, unless the error is `handled`."""
-
-    example: Example | None
 
 
 class Algebra(Protocol):
@@ -62,31 +53,22 @@ def _comparison(compare: Operation, sign: str) -> Operation:
     return method
 
 
-def _conversion(convert: Any) -> Operation:
-    def method(self: Symbolic, *args: Any, **kwargs: Any) -> Any:
-        if self.example is not None and self.example.is_over:
-            return convert(self.example.read(self), *args, **kwargs)
-        raise no_value(self)
-
-    return method
-
-
 class Symbolic:
     """A Python number that depends on symbolic sizes. It passes `isinstance` for the `int` or `float` that it is."""
 
-    __slots__ = ("names", "example", "__weakref__")
+    __slots__ = ("names", "__weakref__")
     __array_priority__ = 100.0  # NumPy's scalars leave their operators to it
 
     names: frozenset[str]
-    example: Example | None
 
     def at(self, values: Mapping[str, int]) -> Any:
         """The number for these values of the named sizes."""
         raise NotImplementedError
 
-    __index__, __int__, __float__, __complex__ = map(_conversion, (operator.index, int, float, complex))
-    __round__, __trunc__, __floor__, __ceil__ = map(_conversion, (round, math.trunc, math.floor, math.ceil))
-    __array__ = _conversion(np.array)
+    def __index__(self, *args: Any, **kwargs: Any) -> Any:
+        raise no_value(self)
+
+    __int__ = __float__ = __complex__ = __round__ = __trunc__ = __floor__ = __ceil__ = __array__ = __index__
 
     __add__, __radd__ = _arithmetic(operator.add)
     __sub__, __rsub__ = _arithmetic(operator.sub)
@@ -113,8 +95,6 @@ class Symbolic:
             return True
         if (other := _number(other)) is None:
             return NotImplemented
-        if self.example is not None:
-            return self.example.decide(operator.eq, self, other)
         if isinstance(other, Symbolic) and str(self) == str(other):
             return True
         is_open = must_decide or (_is_remainder(self) and not isinstance(other, Symbolic))
@@ -144,10 +124,10 @@ class Symbolic:
         return id(self)  # so that no cache answers for a size with what it found under other constraints
 
     def __repr__(self) -> str:
-        return self._written() if self.example is None else repr(self.example.read(self))
+        return self._written()
 
     def __format__(self, spec: str) -> str:
-        return self._written() if self.example is None else format(self.example.read(self), spec)
+        return self._written()
 
     def _written(self) -> str:
         raise NotImplementedError
@@ -223,16 +203,16 @@ SIGNS: dict[Operation, str] = {
 _living: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
 
 
-def size(text: str | int, constraints: Constraints, algebra: Algebra, example: Example | None = None) -> Any:
+def size(text: str | int, constraints: Constraints, algebra: Algebra) -> Any:
     """The one `Size` with a normal form, or the integer that it is. Stored pickles name this and its `algebra`."""
     if not isinstance(text, str):
         return text
     names, constraints = _bearing_on(text, constraints)
-    key = text, constraints, example
+    key = text, constraints
     if (found := _living.get(key)) is None:
         found = Size()
         found.text, found.names, found.constraints = text, names, constraints
-        found.algebra, found.example = algebra, example
+        found.algebra = algebra
         found = _living.setdefault(key, found)
     return found
 
@@ -284,7 +264,7 @@ def _by_algebra(operation: Operation, a: Any, b: Any) -> Any:
     first, constraints = a if type(a) is Size else b, constraints_of((a, b))
     texts = tuple([n.text if type(n) is Size else str(n) for n in (a, b)])
     result = first.algebra(operation, texts, constraints)
-    return size(result, constraints, first.algebra, first.example) if type(result) is str else result
+    return size(result, constraints, first.algebra) if type(result) is str else result
 
 
 def _computed(operation: Operation, a: Any, b: Any) -> Any:
@@ -299,7 +279,7 @@ def _computed(operation: Operation, a: Any, b: Any) -> Any:
     key = operation, *[(id(x),) if isinstance(x, Symbolic) else repr(x) for x in (a, b)]
     if (found := _living.get(key)) is None:
         found, parts = Formula(), [x for x in (a, b) if isinstance(x, Symbolic)]
-        found.operation, found.operands, found.example = operation, (a, b), parts[0].example
+        found.operation, found.operands = operation, (a, b)
         found.names = parts[0].names | parts[-1].names
         found = _living.setdefault(key, found)
     return found
@@ -307,8 +287,6 @@ def _computed(operation: Operation, a: Any, b: Any) -> Any:
 
 def _decided(compare: Operation, a: Any, b: Any) -> bool | None:
     """The answer of `< <= > >=` if there is one. `a` is symbolic."""
-    if a.example is not None:
-        return a.example.decide(compare, a, b)  # type: ignore[no-any-return]
     if type(b) is float and not math.isfinite(b):
         return compare(0, b)  # type: ignore[no-any-return]
     if type(a) is Formula or type(b) is Formula:
@@ -339,22 +317,12 @@ def undecided(claim: str, *numbers: Any, constraint: str | None) -> Undecided:
     )
 
 
-def no_value(number: Symbolic) -> NoValue:
-    error = NoValue(
+def no_value(number: Symbolic) -> TypeError:
+    return TypeError(
         f"the symbolic size {number._written()} has no value, and one is needed here. Such a size can be in the "
         "shapes of meta arrays, and in arithmetic with them: write x.shape[0] for len(x), and n ** 0.5 for "
         "math.sqrt(n)"
     )
-    error.example = number.example
-    if number.example is not None:
-        number.example.readings += 1
-    return error
-
-
-def handled(error: Exception) -> None:
-    """Say that the code which caught `error` goes on to do, for a symbolic size, what it does for an integer."""
-    if isinstance(error, NoValue) and error.example is not None:
-        error.example.readings -= 1
 
 
 def value_of(number: Any, values: Mapping[str, int]) -> Any:

@@ -10,7 +10,7 @@ from arrayx._base.devices import CPU, META, Device
 from arrayx._base.dtypes import DType
 from arrayx._base.errors import quiet
 from arrayx._base.shapes import Spec
-from arrayx._base.sizes import Symbolic, handled, no_value
+from arrayx._base.sizes import Symbolic, no_value
 from arrayx._core.array import Array, wrap
 from arrayx._core.modes import modes, switch
 from arrayx._core.payloads import from_host
@@ -25,7 +25,6 @@ def scalar(value: Any, dtype: DType, like: Array | Device = CPU, op: str = "scal
         raise OverflowError(f"{op}: {value} does not fit in {dtype.name}") from None
     except (TypeError, ValueError) as error:
         if isinstance(value, Symbolic):
-            handled(error)
             return _symbolic(value, dtype, like if isinstance(like, Device) else like.device, op)
         raise type(error)(f"{op}: {value!r} cannot be stored as {dtype.name}: {error}") from None
     device = like if isinstance(like, Device) else like.device

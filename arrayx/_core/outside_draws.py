@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from arrayx._core.modes import modes
 
-# `compile` records again after such a draw, and the branches of a `switch` are recorded for each call.
+# `compile` runs the plain function after such a draw, and the branches of a `switch` are recorded for each call.
 _RUN_EACH_TIME = ("compile", "cond", "switch")
 
 

@@ -12,7 +12,7 @@ from arrayx._base.call_sites import CallSite, call_site
 from arrayx._base.devices import CPU, META, Device
 from arrayx._base.dtypes import INEXACT, DType, NDArray
 from arrayx._base.primitive import Params, Wants
-from arrayx._base.shapes import Shape, Spec
+from arrayx._base.shapes import Spec
 from arrayx._base.sizes import Symbolic
 from arrayx._core.array import Alias, Array, Storage, alias_of, wrap
 from arrayx._core.dispatch import Primitive, live, transfer
@@ -140,7 +140,6 @@ class Trace(Level):
         self.externals: list[External] = []
         self.constants: dict[int, NDArray] = {}
         self.devices: set[Device] = set()
-        self.guards: dict[tuple[int, str], tuple[object, str, object]] = {}
         self.carriers: dict[Edge, int] = {}
         self.saw_no_grad = False
         self.failures: list[tuple[str, CallSite]] = []  # messages, and the calls that may raise them
@@ -229,13 +228,11 @@ class Trace(Level):
         with setting("trace", self.parent):
             return live(x)
 
-    def by_value(
-        self, x: Array, row: bool = False, origin: Origin | None = None, shape: Shape | None = None
-    ) -> Array:
-        """A twin for an array that is another one at each call, or for one `row` of it, or of a symbolic `shape`."""
+    def by_value(self, x: Array, row: bool = False, origin: Origin | None = None) -> Array:
+        """A twin for an array that is another one at each call, or for one `row` of it."""
         outer, external = self._outside(x), External(x, origin, by_value=True)
         self.externals.append(external)
-        external.number = self.builder.input(Spec(shape or x.shape[row:], x.dtype))
+        external.number = self.builder.input(Spec(x.shape[row:], x.dtype))
         symbol = self._symbol(external.number, x.device)
         symbol.weak = is_weak(outer)
         return self._joined(external, wrap(symbol, x._traits), outer)

@@ -66,8 +66,6 @@ class Exported:
     It runs on the device of its arguments, on the tape, and under `grad`, `vmap` and `compile`.
     """
 
-    _unread_in_compile = frozenset({"_contents", "_stored", "_arguments", "_results", "_weights", "_bodies"})
-
     def __init__(self, contents: archive.Contents, /) -> None:
         self._contents = contents
         self._stored = stored = Deserialised(

@@ -48,6 +48,25 @@ def is_unrolled(function: Function) -> bool:
     return len(ops) > MAX_COMPILED or loops > _MAX_LOOPS or slices > _MAX_SLICES or has_many_slices(function)
 
 
+@once_per_function
+def is_left_to_libraries(function: Function) -> bool:
+    """Whether nearly all of its time on the host goes to large products, factorisations and sorts.
+
+    XLA gains nothing on those, and would copy their operands and results.
+    """
+    theirs = 0.0
+    for op, _, _ in function.instructions:
+        if op.prefers_numpy and not op.prim.elementwise:
+            side = min([min(x.shape[-2:]) for x in op.operand_specs if len(x.shape) > 1], default=0)
+            theirs += op.cost * max(side / _SIDE_OF_ONE_PASS, 1)
+    rest = sum([op.cost for op, _, _ in function.instructions if op.prim.elementwise or not op.prefers_numpy])
+    return theirs > _MOSTLY * rest + _WORTH_A_CHOICE
+
+
+# A product of matrices with this side takes as long as its `cost` says, and a larger one longer in proportion.
+_SIDE_OF_ONE_PASS, _MOSTLY, _WORTH_A_CHOICE = 100, 4, 200e3
+
+
 def costly_to_repeat(function: Function) -> set[int]:
     """The values to keep in memory, where a compiler that fuses would compute them again for each reader.
 

@@ -39,3 +39,9 @@ def sync(nodes: list[Node] | None, wait: bool) -> None:
             wait_for(node)
         wait_for_programs()
     raise_untold()
+
+
+def launch_since(serial: int) -> None:
+    """Start the work for the results that have been recorded since `serial` and are still held."""
+    with lock:
+        sync([node for node in _held_from_outside() if node.serial > serial], wait=False)

@@ -107,11 +107,9 @@ class _FromJax:
     """What `from_jax` returns."""
 
     __slots__ = ("__dict__", "__weakref__", "_function", "_guests")
-    _unread_in_compile = frozenset({"_function", "_guests"})
 
     def __init__(self, fun: Callable[..., Any]) -> None:
         functools.update_wrapper(self, fun, updated=())
-        del self.__dict__["__wrapped__"]  # `compile` would follow it through JAX's own state
         self._function = fun
         self._guests: Cache[Hashable, tuple[Guest, Skeleton]] = Cache(64)
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
 
@@ -25,7 +24,6 @@ from arrayx._core.tracing import Trace, kind_of
 from arrayx._ir.flow import Reach, reach
 from arrayx._ir.function import Function, needed_by
 from arrayx._ir.ops import OVERHEAD
-from arrayx._ir.sizing import specialised
 from arrayx._lazy import calling
 from arrayx._memory.collector import uncollected
 from arrayx._prims.batching import marked, on_rows
@@ -74,33 +72,15 @@ class Routine:
         rest = [n for k, n in enumerate(numbers) if k not in self._local]
         with uncollected():
             inputs = builder.needs(rest)
-            self._recorded, self._improved = builder.finish(rest or builder.kept[:1], inputs), improved
-            self._parts = [(improved(self._recorded), inputs)]
+            self._parts = [(improved(builder.finish(rest or builder.kept[:1], inputs)), inputs)]
         if self._local:
             local = [numbers[k] for k in self._local]
             builder.kept = []
             self._parts.append((builder.finish(local, builder.needs(local)), builder.needs(local)))
 
-    def is_instance_of(self, other: Routine, values: Mapping[str, int]) -> bool:
-        """Whether it is what a routine with symbolic sizes becomes for these values."""
-
-        def outline(routine: Routine) -> object:
-            return (
-                routine._outputs,
-                routine._places,
-                routine._differentiable,
-                routine._parts[0][1],
-                routine._parts[1:],
-            )
-
-        return outline(self) == outline(other) and self._recorded is specialised(other._recorded, values)
-
-    def resized(self, other: Routine, values: Mapping[str, int]) -> Routine:
-        """A copy for other values of the sizes, if it `is_instance_of` the `other`."""
-        routine = copy.copy(self)
-        routine._recorded = specialised(other._recorded, values)
-        routine._parts = [(self._improved(routine._recorded), self._parts[0][1]), *self._parts[1:]]
-        return routine
+    @property
+    def body(self) -> Function:
+        return self._parts[0][0]
 
     def _operands(self, inputs: Sequence[int], arrays: Sequence[Any], device: Device) -> list[Array]:
         places, constants = self._places, self._constants

@@ -10,6 +10,7 @@ from arrayx._alias.views import unshared
 from arrayx._api.arguments.operands import as_array, converted
 from arrayx._api.interop.conversion import placed
 from arrayx._api.standard.creation import zeros_like
+from arrayx._base.forks import hold_across_forks
 from arrayx._core import escapes
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
@@ -24,7 +25,9 @@ from arrayx.autograd._engine import Gradient, Pass, Seed
 Arrays = Array | Sequence[Array]
 Cotangents = Array | Sequence[Array | None] | None
 
-_accumulating = threading.RLock()
+# Held from reading a `.grad` or a generator's count until its new value is stored, by a recorded program too.
+updating = threading.RLock()
+hold_across_forks(updating)
 
 
 def _edge(x: object, op: str, role: str) -> Edge:
@@ -125,7 +128,7 @@ def _receiver(edge: Edge) -> Array | None:
 
 
 def _accumulate(x: Array, gradient: Gradient, create_graph: bool) -> None:
-    with _accumulating:
+    with updating:
         before = x.grad
         if before is None:
             x.grad = handed_out(gradient, x)

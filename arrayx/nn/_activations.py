@@ -220,7 +220,6 @@ class Dropout(Module):
 
     def forward(self, input: Array) -> Array:
         """Apply the layer. Call the module itself to run its hooks too."""
-        ax.compile_guard(self, "p")
         return dropout(input, self.p, self.training, self.inplace)
 
 
@@ -229,5 +228,4 @@ class Dropout2d(Dropout):
 
     def forward(self, input: Array) -> Array:
         """Apply the layer. Call the module itself to run its hooks too."""
-        ax.compile_guard(self, "p")
         return dropout2d(input, self.p, self.training, self.inplace)

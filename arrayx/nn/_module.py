@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import arrayx as ax
 from arrayx import Array
 from arrayx._api.interop.conversion import as_new_leaf
+from arrayx._transforms.compiled.following import Followed
 from arrayx.autograd import RemovableHandle
 from arrayx.nn import _substitutions
 from arrayx.nn._backward_hooks import BackwardHooks
@@ -95,7 +96,7 @@ def _stored(modules: Iterable[tuple[str, Module]]) -> dict[str, Array]:
     }
 
 
-class Module:
+class Module(Followed):
     """The base of layers and models: assign parameters and modules as attributes, and define `forward`."""
 
     __module__ = "arrayx.nn"
@@ -225,8 +226,7 @@ class Module:
 
     @property
     def training(self) -> bool:
-        """Whether the module is in training mode. A compiled function is recorded once for each mode."""
-        ax.compile_guard(self, "_training")
+        """Whether the module is in training mode."""
         return self._training
 
     @training.setter
@@ -405,11 +405,11 @@ class Module:
             _substitutions.check(self, since)
         return output
 
-    def _called_as(self, compiled: Callable[..., Any]) -> Self:
+    def _called_as(self, compiled: Callable[..., Any], remake: Callable[[Any], Any]) -> Self:
         """What `compile` returns: a module with these very members, whose calls go to `compiled`."""
         members = {
             "__call__": staticmethod(compiled),
-            "__reduce_ex__": lambda _, protocol: (ax.compile, (self,)),
+            "__reduce_ex__": lambda _, protocol: (remake, (self,)),
             "__module__": type(self).__module__,
             "__wrapped__": self,
         }

@@ -13,6 +13,7 @@ from arrayx._api.interop.direct_calls import ANY_SIZE, directly
 from arrayx._api.interop.elements import handed_out, wants_dialect
 from arrayx._api.interop.host_calls import arrays_in, as_written, is_tracked, on_host, targets_of
 from arrayx._core.outside_draws import refuse_if_reused
+from arrayx._transforms.compiled.following import unrepeatable
 from arrayx.numpy._calls import as_array
 
 # The positional parameters of the methods that can write.
@@ -77,6 +78,7 @@ def _method(kind: type, name: str) -> Callable[..., Any]:
         original = getattr(self._source, name)
         if kwargs and not args and _SOURCES.get(name) in kwargs:
             args = (kwargs.pop(_SOURCES[name]),)
+        unrepeatable()
         if name == "get_state" or (name == "shuffle" and not (args and isinstance(args[0], Array))):
             return original(*args, **kwargs)  # a state stays NumPy's, and a list is shuffled where it is
         if name not in ("seed", "set_state"):

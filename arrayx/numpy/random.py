@@ -8,7 +8,7 @@ from arrayx.numpy._host import other_names as _other_names
 __all__ = ["Generator", "RandomState", "default_rng"]
 __all__ += [name for name in _np.random.__all__ if name not in __all__]
 
-# They are bound methods, as NumPy's are, so that `compile` sees the state that they change.
+# They are bound methods, as NumPy's are.
 globals().update({name: getattr(_shared, name) for name in __all__ if name in vars(RandomState)})
 
 __getattr__, __dir__ = _other_names(_np.random, globals())

@@ -7,9 +7,10 @@ from typing import Any
 
 import arrayx as ax
 from arrayx import Array
+from arrayx._transforms.compiled.following import Followed
 
 
-class Group(dict[str, Any]):
+class Group(Followed, dict[str, Any]):
     """Parameters and their settings. Assigning to "lr" also stores it in `rate`, which is what a step reads.
 
     If it is an array, later writes to that count too, until another rate is assigned.

@@ -46,9 +46,6 @@ class LBFGS(Optimizer):
     `tolerance_change`. Each iteration has the length `lr`, or with "strong_wolfe" searches from there.
     """
 
-    # A compiled closure reaches the optimiser.
-    _unread_in_compile = Optimizer._unread_in_compile | {"_state"}
-
     def __init__(
         self,
         params: Iterable[Any],

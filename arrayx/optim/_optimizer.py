@@ -10,6 +10,7 @@ from typing import Any, TypedDict
 import arrayx as ax
 from arrayx import Array
 from arrayx._core.storages import all_or_nothing
+from arrayx._transforms.compiled.following import Followed
 from arrayx.optim._groups import CyclingGroup as CyclingGroup, Group as Group, as_group  # as old pickles do
 
 
@@ -57,7 +58,7 @@ def check_hints(owner: object, hints: Hints) -> None:
         raise ValueError(f"{name}: a step cannot be differentiated; write the update with arrayx.grad")
 
 
-class Optimizer:
+class Optimizer(Followed):
     """The base of optimisers. `params` are arrays, or dicts of "params" and the settings that differ for them.
 
     A subclass names each parameter's state in `buffers`, and changes parameters and state in place in `update`.

@@ -7,6 +7,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from arrayx._transforms.compiled.following import Followed
 from arrayx.optim._groups import as_group
 from arrayx.optim._optimizer import Optimizer
 
@@ -17,7 +18,7 @@ def unshared(state: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-class LRScheduler:
+class LRScheduler(Followed):
     """The base of schedules. A subclass defines `get_lr`, from `last_epoch`, `base_lrs` and the present rates.
 
     A new schedule goes to epoch `last_epoch + 1`, whether its optimiser is new or was loaded.
@@ -115,7 +116,7 @@ class LRScheduler:
             return [float(as_group(group, {}).rate) for group in self.optimizer.param_groups]
         except TypeError:
             raise RuntimeError(
-                f"{type(self).__name__}: a schedule is Python state, which compile would freeze; use it outside"
+                f"{type(self).__name__}: a schedule is Python state, which a recording would freeze; use it outside"
             ) from None
 
     def step(self) -> None:

@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from arrayx._api.standard.manipulation import stack
 from arrayx._base import dtypes
 from arrayx._base.devices import META, Device, DeviceLike, as_device
-from arrayx._base.forks import hold_across_forks
 from arrayx._base.shapes import Shape, as_int
 from arrayx._core.array import Array, alias_of
 from arrayx._core.constants import scalar
@@ -19,10 +18,8 @@ from arrayx._core.dispatch import live, on_device
 from arrayx._core.modes import modes
 from arrayx._prims.random import random_bits
 from arrayx._prims.structure.layout import reshape
-from arrayx._transforms.compiled.functions import compile_guard
-
-_lock = threading.RLock()
-hold_across_forks(_lock)
+from arrayx._transforms.compiled.following import compile_guard
+from arrayx.autograd._backward import updating
 
 
 def _entropy() -> int:
@@ -52,7 +49,7 @@ class Generator:
         number = as_int(seed, "manual_seed", "the seed")
         if not -(2**63) <= number < 2**64:
             raise ValueError(f"manual_seed: {number} does not fit in 64 bits")
-        with _lock:
+        with updating:
             self._seed.fill_(number % 2**64)
             self._draws.zero_()
             self._chosen = True
@@ -68,14 +65,14 @@ class Generator:
 
     def get_state(self) -> Array:
         """The seed and the number of draws since, as two uint64."""
-        with _lock:
+        with updating:
             return stack([self._seed, self._draws])
 
     def set_state(self, state: Array) -> Generator:
         """Go on from what `get_state` returned. Returns this generator."""
         if not isinstance(state, Array) or (state.shape, state.dtype) != ((2,), dtypes.uint64):
             raise TypeError(f"set_state: expected the two uint64 that get_state() returns, not {state!r}")
-        with _lock:
+        with updating:
             self._seed.copy_(state[0])
             self._draws.copy_(state[1])
             self._chosen = True
@@ -131,7 +128,7 @@ def words(shape: Shape, device: Device, generator: Generator | None) -> Array:
             'vmap: a random number is drawn; pass randomness="different" for each row to draw '
             'its own, or "same" for all to share them'
         )
-    with _lock:
+    with updating:
         alias_of(live(generator._draws)).storage.tally = True
         state = [generator._seed, generator._draws] + ([] if modes.row is None else [modes.row])
         bits = random_bits(*[on_device(part, device) for part in state], count=math.prod(shape))

@@ -92,10 +92,10 @@ class finfo:
 class _OptimizedModule(Module):
     """What `compile` makes of a module. As in PyTorch, the keys of its state start with `_orig_mod.`."""
 
-    def __init__(self, module: ax.nn.Module, records: bool) -> None:
+    def __init__(self, module: ax.nn.Module) -> None:
         super().__init__()
         self._orig_mod = module
-        vars(self).update(_training=module.training, _call=ax.compile(module) if records else module)
+        vars(self).update(_training=module.training, _call=ax.compile(module))
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Call the module."""
@@ -114,14 +114,14 @@ class _OptimizedModule(Module):
 def compile(
     model: Callable[..., Any] | None = None, *, fullgraph: bool = False, disable: bool = False, **hints: Any
 ) -> Any:
-    """With `fullgraph=True`, `arrayx.compile`. Otherwise the function runs as it is, since it may read values.
+    """`arrayx.compile`, which runs the Python at every call. To skip that, use `arrayx.compile(f, pure=True)`.
 
-    On an XLA device its operations are fused either way. PyTorch's choices of a back end change nothing.
+    `fullgraph`, and PyTorch's choices of a back end, change nothing.
     """
     if unknown := hints.keys() - {"backend", "mode", "options", "dynamic"}:
         raise TypeError(f"compile() got an unexpected keyword argument {min(unknown)!r}")
     if model is None:
         return lambda function: compile(function, fullgraph=fullgraph, disable=disable)
     if isinstance(model, ax.nn.Module) and not disable:
-        return _OptimizedModule(model, fullgraph)
-    return ax.compile(model) if fullgraph and not disable else model
+        return _OptimizedModule(model)
+    return model if disable else ax.compile(model)

@@ -5,11 +5,12 @@ from typing import Any as _Any
 
 import arrayx as _ax
 from arrayx import autocast
+from arrayx._transforms.compiled.following import Followed as _Followed
 
 __all__ = ["GradScaler", "autocast"]
 
 
-class GradScaler:
+class GradScaler(_Followed):
     """Multiplies the loss by a scale, divides the gradients by it, and skips a step whose gradients are not finite.
 
     The scale then shrinks, and after `growth_interval` good steps it grows. For "cuda" without a GPU it is off.

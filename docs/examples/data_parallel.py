@@ -24,7 +24,7 @@ def train(rows, steps):
     model = ax.nn.Sequential(ax.nn.Linear(64, 128), ax.nn.ReLU(), ax.nn.Linear(128, 10)).to(mesh)
     optimizer = ax.optim.Adam(model.parameters(), lr=0.01)
 
-    @ax.compile
+    @ax.compile(pure=True)
     def step(x, y):
         optimizer.zero_grad()
         loss = ax.nn.functional.cross_entropy(model(x), y)

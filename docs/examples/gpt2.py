@@ -126,7 +126,7 @@ def generate(
         return candidates.gather(-1, chosen), positions[-1:] + 1
 
     tokens, positions = ax.tensor([prompt], device=device), ax.arange(len(prompt), device=device)
-    compiled = ax.compile(step)
+    compiled = ax.compile(step, pure=True)
     for k in range(count):
         tokens, positions = (compiled if k else step)(tokens, positions)  # the prompt's shape comes only once
         yield tokens.item()

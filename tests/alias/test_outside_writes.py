@@ -193,4 +193,4 @@ def test_the_tape_sees_a_write_through_an_export():
 def test_compile_knows_two_imports_for_the_same_memory():
     memory = np.ones(2)
     a, b = IMPORTS["DLPack"](memory), IMPORTS["DLPack"](memory)
-    assert ax.compile(lambda a, b: a.add_(1) * b)(a, b).tolist() == [4, 4]
+    assert ax.compile(lambda a, b: a.add_(1) * b, pure=True)(a, b).tolist() == [4, 4]

@@ -22,7 +22,7 @@ def test_compat_helpers(device):
 
 def test_compat_finds_arrays_without_values_lazy():
     seen = [compat.is_lazy_array(ax.ones(2, device="meta"))]
-    for transform in (ax.compile, ax.vmap):
+    for transform in (ax.compile(pure=True), ax.vmap):
         transform(lambda x: (seen.append(compat.is_lazy_array(x)), x)[1])(ax.ones(2))
     assert seen == [True] * 3
 

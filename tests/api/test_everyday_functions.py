@@ -50,9 +50,9 @@ def test_values_and_gradients_are_pytorchs(device):
 def test_extremes_that_are_not_finite_stay_in_their_places(kernel_device):
     src = leaf([math.inf, 1, math.nan, 2, -math.inf, 3, 3], kernel_device)
     index = ax.tensor([0, 0, 1, 1, 2, 3, 3])
-    reduced = ax.compile(lambda src: ax.zeros(5).scatter_reduce(0, index, src, "amax", include_self=False))(
-        src
-    )
+    reduced = ax.compile(
+        lambda src: ax.zeros(5).scatter_reduce(0, index, src, "amax", include_self=False), pure=True
+    )(src)
     np.testing.assert_array_equal(reduced.tolist(), [math.inf, math.nan, -math.inf, 3, 0])
 
 

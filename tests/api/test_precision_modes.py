@@ -107,7 +107,7 @@ def test_transformers_recurrent_layers_and_all_convolutions_run_under_autocast()
 
 def test_a_compiled_function_follows_the_default_dtype_and_autocast(single, kernel_device):
     x, recordings = ax.ones(2, 2, device=kernel_device), []
-    fast = ax.compile(lambda: (recordings.append(1), ax.ones(2) / 3, x @ x)[1:])
+    fast = ax.compile(lambda: (recordings.append(1), ax.ones(2) / 3, x @ x)[1:], pure=True)
     seen = []
     for default, narrow in [(ax.float32, False), (ax.float64, False), (ax.float32, True)] * 2:
         ax.set_default_dtype(default)
@@ -185,7 +185,7 @@ def test_a_compiled_step_under_autocast_trains_float32_parameters(kernel_device)
     model = nn.Sequential(nn.Linear(4, 8), nn.LayerNorm(8), nn.GELU(), nn.Linear(8, 4)).to(kernel_device)
     optimizer, x = ax.optim.Adam(model.parameters(), 0.05), ax.asarray(VALUES, device=kernel_device)
 
-    @ax.compile
+    @ax.compile(pure=True)
     def step():
         optimizer.zero_grad()
         with ax.autocast(x.device.type, ax.bfloat16):
@@ -220,7 +220,7 @@ def test_autocast_is_for_one_thread_and_one_type_of_device_and_ends_with_its_blo
 
 def test_inference_mode_records_nothing_until_it_is_lifted(device):
     x = ax.ones((), device=device, requires_grad=True)
-    fast = ax.compile(ax.enable_grad()(lambda: x * 2))
+    fast = ax.compile(ax.enable_grad()(lambda: x * 2), pure=True)
 
     @ax.inference_mode
     def tracked():

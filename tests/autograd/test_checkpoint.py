@@ -109,7 +109,7 @@ def test_it_saves_memory_under_every_transform(way):
 
 @pytest.mark.parametrize(
     "way",
-    [lambda f: ax.compile(ax.grad(f)), lambda f: ax.grad(ax.compile(f)), ax.grad],
+    [lambda f: ax.compile(ax.grad(f), pure=True), lambda f: ax.grad(ax.compile(f, pure=True)), ax.grad],
     ids=["compile of grad", "grad of compile", "undecorated"],
 )
 def test_it_saves_memory_in_a_compiled_program(way, compiled):

@@ -33,12 +33,12 @@ def second_row(y):
 
 
 def root_in_part(x):
-    root, whole = ax.compile(lambda x: (ax.sqrt(x), x + 1))(x)
+    root, whole = ax.compile(lambda x: (ax.sqrt(x), x + 1), pure=True)(x)
     return root[1] + whole.sum()
 
 
 def compiled_second_row(y):
-    return ax.compile(second_row)(y)
+    return ax.compile(second_row, pure=True)(y)
 
 
 CASES = {
@@ -67,10 +67,18 @@ CASES = {
         [0.0, 0.25],
     ),
     "some factorisations": (lambda x: ax.linalg.eigh(ax.sqrt(x)[:, None, None])[0][1], [0.0, 4.0], [0, 0.25]),
-    "inside a compiled call": (lambda x: second_row(ax.compile(ax.sqrt)(x)), ROWS, SLOPES),
-    "before a compiled call": (lambda x: second_row(ax.compile(ax.positive)(ax.sqrt(x))), ROWS, SLOPES),
+    "inside a compiled call": (lambda x: second_row(ax.compile(ax.sqrt, pure=True)(x)), ROWS, SLOPES),
+    "before a compiled call": (
+        lambda x: second_row(ax.compile(ax.positive, pure=True)(ax.sqrt(x))),
+        ROWS,
+        SLOPES,
+    ),
     "chosen by a compiled call": (lambda x: compiled_second_row(ax.sqrt(x)), ROWS, SLOPES),
-    "one compiled result": (lambda x: ax.compile(lambda x: (ax.sqrt(x), x + 1))(x)[1], [0.0], [1.0]),
+    "one compiled result": (
+        lambda x: ax.compile(lambda x: (ax.sqrt(x), x + 1), pure=True)(x)[1],
+        [0.0],
+        [1.0],
+    ),
     "one compiled result in part": (root_in_part, [0.0, 4.0], [1.0, 1.25]),
     "atan2 at 0": (lambda x: ax.atan2(x[0], x[1]), [0.0, 0.0], [0.0, 0.0]),
     "where": (lambda x: ax.where(x > 1, ax.sqrt(x), 3 * x), [-9.0, 0.0, 25.0], [3.0, 3.0, 0.1]),

@@ -54,7 +54,7 @@ def test_it_works_on_the_tape_and_under_every_transform(kernel_device):
         lambda f: ax.vmap(ax.grad(f), (0, None))(rows, scale),
         lambda f: ax.grad(lambda s: ax.vmap(f, (0, None))(rows, s).sum())(scale),
         lambda f: ax.autograd.grad(ax.vmap(f, (0, None))(rows, scale).sum(), rows)[0],
-        lambda f: ax.compile(ax.grad(f))(x.detach(), scale.detach()),
+        lambda f: ax.compile(ax.grad(f), pure=True)(x.detach(), scale.detach()),
     ]
     pairs = [(use(f), use(plain)) for use in uses]
     ax.sync()

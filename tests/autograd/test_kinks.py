@@ -14,8 +14,8 @@ SQUARES = {
 SECOND = {
     "hessian": lambda f, x: ax.hessian(f)(x)[0],
     "forward": lambda f, x: ax.jvp(ax.grad(f), (x,), (ax.eye(2)[0],))[1],
-    "compiled": lambda f, x: ax.hessian(ax.compile(f))(x)[0],
-    "inside compile": lambda f, x: ax.compile(ax.hessian(f))(x)[0],
+    "compiled": lambda f, x: ax.hessian(ax.compile(f, pure=True))(x)[0],
+    "inside compile": lambda f, x: ax.compile(ax.hessian(f), pure=True)(x)[0],
 }
 
 

@@ -41,8 +41,8 @@ def test_inside_a_transform_a_copy_keeps_the_history(name, device):
     close(ax.jvp(f, (x,), (ax.ones_like(x),))[1], 6)
     close(ax.hessian(f)(x), [[2, 0], [0, 2]])
     close(ax.vmap(ax.grad(f))(ax.stack([x, 2 * x])), [[2, 4], [4, 8]])
-    close(ax.compile(ax.grad(f))(x), [2, 4])
-    close(gradient(ax.compile(f), [1.0, 2.0], device), [2, 4])
+    close(ax.compile(ax.grad(f), pure=True)(x), [2, 4])
+    close(gradient(ax.compile(f, pure=True), [1.0, 2.0], device), [2, 4])
     close(gradient(lambda rows: ax.vmap(f)(rows).sum(), [[1.0, 2.0]], device), [[2, 4]])
 
 
@@ -59,7 +59,7 @@ def test_inside_a_transform_a_copy_has_memory_of_its_own(duplicate, device):
 def test_a_copy_keeps_the_history_where_compile_runs_its_function_as_it_is(device):
     total = ax.zeros((), device=device)
 
-    @ax.compile
+    @ax.compile(pure=True)
     def add_to_total(x):
         total.add_((copy.copy(x) * x).sum())  # gives an outside array a history
         return total
@@ -67,7 +67,7 @@ def test_a_copy_keeps_the_history_where_compile_runs_its_function_as_it_is(devic
     close(gradient(add_to_total, [1.0, 2.0], device), [2, 4])
 
 
-@pytest.mark.parametrize("transform", [ax.compile, ax.vmap])
+@pytest.mark.parametrize("transform", [ax.compile(pure=True), ax.vmap])
 def test_a_module_copied_inside_a_transform_sends_gradients_to_the_original(transform, device):
     layer = ax.nn.Linear(2, 1, bias=False).to(device)
     layer.tied = layer.weight

@@ -28,7 +28,7 @@ def _exported(name, model, x):
     stream.seek(0)
     return (
         f"{name}, exported and loaded",
-        _waiting(ax.compile(model), x),
+        _waiting(ax.compile(model, pure=True), x),
         _waiting(ax.load_exported(stream), x),
     )
 
@@ -62,9 +62,13 @@ def _cases(options):
             compiled = jax.jit(function)
             return lambda: compiled(*there).block_until_ready()
 
-        yield f"{name}, `to_jax`", _waiting(ax.compile(ours), *here), jitted(ax.xla.to_jax(ours))
+        yield f"{name}, `to_jax`", _waiting(ax.compile(ours, pure=True), *here), jitted(ax.xla.to_jax(ours))
         yield f"{name}, `to_jax`, beside the same in `jax.numpy`", jitted(theirs), jitted(ax.xla.to_jax(ours))
-        yield f"{name}, `from_jax`", jitted(theirs), _waiting(ax.compile(ax.xla.from_jax(theirs)), *here)
+        yield (
+            f"{name}, `from_jax`",
+            jitted(theirs),
+            _waiting(ax.compile(ax.xla.from_jax(theirs), pure=True), *here),
+        )
 
 
 def borders(options):

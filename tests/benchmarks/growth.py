@@ -90,7 +90,7 @@ def _encoder():
 def batches(options):
     """A compiled model over 200 batch sizes, first calls included, in milliseconds for them all"""
     rows, count = [], max(6, min(200, int(200 * options.scale)))
-    ax.compile(ax.exp)(ax.ones(1))  # JAX starts once for a process
+    ax.compile(ax.exp, pure=True)(ax.ones(1))  # JAX starts once for a process
     for name, make, first in [
         ("perceptron", _perceptron, 1),
         ("perceptron", _perceptron, 1000),
@@ -103,7 +103,7 @@ def batches(options):
         with ax.no_grad():
             plain = timed(partial(_each, model.eval(), inputs))
             inputs = [x.to(options.device) for x in inputs]
-            ours = timed(partial(_each, ax.compile(model.to(options.device)), inputs))
+            ours = timed(partial(_each, ax.compile(model.to(options.device), pure=True), inputs))
         rows.append([name, f"{first} to {first + count - 1}", 1e3 * plain, 1e3 * ours, ours / plain])
     return table(["Model", "Batch sizes", "cpu", "compiled", "compiled ÷ cpu"], rows)
 

@@ -105,7 +105,10 @@ def calls_of(name, mode, device, calls):
         )
     else:
         step = _step(
-            name, ax, "cpu" if mode == "cpu" else device, ax.compile if mode == "compile" else lambda f: f
+            name,
+            ax,
+            "cpu" if mode == "cpu" else device,
+            ax.compile(pure=True) if mode == "compile" else lambda f: f,
         )
     times, samples = [], []
 

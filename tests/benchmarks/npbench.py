@@ -63,7 +63,11 @@ def _version(info, version):
         os.environ["ARRAYX_DEVICE"] = "cpu" if version == "cpu" else "xla"
         module = _module(_source(info, "_numpy"), "import numpy as np", "import arrayx.numpy as np")
         kernel = getattr(module, info["func_name"])
-        return ax.compile(kernel) if version == "compile" else kernel, ax.numpy.array, lambda _: ax.sync()
+        return (
+            ax.compile(kernel, pure=True) if version == "compile" else kernel,
+            ax.numpy.array,
+            lambda _: ax.sync(),
+        )
     if version.startswith("jax"):
         jax = importlib.import_module("jax")
         jax.config.update("jax_enable_x64", True)

@@ -158,7 +158,7 @@ def training(options):
     for device in ("cpu", options.device):
         steps[f"arrayx {device}"] = _step(ax, device, *data)
         step, x, y = _step(ax, device, *data)
-        steps[f"arrayx {device}, `compile`"] = ax.compile(step), x, y
+        steps[f"arrayx {device}, `compile`"] = ax.compile(step, pure=True), x, y
     calls = {name: lambda s=step, x=x, y=y: s(x, y).item() for name, (step, x, y) in steps.items()}
     times = interleaved(calls, options.rounds, _repeat(options, 100))
     reference = next(iter(times))

@@ -129,7 +129,7 @@ def test_a_compiled_augmentation_draws_from_its_batchs_stream():
         return x + ax.rand(())
 
     runs = []
-    for augment in (noise, ax.compile(noise)):
+    for augment in (noise, ax.compile(noise, pure=True)):
         augment(ax.zeros(()))
         ax.manual_seed(1)
         loader = DataLoader(Computed(lambda k, f=augment: f(ax.zeros(())), 6), num_workers=2)

@@ -60,7 +60,7 @@ def test_leaving_the_namespace_never_gives_a_partial_gradient(name, place):
 def test_vmap_and_compile_work_through_scipy(name, place):
     call, points = calls.ALL[name], [calls.X0, calls.X0[::-1] * 0.9]
     expected = [call(point) for point in points]
-    stacked, compiled = ax.asarray(np.stack(points), device=place), ax.compile(call)
+    stacked, compiled = ax.asarray(np.stack(points), device=place), ax.compile(call, pure=True)
     np.testing.assert_allclose(ax.vmap(call)(stacked), expected, rtol=1e-9, atol=1e-12)
     np.testing.assert_allclose([compiled(x) for x in stacked], expected, rtol=1e-9, atol=1e-12)
 

@@ -32,7 +32,7 @@ def test_a_module_on_the_tape_and_under_transforms(device):
     close(y, expected)
     close(x.grad, gradient)
     rows = ax.stack([x, x]).detach()
-    close(ax.compile(ax.vmap(ax.grad(lambda x: program(x).sum())))(rows), [gradient] * 2)
+    close(ax.compile(ax.vmap(ax.grad(lambda x: program(x).sum())), pure=True)(rows), [gradient] * 2)
     assert program(x.to("meta")).shape == (2, 1)
 
 

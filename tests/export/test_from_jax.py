@@ -26,7 +26,7 @@ def test_the_tape_and_every_transform(kernel_device, x64):
     close(x.grad, gradient)
     x = x.detach()
     close(ax.jvp(lambda x: f(x, y), (x,), (y,))[1], gradient @ X[::-1])
-    close(ax.compile(ax.hessian(f))(x, y), jax.jit(jax.hessian(energy))(X, X[::-1]))
+    close(ax.compile(ax.hessian(f), pure=True)(x, y), jax.jit(jax.hessian(energy))(X, X[::-1]))
     close(ax.vmap(ax.grad(f), (None, 0))(x, ax.stack([y, y])), [gradient] * 2)
 
 
@@ -107,7 +107,7 @@ def test_long_sums_are_as_accurate_as_under_jit(kernel_device):
 def test_compile_records_it_once():
     runs, sine = [], from_jax(jnp.sin)
 
-    @ax.compile
+    @ax.compile(pure=True)
     def f(x):
         runs.append(None)
         return sine(x)
@@ -119,7 +119,7 @@ def test_compile_records_it_once():
 
 def test_it_sees_each_size_under_compile():
     signed = from_jax(lambda x: x if x.shape[0] % 2 else -x)
-    f = ax.compile(lambda x: signed(x).sum())
+    f = ax.compile(lambda x: signed(x).sum(), pure=True)
     assert [f(ax.ones(n, dtype=ax.float32)).item() for n in range(2, 8)] == [-2, 3, -4, 5, -6, 7]
 
 

@@ -84,7 +84,7 @@ def test_numpy_s_draws_are_not_shared_by_turns_or_rows(repeat):
 
 def test_compile_still_draws_from_numpy_anew():
     generator = anp.random.default_rng(0)
-    noisy = ax.compile(lambda x: x + generator.normal())
+    noisy = ax.compile(lambda x: x + generator.normal(), pure=True)
     close(ax.stack([noisy(ax.zeros(())) for _ in range(3)]), np.random.default_rng(0).normal(size=3))
 
 

@@ -140,11 +140,13 @@ def check(seed, device):
     plain = np.asarray(ax.grad(loss)(ax.asarray(data), ax.asarray(order)))
     if seed % 3 == 0:
         expected = run(np, data, order)
-        for found in ax.compile(lambda x: run(ax, x, positions))(x), run(ax, x, positions):
+        for pure in (True, False):
+            found = ax.compile(lambda x: run(ax, x, positions), pure=pure)(x)
             for pair in zip(found, expected, strict=True):
                 close(*pair)
     else:
-        close((ax.compile(ax.grad(loss)) if seed % 3 == 1 else ax.grad(ax.compile(loss)))(x), plain)
+        wrap = ax.compile(pure=True)
+        close((wrap(ax.grad(loss)) if seed % 3 == 1 else ax.grad(wrap(loss)))(x), plain)
     close(x, data)
 
 

@@ -163,14 +163,18 @@ def weighted(xp, arrays):
     return sum(xp.sum(x * np.cos(np.arange(x.size) + k).reshape(x.shape)) for k, x in enumerate(arrays))
 
 
+def _compiler(rng):
+    return ax.compile(pure=rng.random() < 0.75)
+
+
 def compiled(xp, x, y, rng):
     """Steps inside `compile`, which may write to its arguments."""
-    body = _body(xp, rng, TRACEABLE)
+    body, wrap = _body(xp, rng, TRACEABLE), _compiler(rng)
 
     def last(x, y):
         return _fresh(body(x, y)[-1] * 1)
 
-    return last(x, y) if xp is np else ax.compile(last)(x, y)
+    return last(x, y) if xp is np else wrap(last)(x, y)
 
 
 def _turn(xp, y, rng):
@@ -220,7 +224,8 @@ def slope(xp, x, y, rng):
 
     if xp is np:
         return differences(lambda step: loss(x + step * direction, y))
-    gradient = rng.choice([ax.grad(loss), ax.compile(ax.grad(loss)), ax.grad(ax.compile(loss))])
+    wrap = _compiler(rng)
+    gradient = rng.choice([ax.grad(loss), wrap(ax.grad(loss)), ax.grad(wrap(loss))])
     return ax.sum(gradient(x, _beside(y, x)) * direction).item()
 
 

@@ -184,7 +184,7 @@ def rare_derivatives():
         ax.grad(lambda x: ax.grad(ax.linalg.det)(x).sum())(x),
         ax.grad(lambda x: (ax.sqrt(x) @ x)[0].sum())(x),
         ax.require(x, x > 0, "it must be positive"),
-        ax.compile(lambda x: x + ax.ones(2).cumsum(0))(x),
+        ax.compile(lambda x: x + ax.ones(2).cumsum(0), pure=True)(x),
     )
 
 
@@ -200,7 +200,9 @@ def loops_and_branches():
     x = on_xla(np.linspace(-1, 3, 12, dtype="f4").reshape(3, 4))
     ax.sync(*with_gradients(uses, [x]))
     ax.sync(
-        ax.compile(ax.grad(lambda x: ax.autograd.checkpoint(lambda y: y.sin().sin(), x).sum()))(x.detach())
+        ax.compile(ax.grad(lambda x: ax.autograd.checkpoint(lambda y: y.sin().sin(), x).sum()), pure=True)(
+            x.detach()
+        )
     )
 
     def draws(row):
@@ -208,7 +210,7 @@ def loops_and_branches():
             lambda y: y < 3, lambda y: y + ax.rand((), device="xla", dtype=ax.float32), row[0]
         )
 
-    ax.sync(ax.compile(ax.vmap(draws, randomness="different"))(x.detach()))
+    ax.sync(ax.compile(ax.vmap(draws, randomness="different"), pure=True)(x.detach()))
 
     def sweeps(x):
         y = x * 1
@@ -216,7 +218,7 @@ def loops_and_branches():
             y[k % 3, k % 2 : k % 2 + 3] += y[(k + 1) % 3] @ x[0] * (0.01 * k)
         return y.sum()
 
-    ax.sync(ax.compile(ax.grad(sweeps))(x.detach()))
+    ax.sync(ax.compile(ax.grad(sweeps), pure=True)(x.detach()))
 
 
 def across_the_border():
@@ -257,7 +259,7 @@ JOBS = {
     "deterministic scatter_adds": deterministic()(scatter_adds),
     "deterministic one_element_indices": deterministic()(one_element_indices),
     "training": training,
-    "deterministic compiled training": deterministic()(partial(training, transform=ax.compile)),
+    "deterministic compiled training": deterministic()(partial(training, transform=ax.compile(pure=True))),
     "training_on_a_mesh": training_on_a_mesh,
 }
 TABLE = {f"row {op.name}": op for op in ROWS}

@@ -33,7 +33,7 @@ def test_a_gradient_through_scipy(device):
     np.testing.assert_allclose(gradient.numpy(), estimate, atol=1e-7)
 
 
-@pytest.mark.parametrize("transform", [lambda step: step, ax.compile], ids=["plain", "compiled"])
+@pytest.mark.parametrize("transform", [lambda step: step, ax.compile(pure=True)], ids=["plain", "compiled"])
 def test_a_network_learns(device, transform):
     ax.manual_seed(0)
     x = ax.randn(256, 1, 6, 6, dtype=ax.float32, device=device)

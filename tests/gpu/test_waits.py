@@ -41,9 +41,9 @@ def squares(logits, labels):
     ("loss", "transform", "due"),
     [
         (F.cross_entropy, lambda step: step, []),
-        (squares, ax.compile, []),
+        (squares, ax.compile(pure=True), []),
         # A bad label is the call's error, and it writes nothing.
-        (F.cross_entropy, ax.compile, ["__call__"] * 3),
+        (F.cross_entropy, ax.compile(pure=True), ["__call__"] * 3),
     ],
     ids=["plain", "compiled", "compiled with a check"],
 )
@@ -67,7 +67,7 @@ def test_an_error_follows_its_value_through_later_programs(accelerator, arrives,
             ax.sync(bad, good, wait=False)
             bad, good = bad + good, good * 2
     assert not waits and good.tolist() == [16]
-    for read in (bad.tolist, bad.cpu, (bad + 1).sum().item, lambda: ax.compile(ax.exp)(bad)):
+    for read in (bad.tolist, bad.cpu, (bad + 1).sum().item, lambda: ax.compile(ax.exp, pure=True)(bad)):
         with pytest.raises(IndexError, match="index 5 is out of bounds"):
             read()
 

@@ -148,7 +148,7 @@ WRITES = {
     "ndarray": lambda x: x.numpy().fill(9),
     "DLPack": lambda x: np.from_dlpack(x).fill(9),
     "buffer": lambda x: x.data.__setitem__(0, 9.0),
-    "compile": lambda x: ax.compile(lambda x: x.mul_(9))(x),
+    "compile": lambda x: ax.compile(lambda x: x.mul_(9), pure=True)(x),
     "tracked": lambda x: x.mul_(ax.full((), 9.0, requires_grad=True)),
     "generator": lambda x: anp.random.default_rng(0).random(out=x),
 }

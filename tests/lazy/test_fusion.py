@@ -92,7 +92,7 @@ def test_the_gradient_of_a_write_through_a_transpose_compiles(compiled):
         return (a * a).sum() + (t * t).sum()
 
     data = np.linspace(-1, 1, 30).reshape(5, 6)
-    close(ax.compile(ax.grad(f))(ax.asarray(data, device=compiled)), 6 * (1.5 * data + 2))
+    close(ax.compile(ax.grad(f), pure=True)(ax.asarray(data, device=compiled)), 6 * (1.5 * data + 2))
 
 
 def test_an_overlapping_write_reads_its_source_first_through_a_reshape(compiled):

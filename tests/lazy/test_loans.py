@@ -66,7 +66,7 @@ def test_a_write_does_not_change_a_saved_value():
 
 def test_a_compiled_function_sees_a_write_to_what_it_captured():
     x = ones()
-    total = ax.compile(lambda: ax.sum(x))
+    total = ax.compile(lambda: ax.sum(x), pure=True)
     assert total().item() == 3
     np.asarray(x)[0] = 2
     assert total().item() == 4

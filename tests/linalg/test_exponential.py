@@ -48,7 +48,7 @@ def test_the_derivative_does_not_depend_on_the_size_of_its_direction(size, kerne
 
 def test_a_compiled_function_squares_as_often_as_each_call_needs(device):
     turn = ax.asarray([[0.0, -1.0], [1.0, 0.0]], device=device)
-    slopes = ax.compile(ax.vmap(ax.grad(lambda t: ax.linalg.expm(t * turn)[1, 0])))
+    slopes = ax.compile(ax.vmap(ax.grad(lambda t: ax.linalg.expm(t * turn)[1, 0])), pure=True)
     for times in ([0.0, 0.1], [3.0, 2000.0]):
         close(slopes(ax.asarray(times, device=device)), np.cos(times))
 

@@ -21,7 +21,9 @@ def test_factors_pass_between_scipy_and_arrayx(lower, device):
 
 def test_the_gradient_through_a_factor_is_that_of_solve(device):
     def slope(solve):
-        return ax.compile(ax.grad(lambda a: ax.sum(solve(a + a.mT, B) ** 2)))(ax.asarray(A, device=device))
+        return ax.compile(ax.grad(lambda a: ax.sum(solve(a + a.mT, B) ** 2)), pure=True)(
+            ax.asarray(A, device=device)
+        )
 
     close(slope(lambda a, b: ax.linalg.cho_solve(ax.linalg.cho_factor(a), b)), slope(ax.linalg.solve).numpy())
 

@@ -53,7 +53,7 @@ def test_transforms_reach_the_parameters_of_a_container():
 
     model, x = Polynomial(), ax.tensor(3.0)
     assert ax.grad(lambda w: nn.functional_call(model, {"terms.1": w}, x))(ax.tensor(5.0)) == 3
-    compiled = ax.compile(model)
+    compiled = ax.compile(model, pure=True)
     assert compiled(x) == 7
     model.terms.append(ax.tensor(1.0))
     assert compiled(x) == 16

@@ -32,7 +32,7 @@ def test_a_nan_in_an_unused_sample_does_not_reach_the_weights(convolve, kernel_d
     found = [
         gradient(w, x, lambda y: y[::2]),
         gradient(w, x, lambda y: ax.where(y.new_tensor(keep, dtype=ax.bool), y, 0)),
-        ax.compile(lambda w, x: gradient(w, x, lambda y: y[::2]))(w, x),
+        ax.compile(lambda w, x: gradient(w, x, lambda y: y[::2]), pure=True)(w, x),
     ]
     used = gradient(w, x, lambda y: y[1:])
     ax.sync()

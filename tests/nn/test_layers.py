@@ -61,7 +61,7 @@ def test_layers_can_be_recorded_and_run_on_meta(name, monkeypatch):
     monkeypatch.setenv("ARRAYX_COMPILE", "never")
     inputs = list(map(ax.tensor, inputs_of(name)))
     expected = Calling(name)(*inputs)
-    assert_same(dict(enumerate(ax.compile(Calling(name))(*inputs))), dict(enumerate(expected)))
+    assert_same(dict(enumerate(ax.compile(Calling(name), pure=True)(*inputs))), dict(enumerate(expected)))
     shapes = Calling(name).to("meta")(*[x.to("meta") for x in inputs])
     assert [(y.shape, y.dtype) for y in shapes] == [(y.shape, y.dtype) for y in expected]
 
@@ -143,7 +143,7 @@ def test_the_padding_row_of_an_embedding_stays_zero(device):
 
 def test_dropout_keeps_the_mean_and_stops_in_eval_even_when_compiled(device):
     layer, x = nn.Dropout(0.75), ax.ones(4000, dtype=ax.float32, device=device)
-    step = ax.compile(layer)
+    step = ax.compile(layer, pure=True)
     ax.manual_seed(0)
     first, second = step(x), step(x)
     assert set(first.tolist()) == {0, 4} and first.tolist() != second.tolist() and first.dtype is ax.float32

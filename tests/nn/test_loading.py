@@ -27,7 +27,7 @@ def test_a_model_on_meta_takes_the_arrays_that_are_assigned(device):
     assert model[2].weight is model[0].weight and type(model[0].weight) is nn.Parameter
     assert model[0].weight.dtype is ax.float64 and not model[0].bias.requires_grad
     nn.init.constant_(source[2].bias, 7)  # the memory is shared, and the history is not
-    close(ax.compile(model)(x), source(x).tolist())
+    close(ax.compile(model, pure=True)(x), source(x).tolist())
     model(x).sum().backward()
     assert source[2].bias.grad is None and model[2].bias.grad.tolist() == [2, 2, 2]
 

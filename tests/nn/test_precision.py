@@ -284,7 +284,7 @@ def test_losses_of_infinite_logits(dtype, kernel_device):
 
 def test_the_guards_work_under_transforms():
     x = ax.asarray([-INF, 0, INF])
-    for f in (ax.vmap(ax.grad(F.silu)), ax.compile(ax.grad(lambda x: F.gelu(x).sum()))):
+    for f in (ax.vmap(ax.grad(F.silu)), ax.compile(ax.grad(lambda x: F.gelu(x).sum()), pure=True)):
         assert f(x).tolist() == [0, 0.5, 1]
     assert ax.jvp(F.silu, (x,), (ax.ones(3),))[1].tolist() == [0, 0.5, 1]
     assert ax.vmap(ax.grad(ax.grad(F.silu)))(x).tolist() == [0, 0.5, 0]

@@ -46,7 +46,7 @@ def test_copies_in_a_stack_start_equal_and_train_apart():
 )
 def test_a_compiled_layer_follows_its_mode_its_dropout_and_new_parameters(make, count, x):
     layer, inputs = make(), [x] * count
-    compiled, seen = ax.compile(layer), []
+    compiled, seen = ax.compile(layer, pure=True), []
     name, last = list(layer.named_parameters(recurse=False))[-1]
     for change in (
         layer.train,

@@ -159,7 +159,7 @@ def test_a_draw_has_a_gradient_in_its_parameters(name):
 def test_a_compiled_function_draws_anew():
     rng = anp.random.default_rng(0)
     for noisy in (lambda x: x + anp.random.rand(2), lambda x: x + rng.random(2)):
-        f = ax.compile(noisy)
+        f = ax.compile(noisy, pure=True)
         assert len({tuple(f(ax.zeros(2)).tolist()) for _ in range(3)}) == 3
 
 

@@ -141,11 +141,11 @@ def test_a_view_that_only_numpy_has_is_read_only_where_it_cannot_follow():
 
 def test_errstate_says_that_it_needs_values():
     with anp.errstate(divide="raise"), pytest.raises(TypeError, match="errstate"):
-        ax.compile(lambda x: 1 / x)(anp.ones(2))
+        ax.compile(lambda x: 1 / x, pure=True)(anp.ones(2))
 
 
 def test_a_ufunc_of_numbers_is_a_number_in_a_recording():
-    assert ax.compile(lambda x: x[: int(anp.ceil(len(x) / 2))])(anp.arange(3)).tolist() == [0, 1]
+    assert ax.compile(lambda x: x[: int(anp.ceil(len(x) / 2))], pure=True)(anp.arange(3)).tolist() == [0, 1]
 
 
 def test_the_buffer_and_the_interface_are_numpy_s(device):

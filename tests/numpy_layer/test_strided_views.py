@@ -54,7 +54,7 @@ def test_derivatives_match_finite_differences(function, device):
 def test_vmap_compile_and_meta_give_the_same(function, device):
     x, expected = anp.asarray(DATA, device=device), function(np, DATA)
     close(ax.vmap(lambda x: function(anp, x))(anp.stack([x, 2 * x])), [expected, function(np, 2 * DATA)])
-    close(ax.compile(lambda x: function(anp, x))(x), expected)
+    close(ax.compile(lambda x: function(anp, x), pure=True)(x), expected)
     assert function(anp, x.to("meta")).shape == expected.shape
 
 

@@ -70,7 +70,7 @@ def edited_run(xp, edit, wrap=lambda step: step):
 def test_an_edit_has_the_effect_that_it_has_in_pytorch(edit):
     expected = edited_run(pytest.importorskip("torch"), EDITS[edit])
     np.testing.assert_allclose(edited_run(ax, EDITS[edit]), expected, rtol=1e-7)
-    np.testing.assert_allclose(edited_run(ax, EDITS[edit], ax.compile), expected, rtol=1e-7)
+    np.testing.assert_allclose(edited_run(ax, EDITS[edit], ax.compile(pure=True)), expected, rtol=1e-7)
 
 
 def descend(optimizer, x):
@@ -126,7 +126,7 @@ def test_a_cosine_schedule_chains_and_follows_a_plain_dict():
     assert optimizer.param_groups[0]["lr"] == pytest.approx(0.125)
 
 
-@pytest.mark.parametrize("wrap", [lambda f: f, ax.compile], ids=["plain", "compiled"])
+@pytest.mark.parametrize("wrap", [lambda f: f, ax.compile(pure=True)], ids=["plain", "compiled"])
 def test_a_rate_that_is_an_array_is_followed_until_another_is_assigned(wrap, device):
     x, rate = ax.zeros(1, device=device, requires_grad=True), ax.tensor(1.0)
     optimizer = optim.SGD([x], lr=rate)
@@ -150,7 +150,7 @@ def test_an_optimiser_shares_the_groups_of_another():
     assert x.item() == -2
 
 
-@pytest.mark.parametrize("wrap", [lambda f: f, ax.compile], ids=["plain", "compiled"])
+@pytest.mark.parametrize("wrap", [lambda f: f, ax.compile(pure=True)], ids=["plain", "compiled"])
 def test_a_change_to_the_dict_that_a_group_was_made_from_is_refused(wrap):
     x = leaf([0.0], "cpu")
     given, x.grad = {"params": (x for _ in range(1)), "lr": 0.5}, ax.ones_like(x)

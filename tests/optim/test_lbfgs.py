@@ -23,7 +23,7 @@ def test_the_search_finds_the_end_of_rosenbrocks_valley_with_a_compiled_closure(
     x, y, unused = (leaf(value, kernel_device) for value in (-1.2, [1.0], [5.0]))
     optimizer = ax.optim.LBFGS([x, y, unused], max_iter=60, history_size=3, line_search_fn="strong_wolfe")
     closure = closure_of(optimizer, lambda: ((1 - x) ** 2 + 100 * (y - x * x) ** 2).sum())
-    assert optimizer.step(ax.compile(closure)).item() == pytest.approx(24.2)
+    assert optimizer.step(ax.compile(closure, pure=True)).item() == pytest.approx(24.2)
     close(ax.concat([x[None], y, unused]), [1, 1, 5], rtol=1e-4)
 
 
@@ -57,7 +57,7 @@ def test_bad_calls_are_refused():
     for call, error, words in [
         (optimizer.step, TypeError, "needs a closure"),
         (lambda: optimizer.step(lambda: None), TypeError, "must return the loss"),
-        (ax.compile(lambda: optimizer.step(x.sum)), RuntimeError, "compile its closure"),
+        (ax.compile(lambda: optimizer.step(x.sum), pure=True), RuntimeError, "compile its closure"),
         (lambda: optimizer.add_param_group({"params": [leaf(1.0, "cpu")]}), ValueError, "only one group"),
         (lambda: ax.optim.LBFGS([x], line_search_fn="armijo"), ValueError, "line_search_fn must be"),
         (lambda: optimizer.load_state_dict(ax.optim.Adam([x]).state_dict()), ValueError, "not the state of"),

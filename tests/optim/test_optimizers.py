@@ -82,7 +82,7 @@ def test_twenty_steps_match_the_formulas(name, settings, device):
 def test_a_compiled_step_matches_and_follows_the_rate_without_recording_again(name, settings, kernel_device):
     run, recordings = Run(ax, name, settings, kernel_device), []
     step = run.step
-    run.step = ax.compile(lambda all_three: (recordings.append(all_three), step(all_three))[1])
+    run.step = ax.compile(lambda all_three: (recordings.append(all_three), step(all_three))[1], pure=True)
     run.run(range(4))
     recordings.clear()
     with counted() as moved:
@@ -97,7 +97,7 @@ def test_a_compiled_step_follows_a_cycling_momentum_without_recording_again(name
     for run in runs:
         run.schedule = optim.lr_scheduler.OneCycleLR(run.optimizer, 0.1, 12)
     step = runs[0].step
-    runs[0].step = ax.compile(lambda _: (recordings.append(1), step(True))[1])
+    runs[0].step = ax.compile(lambda _: (recordings.append(1), step(True))[1], pure=True)
     runs[0].run(range(3))
     recordings.clear()
     close(runs[0].run(range(9)), copy.deepcopy(runs[1]).run([1] * 12))
@@ -135,7 +135,7 @@ def test_state_follows_a_model_that_moves(device):
         layer(ax.ones(2)).backward()
         optimizer.step()
 
-    fast = ax.compile(step)
+    fast = ax.compile(step, pure=True)
     fast(), fast()
     assert layer.bias.item() == pytest.approx(before - 1)
     assert (
@@ -146,13 +146,13 @@ def test_state_follows_a_model_that_moves(device):
 def test_other_settings_reach_a_compiled_step_and_a_schedule_refuses_to_be_compiled():
     x = leaf(1.0, "cpu")
     optimizer = optim.SGD([x], lr=0.5)
-    x.grad, step = ax.zeros(()), ax.compile(optimizer.step)
+    x.grad, step = ax.zeros(()), ax.compile(optimizer.step, pure=True)
     step()
     optimizer.param_groups[0].update(weight_decay=1.0, lr=0.25)
     step()
     assert x.item() == 0.75
     with pytest.raises(RuntimeError, match="use it outside"):
-        ax.compile(optim.lr_scheduler.StepLR(optimizer, 1).step)()
+        ax.compile(optim.lr_scheduler.StepLR(optimizer, 1).step, pure=True)()
 
 
 def test_small_gradients_of_halves_take_steps_of_the_right_size(device):

@@ -109,7 +109,7 @@ def test_compiled_and_checkpointed_functions_follow_the_stream(device):
 
     expected = [noisy(x).tolist() for _ in range(4)]
     ax.manual_seed(11)
-    step = ax.compile(noisy)
+    step = ax.compile(noisy, pure=True)
     assert [step(x).tolist() for _ in range(2)] == expected[:2]
     ax.autograd.checkpoint(noisy, x).sum().backward()
     assert [x.grad.tolist(), noisy(x).tolist()] == expected[2:]

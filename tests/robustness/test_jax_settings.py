@@ -50,7 +50,7 @@ def test_programs_run_beside_and_inside_a_mesh():
         x = ax.ones(4, device="xla")
         program = ax.export(ax.sin, platforms=["cpu"])(x)
         assert ax.grad(lambda x: program(x).sum())(x * 0).tolist() == [1] * 4
-        total = jax.jit(lambda y: y * ax.compile(lambda x: (x + 1).sum())(x).item())(jax.numpy.ones(2))
+        total = jax.jit(lambda y: y * ax.compile(lambda x: (x + 1).sum(), pure=True)(x).item())(jax.numpy.ones(2))
         assert total.tolist() == [8, 8] and not jax.sharding.get_abstract_mesh().empty
     """
     done = subprocess.run([sys.executable, "-c", textwrap.dedent(code)], capture_output=True, text=True)

@@ -19,7 +19,7 @@ def eager_switching():
 @pytest.mark.parametrize("size", [6, 20_000])
 def test_eight_threads_get_the_answers_of_one(device, size):
     data = np.linspace(0, 1, 2 * size).reshape(2, size)
-    compiled = ax.compile(lambda x, k: ax.sum(ax.tanh(x) * k))
+    compiled = ax.compile(lambda x, k: ax.sum(ax.tanh(x) * k), pure=True)
 
     def work(k, shared, view, weight):
         own = shared * k

@@ -9,7 +9,7 @@ SCRIPT = """
 import multiprocessing, pickle, joblib, numpy
 import arrayx as ax
 
-@ax.compile
+@ax.compile(pure=True)
 def double(x, *, by=2):
     return x * by
 
@@ -19,7 +19,7 @@ def total(x):
 if __name__ == "__main__":
     x, program = ax.asarray(numpy.ones(3)), ax.export(lambda x: x * 2, platforms=["cpu"])(ax.ones(3))
     functions = [double, program, ax.vmap(double), ax.grad(total), ax.jacobian(total), ax.hessian(total)]
-    functions += [ax.compile(ax.grad(total)), ax.no_grad()(total)]
+    functions += [ax.compile(ax.grad(total), pure=True), ax.no_grad()(total)]
     expected = [f(x).tolist() for f in functions]
     assert [y.tolist() for y in joblib.Parallel(2)(joblib.delayed(f)(x) for f in functions)] == expected
     assert pickle.loads(pickle.dumps(double)) is double

@@ -53,7 +53,7 @@ JOBS = {
     "StandardScaler": scaler,
     "PCA": pca,
     "training": training,
-    "compiled training": lambda device, place: training(device, place, ax.compile),
+    "compiled training": lambda device, place: training(device, place, ax.compile(pure=True)),
 }
 
 

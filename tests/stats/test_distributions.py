@@ -118,7 +118,7 @@ def test_points_outside_the_support_add_nothing_to_any_derivative(name):
         alone, among = ax.asarray([inside]), ax.asarray([inside, *outside])
         assert set(f(among, *theta)[1:].tolist()) == {-INF if "log" in function else 0}
         assert ax.grad(total, 1)(theta, among)[1:].tolist() == [0] * len(outside)
-        for derivative in (ax.grad(total), ax.compile(ax.grad(total)), forward, ax.hessian(total)):
+        for derivative in (ax.grad(total), ax.compile(ax.grad(total), pure=True), forward, ax.hessian(total)):
             close(derivative(theta, among), derivative(theta, alone).numpy())
 
 

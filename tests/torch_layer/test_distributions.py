@@ -53,7 +53,10 @@ def test_bad_parameters_and_values_are_refused_unless_the_checks_are_off(device)
         (lambda: D.Categorical(logits=minus.sqrt()[None]), "logits must be a number"),
         (lambda: D.Exponential(1).log_prob(minus), "each value must be at least 0"),
         (lambda: D.Bernoulli(), "either probs or logits"),
-        (lambda: ax.compile(lambda x: D.Normal(0, x).entropy())(minus).item(), "scale must be above 0"),
+        (
+            lambda: ax.compile(lambda x: D.Normal(0, x).entropy(), pure=True)(minus).item(),
+            "scale must be above 0",
+        ),
     ]:
         with pytest.raises(ValueError, match=words):
             call()

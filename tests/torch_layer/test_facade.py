@@ -122,7 +122,7 @@ def test_a_write_to_a_registry_reaches_the_module_and_a_compiled_call():
     model = nn.Module()
     model.act = nn.ReLU()
     model = pickle.loads(pickle.dumps(model))
-    call = ax.compile(lambda x: model.act(x))
+    call = ax.compile(lambda x: model.act(x), pure=True)
     assert call(torch.tensor(-2.0)) == 0
     model._modules["act"] = nn.Hardtanh()
     assert call(torch.tensor(-2.0)) == -1 and model.get_submodule("act") is model.act

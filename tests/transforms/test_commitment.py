@@ -12,8 +12,8 @@ TRANSFORMS = {
     "grad of grad": lambda f, x: ax.value_and_grad(lambda x: ax.value_and_grad(f)(x)[0])(x)[0],
     "jvp": lambda f, x: ax.jvp(f, (x,), (x,))[0],
     "vmap": lambda f, x: ax.vmap(f)(x[None])[0],
-    "compiled grad": lambda f, x: ax.compile(ax.value_and_grad(f))(x)[0],
-    "grad of compiled": lambda f, x: ax.value_and_grad(ax.compile(f))(x)[0],
+    "compiled grad": lambda f, x: ax.compile(ax.value_and_grad(f), pure=True)(x)[0],
+    "grad of compiled": lambda f, x: ax.value_and_grad(ax.compile(f, pure=True))(x)[0],
 }
 transforms = pytest.mark.parametrize("transform", TRANSFORMS.values(), ids=TRANSFORMS)
 

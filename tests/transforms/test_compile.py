@@ -1,3 +1,5 @@
+"""`compile(pure=True)` records a function, and does what it did at each later call."""
+
 import itertools
 import queue
 
@@ -16,7 +18,7 @@ def recorded(function):
         runs.append(None)
         return function(*args, **kwargs)
 
-    return ax.compile(noted), runs
+    return ax.compile(noted, pure=True), runs
 
 
 def test_python_runs_once_for_each_signature(device):
@@ -33,7 +35,7 @@ def test_python_runs_once_for_each_signature(device):
 
 
 def test_equal_scalars_of_other_types_or_signs_are_other_signatures():
-    f, x = ax.compile(lambda x, s: x * s), ax.asarray([1])
+    f, x = ax.compile(lambda x, s: x * s, pure=True), ax.asarray([1])
     assert [f(x, s).dtype for s in (1, 1.0)] == [ax.int64, ax.float64]
     assert [ax.signbit(f(x, s)).item() for s in (0.0, -0.0)] == [False, True]
 
@@ -59,12 +61,12 @@ def test_training_step_matches_the_plain_function(device_name, mode, monkeypatch
         data = ax.reshape(ax.arange(8.0, device=device_name), (4, 2))
         return [step(row).item() for row in data] + w.tolist() + w.grad.tolist() + velocity.tolist()
 
-    assert trained(ax.compile) == pytest.approx(trained(lambda f: f))
+    assert trained(ax.compile(pure=True)) == pytest.approx(trained(lambda f: f))
 
 
 def test_grad_accumulates_across_calls(device):
     w = leaf([1.0, 2.0], device)
-    f = ax.compile(lambda x: ax.sum(w * x).backward())
+    f = ax.compile(lambda x: ax.sum(w * x).backward(), pure=True)
     x = ax.ones(2, device=device)
     f(x)
     kept = w.grad
@@ -82,7 +84,7 @@ def test_captured_arrays_are_read_anew(device):
     assert f().item() == 8.0
     assert len(runs) == 1
     w = ax.ones(2, device=device)
-    g = ax.compile(lambda: ax.sum(w))
+    g = ax.compile(lambda: ax.sum(w), pure=True)
     g()
     w.data = ax.full(3, 2.0, device=device)
     assert g().item() == 6.0
@@ -92,7 +94,7 @@ def test_writes_reach_the_original_memory():
     memory, argument = np.zeros(4), np.zeros(3)
     view = ax.from_numpy(memory)[1::2]
 
-    @ax.compile
+    @ax.compile(pure=True)
     def f(x):
         view.add_(1)
         x[0] += 2
@@ -104,7 +106,7 @@ def test_writes_reach_the_original_memory():
 
 
 def test_results_do_not_share_memory_with_inputs_or_each_other(device):
-    f = ax.compile(lambda x: (x + 1, ax.zeros(2, device=device), x.clone()))
+    f = ax.compile(lambda x: (x + 1, ax.zeros(2, device=device), x.clone()), pure=True)
     x = ax.zeros(2, device=device)
     for y in f(x):
         y += 5
@@ -112,7 +114,7 @@ def test_results_do_not_share_memory_with_inputs_or_each_other(device):
 
 
 def test_arguments_that_alias_a_written_array_see_the_write(device):
-    @ax.compile
+    @ax.compile(pure=True)
     def f(a, b):
         a += 1
         return b * 1
@@ -139,23 +141,23 @@ def test_gradient_flows_through_a_compiled_call(device):
 
 def test_backward_inside_continues_into_an_outside_history(device):
     x = leaf([1.0, 2.0], device)
-    f = ax.compile(lambda h: ax.sum(h * h).backward())
+    f = ax.compile(lambda h: ax.sum(h * h).backward(), pure=True)
     f(x * 3), f(x * 1)
     close(x.grad, [20.0, 40.0])
 
 
 def test_tracked_write_to_an_outside_array_keeps_its_history(device):
     x, total = leaf([1.0, 2.0], device), ax.zeros(2, device=device)
-    ax.compile(lambda: total.add_(x * x))()
+    ax.compile(lambda: total.add_(x * x), pure=True)()
     total.sum().backward()
     close(x.grad, [2.0, 4.0])
 
 
 def test_it_composes_with_the_other_transforms(device):
-    f = ax.compile(lambda x: ax.sum(x**3))
+    f = ax.compile(lambda x: ax.sum(x**3), pure=True)
     rows = ax.asarray([[1.0], [2.0]], device=device)
     close(ax.vmap(ax.grad(f))(rows), [[3.0], [12.0]])
-    close(ax.compile(ax.vmap(ax.hessian(f)))(rows), [[[6.0]], [[12.0]]])
+    close(ax.compile(ax.vmap(ax.hessian(f)), pure=True)(rows), [[[6.0]], [[12.0]]])
 
 
 def _with_cuts(x):
@@ -184,7 +186,7 @@ def test_it_nests_at_any_depth_and_its_python_runs_once(names, device):
     outer, inner = map(TRANSFORMS.get, names)
     f, runs = recorded(_with_cuts)
     expected = on_tape(outer(inner(_with_cuts)))
-    for nested in (outer(inner(f)), outer(ax.compile(inner(f)))):
+    for nested in (outer(inner(f)), outer(ax.compile(inner(f), pure=True))):
         np.testing.assert_allclose(on_tape(nested), expected, rtol=1e-12)
     assert len(runs) <= 2  # for a leaf, and for a computed array
 
@@ -205,20 +207,20 @@ def test_a_custom_derivative_and_hooks_hold_through_it(device):
         return y
 
     factor, x = ax.full((), 2.0, device=device), ax.ones(2, device=device)
-    f = ax.compile(Doubled.apply)
+    f = ax.compile(Doubled.apply, pure=True)
     close(ax.grad(lambda x: f(x).sum())(x), [2, 2])
     factor = factor + 1
     close(ax.grad(lambda x: f(x).sum())(x), [3, 3])
-    close(ax.grad(lambda x: ax.compile(hooked)(x).sum())(x), [5, 5])
+    close(ax.grad(lambda x: ax.compile(hooked, pure=True)(x).sum())(x), [5, 5])
 
 
 def test_a_hot_signature_outlives_any_number_of_cold_ones(monkeypatch):
     monkeypatch.setenv("ARRAYX_COMPILE", "never")
-    f, runs = recorded(lambda x: x + len(x))  # reading the size keeps the recordings apart
+    f, runs = recorded(lambda x: x + len(x))
     with pytest.warns(RuntimeWarning, match="recorded 10 times"):
         for size in [1] * 3 + list(range(2, 202)) + [1]:
-            f(ax.ones(size))
-    assert len(runs) == 201
+            f(ax.ones(size)), f(ax.ones(size)), f(ax.ones(size))
+    assert len(runs) == 1 + 1 + 3 * 199
 
 
 def test_guards_and_grad_mode_belong_to_the_signature():
@@ -227,7 +229,7 @@ def test_guards_and_grad_mode_belong_to_the_signature():
 
     switch, x = Switch(), leaf([1.0], "cpu")
 
-    @ax.compile
+    @ax.compile(pure=True)
     def f(x):
         ax.compile_guard(switch, "on")
         return x * (2 if switch.on else 3)
@@ -242,13 +244,13 @@ def test_guards_and_grad_mode_belong_to_the_signature():
 def test_reading_a_value_names_the_line(device):
     x = ax.ones(2, device=device)
     with pytest.raises(TypeError, match=r"test_compile\.py:\d+.*fused too"):
-        ax.compile(lambda x: x.add_(1) if x.sum() > 0 else x)(x)
+        ax.compile(lambda x: x.add_(1) if x.sum() > 0 else x, pure=True)(x)
     assert x.tolist() == [1, 1]
 
 
 def test_an_escaped_array_says_so():
     kept = queue.SimpleQueue()
-    ax.compile(lambda x: kept.put(x + 1))(ax.ones(2))
+    ax.compile(lambda x: kept.put(x + 1), pure=True)(ax.ones(2))
     with pytest.raises(RuntimeError, match="inside compile"):
         kept.get() + 1
 
@@ -256,7 +258,7 @@ def test_an_escaped_array_says_so():
 def test_a_failed_call_writes_nothing(device):
     x, calls = ax.zeros(3, device=device), ax.zeros((), device=device)
 
-    @ax.compile
+    @ax.compile(pure=True)
     def f(index):
         calls.add_(1)
         x[index] = 1.0
@@ -270,15 +272,66 @@ def test_a_failed_call_writes_nothing(device):
 def test_a_growing_cache_is_not_compiled_for_every_length(monkeypatch):
     monkeypatch.setenv("ARRAYX_COMPILE", "auto")
     ax.xla.clear_cache()
-    step, cache = (
-        ax.compile(lambda cache: ax.cat([cache, cache.sum(keepdims=True)])),
-        ax.ones(1, device="xla"),
-    )
+    step, runs = recorded(lambda cache: ax.cat([cache, cache.sum(keepdims=True)]))
+    cache = ax.ones(1, device="xla")
     with counted() as growing:
         for _ in range(6):
             cache = step(cache)
     with counted() as settled:
-        for _ in range(6):
+        for _ in range(9):
             last = step(cache)
     assert last.tolist() == [1, 1, 2, 4, 8, 16, 32, 64]
-    assert (growing["compiles"], settled["compiles"], settled["compiled_runs"]) == (2, 1, 2)
+    assert (growing["compiles"], settled["compiles"], len(runs)) == (2, 1, 6 + 3)
+
+
+def test_large_products_stay_with_blas(monkeypatch):
+    monkeypatch.setenv("ARRAYX_COMPILE", "auto")
+    a = np.random.default_rng(0).random((600, 600))
+    f = ax.compile(lambda a: a @ a @ a + 1, pure=True)
+    with counted() as moved:
+        for _ in range(3):
+            close(f(ax.asarray(a)), a @ a @ a + 1)
+    assert moved["compiled_runs"] == 0
+
+
+VIEWS = {
+    "of an argument": lambda x, outside: [x[1:].T[::2]],
+    "reshaped": lambda x, outside: [x.reshape(-1)[1:]],
+    "of a written argument": lambda x, outside: [x.add_(1)[0]],
+    "of an outside view": lambda x, outside: [outside[::2]],
+    "detached": lambda x, outside: [x.detach()[1:], outside.detach()],
+    "of another result": lambda x, outside: [(y := x * 2), y[1], y.detach()],
+    "of one temporary": lambda x, outside: [(y := x * 2)[:2], y[1:]],
+    "all detached": lambda x, outside: [(y := (x * 2).detach())[:2], y[1:]],
+}
+
+
+@pytest.mark.parametrize("name", VIEWS)
+@pytest.mark.parametrize("turned", [False, True])
+def test_a_write_to_a_returned_view_arrives(name, turned, device):
+    def written(wrap):
+        x, whole = ax.arange(9.0, device=device).reshape(3, 3), ax.zeros(5, device=device)
+        outside, seen = whole[1:], []
+        f = wrap(lambda x: VIEWS[name](x, outside))
+        for _ in range(2):
+            results = f(x.T if turned else x)
+            for y in results:
+                y += 1
+            seen += [y.tolist() for y in (*results, x, whole)]
+        return seen
+
+    assert written(ax.compile(pure=True)) == written(lambda f: f)
+
+
+def test_a_returned_view_keeps_its_place_on_the_tape(device):
+    f, x = ax.compile(lambda x: (x[1:], (y := x * x), y[:1], x.detach()), pure=True), leaf([1.0, 2.0], device)
+    for _ in range(2):
+        tail, _, head, cut = f(x)
+        (3 * tail + head).sum().backward()
+    assert x.grad.tolist() == [4, 6] and not cut.requires_grad
+    with pytest.raises(RuntimeError, match="a view of a leaf"):
+        tail += 1
+    with ax.no_grad():
+        tail = f(x)[0]
+    with pytest.raises(RuntimeError, match="taken under no_grad"):
+        tail += 1

@@ -169,12 +169,12 @@ def test_with_compile(program, compiled):
 
     x = ax.asarray(ROWS, device=compiled)
     expected = each(gradient_of(lambda x: program(Python, x)))(x.cpu()).tolist()
-    close(each(gradient_of(ax.compile(ours)))(x), expected)
+    close(each(gradient_of(ax.compile(ours, pure=True)))(x), expected)
     if program in COUNTED:
         with pytest.raises(RuntimeError, match=r"while_loop.*use scan"):
-            ax.compile(gradient_of(ours))(x[0])
+            ax.compile(gradient_of(ours), pure=True)(x[0])
     else:
-        close(each(ax.compile(gradient_of(ours)))(x), expected)
+        close(each(ax.compile(gradient_of(ours), pure=True))(x), expected)
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
@@ -238,7 +238,7 @@ def test_only_what_runs_can_raise(kernel_device):
 
     assert ax.vmap(total)(stops).tolist() == [0, 6]
     assert ax.vmap(lambda k: ax.cond(k < 4, lambda: table[k], lambda: -k))(stops).tolist() == [1, -4]
-    for failing in (total, ax.compile(total), lambda stop: total(int(stop))):
+    for failing in (total, ax.compile(total, pure=True), lambda stop: total(int(stop))):
         with pytest.raises(IndexError, match="index 4 is out of bounds"):
             failing(stops[1] + 2).item()
 
@@ -262,7 +262,7 @@ def test_the_gradient_of_a_loop_uses_the_numbers_that_it_drew(device):
     close(x.grad, y.tolist())
 
 
-@pytest.mark.parametrize("wrap", [lambda f: f, ax.compile], ids=["plain", "compiled"])
+@pytest.mark.parametrize("wrap", [lambda f: f, ax.compile(pure=True)], ids=["plain", "compiled"])
 def test_randomness_of_vmap(wrap, kernel_device):
     @wrap
     def walk(goal):

@@ -29,7 +29,7 @@ def scans(function):
 
 def agrees(kernel, device, *data):
     given, expected = [ax.tensor(x, device=device) for x in data], [x.copy() for x in data]
-    found, wanted = ax.compile(lambda *xs: kernel(ax, *xs))(*given), kernel(np, *expected)
+    found, wanted = ax.compile(lambda *xs: kernel(ax, *xs), pure=True)(*given), kernel(np, *expected)
     for x, y in zip([found, *given], [wanted, *expected]):
         np.testing.assert_allclose(x.numpy(force=True), y, rtol=1e-10, atol=1e-12)
 
@@ -96,16 +96,16 @@ def test_transforms_inside_and_outside_see_the_same_loop(name, inside, functions
 
     monkeypatch.setenv("ARRAYX_COMPILE", "never")
     transform, p = TRANSFORMS[name], ax.asarray([0.7, 1.3])
-    found = (ax.compile(transform(walk)) if inside else transform(ax.compile(walk)))(p)
+    found = (ax.compile(transform(walk), pure=True) if inside else transform(ax.compile(walk, pure=True)))(p)
     np.testing.assert_allclose(found, transform(walk)(p), rtol=1e-10)
     assert len(scans(functions[0])) >= 2
 
 
 def test_the_program_of_a_gradient_does_not_grow_with_the_turns(compiled, functions):
     p = ax.asarray([0.7, 1.3])
-    found = ax.compile(ax.grad(orbit))(p.to(compiled))
+    found = ax.compile(ax.grad(orbit), pure=True)(p.to(compiled))
     np.testing.assert_allclose(found.cpu(), ax.grad(orbit)(p), rtol=1e-10)
-    ax.compile(ax.grad(lambda p: orbit(p, 600)))(p.to(compiled))
+    ax.compile(ax.grad(lambda p: orbit(p, 600)), pure=True)(p.to(compiled))
     assert size(functions[0]) == size(functions[1]) < 250
 
 
@@ -131,7 +131,7 @@ def test_what_every_turn_computes_alike_is_not_stacked_for_the_gradient(function
 
     monkeypatch.setenv("ARRAYX_COMPILE", "never")
     h, w = ax.asarray(grid(1, 32)), ax.asarray(grid(32, 32))
-    np.testing.assert_allclose(ax.compile(ax.grad(recur))(h, w), ax.grad(recur)(h, w), atol=1e-300)
+    np.testing.assert_allclose(ax.compile(ax.grad(recur), pure=True)(h, w), ax.grad(recur)(h, w), atol=1e-300)
     assert scans(functions[0]) and max(op.nbytes for op, _, _ in functions[0].instructions) < 10 * w.nbytes
 
 
@@ -149,7 +149,7 @@ def test_layers_with_large_weights_of_their_own_are_not_stacked(functions, monke
 
 
 def test_an_index_out_of_range_in_one_turn_is_raised(kernel_device, functions):
-    @ax.compile
+    @ax.compile(pure=True)
     def tally(x, positions):
         for k in range(100):
             x[positions[k : k + 1]] = 1.0 * k
@@ -173,7 +173,7 @@ def test_random_numbers_and_checkpoints_in_a_loop(functions, monkeypatch):
 
     monkeypatch.setenv("ARRAYX_COMPILE", "never")
     x = ax.asarray(grid(3))
-    for found in ax.compile(ax.grad(noisy))(x), ax.grad(ax.compile(noisy))(x):
+    for found in ax.compile(ax.grad(noisy), pure=True)(x), ax.grad(ax.compile(noisy, pure=True))(x):
         np.testing.assert_allclose(found, ax.grad(noisy)(x), rtol=1e-10)
     assert functions and all(map(scans, functions))
 

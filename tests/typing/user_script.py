@@ -14,7 +14,7 @@ class Model(ax.nn.Module):
         return ax.nn.functional.relu(self.layer(x))
 
 
-@ax.compile
+@ax.compile(pure=True)
 def norm(x: ax.Array) -> ax.Array:
     return ax.linalg.vector_norm(x, axis=-1)
 

@@ -28,8 +28,6 @@ def _compare(prim: Pointwise, x: Any, y: Any) -> Array:
     if type(x) is Size or type(y) is Size:
         is_first = type(x) is Size
         size, other = (x, y) if is_first else (y, x)
-        if isinstance(other, Array) and size.example is not None:
-            return _compare_to_int(prim, other, size, reflected=is_first)
         if isinstance(other, Array) and other.dtype.kind in "biu":
             size = scalar(size, dtypes.int64, other, prim.name)
             x, y = (size, other) if is_first else (other, size)

@@ -17,7 +17,7 @@ from arrayx._base.caches import Cache
 from arrayx._base.dtypes import BY_NUMPY
 from arrayx._base.flags import Flags, merged
 from arrayx._base.shapes import Spec
-from arrayx._base.sizes import Constraints, constraints_of, no_value
+from arrayx._base.sizes import Constraints, constraints_of
 from arrayx._base.spans import numbers_in
 
 
@@ -59,9 +59,6 @@ class Guest:
         if (found := self._results.get(specs)) is not None:
             return found
         symbolic, scope = numbers_in(specs), scope_for(specs)
-        for size in symbolic:
-            if size.example is not None:  # what JAX decides about it would not be noted as a condition
-                raise no_value(size)
         with self.configuration.applied():
             values = [abstract_value(spec, scope=scope) for spec in specs]
             shapes = load_jax().eval_shape(partial(self.function, None), *values)

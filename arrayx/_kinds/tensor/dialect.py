@@ -13,7 +13,7 @@ from arrayx._base.dtypes import INEXACT, RANK, DType
 from arrayx._base.traits import DIALECT, TENSOR, TORCH
 from arrayx._core.array import Array
 from arrayx._core.tracers import set_dialect
-from arrayx._transforms.compiled.functions import compile_guard
+from arrayx._transforms.compiled.following import compile_guard
 
 T = TypeVar("T")
 

@@ -1,1 +1,1 @@
-"""`compile`: recording a function once, and doing again what it did without its Python."""
+"""`compile`: a function as one program, and for a pure one, doing again what it did without its Python."""

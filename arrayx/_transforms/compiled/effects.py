@@ -6,75 +6,54 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from arrayx._base.spans import is_symbolic
 from arrayx._core.array import Array
 from arrayx._transforms.compiled import places
-from arrayx._transforms.compiled.state import VALUES, State
-
-
-class Scene:
-    """The state of one call, with the lists and dicts among its arguments."""
-
-    def __init__(self, state: State, containers: Sequence[Any]) -> None:
-        self.objects = [*state.objects, *containers]
-        self.places = [*state.places, *map(places.contents, containers)]
-        self.logs = state.logs
+from arrayx._transforms.compiled.scenes import VALUES, Scene, Stage
 
 
 class Effects:
-    """Made before the function runs. A result that is no array counts too, since it may hold some."""
+    """Made before the function runs, with the lists and dicts among its arguments.
 
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
-        self._before = [place.read() for place in scene.places]
-        self._lengths = list(map(len, scene.logs))
+    A result that is no array counts too, since it may hold some.
+    """
 
-    def take_back(
-        self, results: list[Any], is_inside: Callable[[Array], bool], is_rehearsal: bool = False
-    ) -> list[Array]:
+    def __init__(self, containers: Sequence[Any]) -> None:
+        self._containers = containers
+        self._before = [places.contents(container).read() for container in containers]
+
+    def take_back(self, stage: Stage, results: list[Any], is_inside: Callable[[Array], bool]) -> list[Array]:
         """Undo the effects, and note them. Returns the arrays of the recording that they need."""
-        scene = self._scene
-        known = {id(value): k for k, value in enumerate(scene.objects)}
-
-        def walk(roots: list[Any]) -> State:
-            return State(None, (), roots, known)
-
-        def arrays_in(found: State) -> list[Array]:
-            return [x for x in found.objects if isinstance(x, Array) and is_inside(x)]
-
-        self._writes = {}
-        for k, (place, before) in enumerate(zip(scene.places, self._before)):
-            if not places.same(now := place.read(), before):
+        known = {id(value): k for k, value in enumerate([*stage.objects, *self._containers])}
+        all_places = [*stage.places, *map(places.contents, self._containers)]
+        before, self._writes = [*stage.contents, *self._before], {}
+        for k, place in enumerate(all_places):
+            if not places.same(now := place.read(), before[k]):
                 self._writes[k] = now
         for k in self._writes:
-            scene.places[k].write(self._before[k])
-        # What is appended without an array is taken for a log of the recordings.
-        self._tails = {}
-        for k, (log, length) in enumerate(zip(scene.logs, self._lengths)):
-            if is_rehearsal or arrays_in(walk(log[length:])):
-                self._tails[k] = log[length:]
-                del log[length:]
+            all_places[k].write(before[k])
         self._results = results
-        found = walk([*self._writes.values(), *self._tails.values(), *results])
-        self._arrays = arrays_in(found)
-        self.may_hold_sizes = is_rehearsal and (bool(found.opaque) or is_symbolic(tuple(found.tokens)))
+        found = Scene([*self._writes.values(), *results], known, stage.made)
+        arrays = [x for x in found.objects if isinstance(x, Array)]
+        self._arrays = list(filter(is_inside, arrays))
         self._known = {id(value): known[id(value)] for value in found.objects if id(value) in known}
-        outside = [x for x in found.objects if isinstance(x, Array)]
-        self._fixed = {id(value): value for value in (*found.opaque, *outside)}
-        self.needs_scene = bool(self._writes or self._tails or self._known or self._arrays)
-        del self._scene, self._before
+        self._fixed = {id(value): value for value in (*found.opaque, *arrays)}
+        self.assigns = bool(self._writes)
+        self.needs_scene = bool(self._writes or self._known or self._arrays)
+        del self._containers, self._before
         return self._arrays
 
-    def repeat(self, scene: Scene, arrays: Sequence[Array]) -> list[Any]:
+    def repeat(self, scene: Scene, containers: Sequence[Any], arrays: Sequence[Array]) -> list[Any]:
         """Bring the effects about, with these arrays in the place of the recording's. Returns the results."""
-        memo = self._fixed | {key: scene.objects[k] for key, k in self._known.items()}
+        objects, all_places = (
+            [*scene.objects, *containers],
+            [*scene.places, *map(places.contents, containers)],
+        )
+        memo = self._fixed | {key: objects[k] for key, k in self._known.items()}
         memo.update(zip(map(id, self._arrays), arrays))
 
         def remade(items: list[Any]) -> list[Any]:
             return [item if isinstance(item, VALUES) else copy.deepcopy(item, memo) for item in items]
 
         for k, items in self._writes.items():
-            scene.places[k].write(remade(items))
-        for k, items in self._tails.items():
-            scene.logs[k].extend(remade(items))
+            all_places[k].write(remade(items))
         return remade(self._results)

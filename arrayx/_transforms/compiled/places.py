@@ -1,4 +1,4 @@
-"""Places in Python objects that can be read and written, and a quick test of whether any has changed."""
+"""Places in Python objects that can be read and written."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import itertools
 import operator
 from collections.abc import Callable, Container, Iterator, Sequence
 from functools import partial
-from types import CellType
 from typing import Any, NamedTuple
 
 
@@ -19,7 +18,7 @@ MISSING: Any = _Missing()
 
 
 class Place(NamedTuple):
-    """A variable, an attribute, or all that a container holds."""
+    """A slot of an object, or all that a container holds."""
 
     views: tuple[Any, ...]  # each gives its present items whenever it is iterated over
     write: Callable[[list[Any]], None]
@@ -40,30 +39,11 @@ class _Live:
         return iter(self._items())
 
 
-def _single(get: Callable[[], Any], put: Callable[[Any], None], delete: Callable[[], None]) -> Place:
-    return Place((_Live(lambda: (get(),)),), lambda items: delete() if items[0] is MISSING else put(items[0]))
-
-
-def entry(mapping: Any, key: str) -> Place:
-    return _single(
-        partial(mapping.get, key, MISSING), partial(operator.setitem, mapping, key), partial(mapping.pop, key)
+def slot(owner: Any, name: str) -> Place:
+    return Place(
+        (_Live(lambda: (getattr(owner, name, MISSING),)),),
+        lambda items: delattr(owner, name) if items[0] is MISSING else setattr(owner, name, items[0]),
     )
-
-
-def attribute(owner: Any, name: str) -> Place:
-    """An attribute that a class has itself, or a slot of an object."""
-    get = partial(vars(owner).get, name) if isinstance(owner, type) else partial(getattr, owner, name)
-    return _single(partial(get, MISSING), partial(setattr, owner, name), partial(delattr, owner, name))
-
-
-def variable(cell: CellType) -> Place:
-    def get() -> Any:
-        try:
-            return cell.cell_contents
-        except ValueError:
-            return MISSING
-
-    return _single(get, partial(setattr, cell, "cell_contents"), partial(delattr, cell, "cell_contents"))
 
 
 def contents(container: Any, ignored: Container[Any] = ()) -> Place:
@@ -97,15 +77,3 @@ def _refill_dict(mapping: dict[Any, Any], ignored: Container[Any], items: list[A
 
 def same(first: Sequence[Any], second: Sequence[Any]) -> bool:
     return len(first) == len(second) and all(map(operator.is_, first, second))
-
-
-class Watch:
-    """What some places held at one time."""
-
-    def __init__(self, places: Sequence[Place]) -> None:
-        # The mark between two places shows it when an item moves from one to the next.
-        self._views = [view for place in places for view in (*place.views, (MISSING,))]
-        self._items = list(itertools.chain.from_iterable(self._views))
-
-    def holds(self) -> bool:
-        return same(list(itertools.chain.from_iterable(self._views)), self._items)

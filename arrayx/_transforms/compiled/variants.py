@@ -1,26 +1,26 @@
-"""One recording of a compiled function: when it holds, and how a call repeats it."""
+"""One recording of a pure function: when it holds, and how a call repeats it."""
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from arrayx._alias import writes
 from arrayx._base import trees
 from arrayx._base.devices import CPU, META
 from arrayx._base.settings import COMPILE
-from arrayx._base.shapes import Shape
 from arrayx._core.array import Array, alias_of
 from arrayx._core.dispatch import live
 from arrayx._core.modes import setting
 from arrayx._core.tracing import External, Trace, is_whole, kind_of
+from arrayx._ir.costs import is_left_to_libraries
 from arrayx._transforms.calls import Routine
-from arrayx._transforms.compiled.effects import Effects, Scene
-from arrayx._transforms.compiled.state import State
+from arrayx._transforms.compiled import sharing
+from arrayx._transforms.compiled.effects import Effects
+from arrayx._transforms.compiled.following import following
+from arrayx._transforms.compiled.scenes import Scene, Stage
 from arrayx._transforms.recording import Effect, Output, Recording, device_for, write_back
 from arrayx._transforms.rolling.passes import rolled
-from arrayx.autograd import backward
 
 _WRITES = (Effect.WRITE, Effect.UNSEEN_WRITE)
 
@@ -35,55 +35,57 @@ def _by_value_kind(x: Array | None) -> object:
 
 
 class Variant:
-    """The arguments are the leaves of `(args, kwargs, the rows of a vmap)`."""
+    """The `leaves` are those of `(args, kwargs, the rows of a vmap)`, and the `roots` the objects among them."""
 
     def __init__(
-        self,
-        fun: Callable[..., Any],
-        leaves: list[Any],
-        structure: trees.Structure,
-        state: State,
-        shapes: Sequence[Shape] = (),
+        self, fun: Callable[..., Any], leaves: list[Any], structure: trees.Structure, roots: Sequence[Any]
     ) -> None:
-        """With symbolic `shapes` for the arrays it is a rehearsal, which is never run."""
+        stage = Stage(roots)
 
         def run(trace: Trace) -> list[Array]:
-            given = iter(shapes)
-            twins = [
-                trace.by_value(x, shape=next(given, None)) if isinstance(x, Array) else x for x in leaves
-            ]
+            twins = [trace.by_value(x) if isinstance(x, Array) else x for x in leaves]
             args, kwargs, row = trees.unflatten(structure, twins)
-            self._effects = Effects(Scene(state, trees.containers((args, kwargs))))
+            self._effects = Effects(trees.containers((args, kwargs)))
             results: list[Any] = []
             try:
-                with setting("row", row):
+                with setting("row", row), following(stage):
                     results, self._structure = trees.flatten(fun(*args, **kwargs))
             finally:
                 self._others = [y for y in results if not isinstance(y, Array)]
-                held = self._effects.take_back(self._others, trace.is_inside, bool(shapes))
+                held = self._effects.take_back(stage, self._others, trace.is_inside)
             self._is_array = [isinstance(y, Array) for y in results]
-            return [y for y in results if isinstance(y, Array)] + held
+            arrays, self._views = sharing.sources([y for y in results if isinstance(y, Array)] + held, trace)
+            return arrays
 
         recording = Recording("compile", run)
-        self._learn_externals(recording.trace, sum(isinstance(x, Array) for x in leaves), state)
-        device = device_for([recording])
+        self.scene: Scene = stage
+        self._guards, self._is_repeatable = list(stage.guards.values()), stage.is_repeatable
+        self._learn_externals(recording.trace, sum(isinstance(x, Array) for x in leaves))
         self._routine: Routine | None = None
+        self.changes_state = self._effects.assigns or bool(recording.changes)
+        device = device_for([recording])
         if device is not None and device is not META and not recording.obstacles:
             can_replay = (device is CPU or device._host) and COMPILE.get() == "auto"
             outputs = self._learn_outputs(recording)
-            self._routine = Routine(recording, outputs, device, lambda body: rolled(body, can_replay))
+            routine = Routine(recording, outputs, device, lambda body: rolled(body, can_replay))
+            if not (can_replay and self._is_repeatable and is_left_to_libraries(routine.body)):
+                self._routine = routine
 
-    def _learn_externals(self, trace: Trace, count: int, state: State) -> None:
-        externals, positions = trace.externals, {id(value): k for k, value in enumerate(state.objects)}
+    def _learn_externals(self, trace: Trace, count: int) -> None:
+        externals, positions = trace.externals, {id(value): k for k, value in enumerate(self.scene.objects)}
         number = {external: k for k, external in enumerate(externals)}
-        self.guards = list(trace.guards.values())
+        # The function may have reached an attribute's array by a variable too, which would not follow the attribute.
+        self._pinned: dict[int, Array] = {}
+        self._loose: set[int] = set()  # the positions where two recordings have shown that it has not
 
         def source(external: External) -> tuple[Any, int | None]:
-            """How it follows from an earlier one; its place in the state; or the array itself."""
+            """How it follows from an earlier one; its place in the scene; or the array itself."""
             if external.origin is not None:
                 return external.origin[0], number[external.origin[1]]
-            position = positions.get(id(external.array))
-            return (external.array, None) if position is None else (None, position)
+            if (position := positions.get(id(external.array))) is None:
+                return external.array, None
+            self._pinned[position] = external.array
+            return None, position
 
         self._sources = []
         for external in externals[count:]:
@@ -122,31 +124,43 @@ class Variant:
         self._changed = {k for effect, k, _, _ in self._changes if effect is not Effect.SENT}
         return outputs
 
-    @property
-    def has_program(self) -> bool:
-        return self._routine is not None
+    def end_first_call(self) -> None:
+        """Leave later calls to the plain function, if it has drawn numbers that are now constants."""
+        if not self._is_repeatable:
+            self._routine = None
 
-    def is_instance_of(self, rehearsal: Variant, values: Mapping[str, int]) -> bool:
-        """Whether it is what the rehearsal becomes for these values, and only its program depends on them."""
-        if self._routine is None or rehearsal._routine is None or rehearsal._effects.may_hold_sizes:
+    def succeeds(self, old: Variant) -> bool:
+        """Whether it is `old`, recorded again for other arrays in some attributes. From now on it takes any there."""
+        if self.scene.tokens != old.scene.tokens:
             return False
-        ours, theirs = ((v._structure, v._results, v._changes) for v in (self, rehearsal))
-        return ours == theirs and self._routine.is_instance_of(rehearsal._routine, values)
+        used, used_before = self._outside(), old._outside()
+        replaced = [k for k, x in old._pinned.items() if id(x) not in used and k in self._pinned]
+        replaced = [k for k in replaced if id(self._pinned[k]) not in used_before]
+        self._loose = {*self._loose, *old._loose, *replaced}
+        self._pinned = {k: x for k, x in self._pinned.items() if k not in self._loose}
+        return bool(replaced)
 
-    def resized(self, rehearsal: Variant, values: Mapping[str, int]) -> Variant:
-        """A copy for other values of the sizes, if it `is_instance_of` the rehearsal."""
-        assert self._routine is not None and rehearsal._routine is not None
-        variant = copy.copy(self)
-        variant._routine = self._routine.resized(rehearsal._routine, values)
-        return variant
+    def _outside(self) -> set[int]:
+        by_identity = [x for x, position, _, _ in self._sources if position is None]
+        return set(map(id, (*by_identity, *self._pinned.values())))
 
-    def gather(self, arguments: list[Array], state: State, guarded: bool = True) -> list[Any] | str:
+    def caught_up(self, roots: Sequence[Any]) -> Scene | str:
+        """The Python state as it is now; or, if the recording does not hold there, what has changed."""
+        scene = self.scene.again(roots)
+        if scene.tokens != self.scene.tokens:
+            return f"{self.scene.difference(scene)} has changed"
+        if any(scene.objects[k] is not x for k, x in self._pinned.items()):
+            return "an attribute holds another array"
+        self.scene = scene
+        return scene
+
+    def gather(self, arguments: list[Array], scene: Scene) -> list[Any] | str:
         """The array for each external; or, if the recording does not hold, what has changed."""
-        for owner, attribute, value in self.guards if guarded else ():
+        for owner, attribute, value in self._guards:
             now = getattr(owner, attribute)
             if now is not value and now != value:
                 return f"{type(owner).__name__}.{attribute} was {value!r}, and is {now!r}"
-        arrays, objects = list(arguments), state.objects
+        arrays, objects = list(arguments), scene.objects
         for given, position, kind, expected in self._sources:
             x = given if position is None else objects[position] if given is None else given(arrays[position])
             if kind(x) != expected:
@@ -165,7 +179,8 @@ class Variant:
         chosen = {k: live(arrays[k]) for k in self._distinct}
         return writes.are_independent(chosen, self._changed, self._written)
 
-    def run(self, arrays: list[Any], state: State, tree: Any) -> Any:
+    def run(self, arrays: list[Any], scene: Scene, tree: Any) -> tuple[Any, list[tuple[Array, Array]]]:
+        """The result, and the gradients that are yet to be sent into the histories of outside arrays."""
         assert self._routine is not None
         for k, seen in self._arguments_written:
             with setting("grad", seen):
@@ -180,12 +195,10 @@ class Variant:
                 sent.append((arrays[k], made[place]))
             else:
                 write_back(live(arrays[k]), made[place], effect, tally, "compile")
-        if sent:
-            backward(*zip(*sent), retain_graph=True)  # type: ignore[misc, arg-type]
         results, others = [made[place] for place in self._results], self._others
+        for k, view in self._views.items():
+            results[k] = view.of(results[k])
         if self._effects.needs_scene:
-            others = self._effects.repeat(
-                Scene(state, trees.containers(tree)), results[sum(self._is_array) :]
-            )
+            others = self._effects.repeat(scene, trees.containers(tree), results[sum(self._is_array) :])
         found = iter(others), iter(results)
-        return trees.unflatten(self._structure, [next(found[is_array]) for is_array in self._is_array])
+        return trees.unflatten(self._structure, [next(found[is_array]) for is_array in self._is_array]), sent

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ from arrayx._ir.ops import Op
 from arrayx._ir.passes import opened
 from arrayx._prims.structure.layout import fill
 from arrayx._transforms.recording import Effect, Output, Recording, device_for, write_back
+from arrayx.autograd._backward import updating
 
 Body = Callable[[list[Array]], Sequence[Array]]
 
@@ -183,14 +185,17 @@ class Closure:
         return builder.finish([*map(values.__getitem__, self._state), *outputs[len(written) :]])
 
     def operands(self, arguments: Sequence[Array]) -> list[Array]:
-        with self._mode():
-            return [on_device(x, self._device) for x in (*self.constants, *self.state, *arguments)]
+        return [*self.constants, *self.state, *arguments]
 
     def _mode(self) -> setting:
         return setting("grad", modes.grad or self._differentiable)
 
     def run(self, prim: Primitive, operands: Sequence[Array], **params: Any) -> list[Array]:
         """The results. The state goes back to where it came from."""
+        with updating if self._state else nullcontext():
+            return self._results(prim, operands, params)
+
+    def _results(self, prim: Primitive, operands: Sequence[Array], params: dict[str, Any]) -> list[Array]:
         if not self._state and not self._outputs:
             return []
         outputs = [change.output for change in self._state.values()] + self._outputs

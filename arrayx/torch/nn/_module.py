@@ -152,7 +152,7 @@ class Module(ax.nn.Module):
         return self
 
     def compile(self, **options: Any) -> None:
-        """Accepted: the module runs as it is. `torch.compile(module, fullgraph=True)` records it."""
+        """Accepted: the module runs as it is."""
 
     def share_memory(self) -> Self:
         """Refused: processes do not share arrays."""
