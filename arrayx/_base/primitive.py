@@ -97,7 +97,7 @@ class View(NamedTuple):
 class Nested(NamedTuple):
     """What makes a primitive one that runs functions: its parameter `body`, or one of its `branches`."""
 
-    reach: Routine  # (the `Reach` of each operand, **params) -> that of each result
+    reach: Routine  # (whether a cotangent flows on from each operand, **params) -> the same for results
     work: Routine  # (**params) -> about how many nanoseconds NumPy's kernels take
     # (the results that are used, **params) -> parameters that compute fewer, and which results those are.
     narrow: Routine | None = None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,26 +10,18 @@ from arrayx._ir.function import Function, needed_by, once_per_function
 from arrayx._ir.ops import PICK
 
 
-class Reach(enum.IntEnum):
-    """Whether a cotangent can flow from a value back to a tracked input."""
-
-    NO = 0
-    YES = 1
-    IF_COUNTED = 2  # through a loop whose number of turns is known only as it runs
-
-
 def _reached(function: Function, inputs: Sequence[int]) -> list[Any]:
     values: list[Any] = [None] * len(function.instructions) + list(inputs)[::-1]
     for k, (op, numbers, _) in enumerate(function.instructions):
         prim, given = op.prim, [values[n] for n in numbers]
         if prim is PICK:
-            values[k] = given[0][op.params["index"]] if op.spec.dtype in INEXACT else Reach.NO
+            values[k] = given[0][op.params["index"]] if op.spec.dtype in INEXACT else False
         elif prim.nested is not None:
-            values[k] = prim.nested.reach(given, **op.params) if any(given) else [Reach.NO] * len(op.spec)
+            values[k] = prim.nested.reach(given, **op.params) if any(given) else [False] * len(op.spec)
         else:
-            most = max([reach for i, reach in enumerate(given) if prim.vjp_rule(i)], default=Reach.NO)
+            most = max([reach for i, reach in enumerate(given) if prim.vjp_rule(i)], default=False)
             values[k] = (
-                [most] * len(op.spec) if prim.multiple else most if op.spec.dtype in INEXACT else Reach.NO
+                [most] * len(op.spec) if prim.multiple else most if op.spec.dtype in INEXACT else False
             )
     return values
 
@@ -41,7 +32,7 @@ def _known(function: Function) -> dict[tuple[int, ...], tuple[int, ...]]:
 
 
 def reach(function: Function, inputs: Sequence[int]) -> tuple[int, ...]:
-    """The `Reach` of each output, from that of each input."""
+    """Whether a cotangent can flow from each output back to a tracked input, from the same for each input."""
     known, key = _known(function), tuple(inputs)
     if key not in known:
         known[key] = tuple(map(_reached(function, inputs).__getitem__, function.outputs))

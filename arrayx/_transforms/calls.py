@@ -21,7 +21,7 @@ from arrayx._core.regions import checkpointed
 from arrayx._core.replay import replay
 from arrayx._core.tracers import set_traits
 from arrayx._core.tracing import Trace, kind_of
-from arrayx._ir.flow import Reach, reach
+from arrayx._ir.flow import reach
 from arrayx._ir.function import Function, needed_by
 from arrayx._ir.ops import OVERHEAD
 from arrayx._lazy import calling
@@ -37,11 +37,6 @@ _BOOKKEEPING = 64 * OVERHEAD
 def replayed(body: Function) -> Callable[[Sequence[Array]], list[Array]]:
     """A `Function` as a Python function of arrays."""
     return lambda operands: replay(body, operands, checkpointed)
-
-
-def must_count(reached: Sequence[int]) -> bool:
-    """Whether a backward pass has to run step by step, and can, so as to count the turns of a `while_loop`."""
-    return Reach.IF_COUNTED in reached and modes.trace is None
 
 
 class Routine:
@@ -155,7 +150,7 @@ def _staged(rule: Callable[..., Any], body: Function, *args: Any) -> Any:
 
 
 def _vjp(g: Any, operands: Sequence[Array], used: Any, wants: Sequence[Wants | None], body: Function) -> Any:
-    if must_count(reach(body, [want is not None for want in wants])) or modes.anomaly:
+    if modes.anomaly:
         return pulled_back(replayed(body), operands, wants, with_masks(g, used))
     return _staged(pulled_back, body, operands, wants, with_masks(g, used))
 

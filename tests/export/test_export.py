@@ -134,11 +134,10 @@ def test_what_cannot_be_exported_is_refused_by_name():
         ax.export(ax.sin, platforms=["xla"])
 
 
-def test_a_loop_without_a_gradient_is_exported_without_one():
+def test_a_while_loop_is_exported_with_its_gradient_or_without():
     def halved(x):
         return ax.while_loop(lambda y: y > 1, lambda y: y / 2, x)
 
     x = ax.asarray(3.0)
-    with pytest.raises(RuntimeError, match=r"pass vjp_order=0.*while_loop"):
-        ax.export(halved)(x)
+    assert ax.grad(ax.export(halved)(x))(x * 3).item() == 1 / 16
     assert ax.export(halved, vjp_order=0)(x)(x * 3).item() == 9 / 16

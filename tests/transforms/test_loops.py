@@ -1,9 +1,12 @@
 """Loops and branches give what Python's own give, on every device and under every transform."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import arrayx as ax
+from arrayx._transforms.control import whiles
 from tests.helpers import close, counted, leaf
 
 
@@ -97,7 +100,6 @@ def while_in_scan(L, x):
 
 
 PROGRAMS = [recurrence, in_place, halving, branching, nested, outside_state, while_in_scan]
-COUNTED = [halving, while_in_scan]  # their gradients need the number of turns
 ROWS = [[0.4, 1.2, 0.7], [2.5, 0.3, 1.1]]
 
 
@@ -155,8 +157,7 @@ def test_each_row_of_vmap_goes_its_own_way(program, kernel_device):
     close(ax.vmap(ours)(x), each(plain)(x.cpu()).tolist())
     expected = each(gradient_of(plain))(x.cpu()).tolist()
     close(gradient_of(ax.vmap(ours))(x), expected)
-    if program is not while_in_scan:
-        close(ax.vmap(gradient_of(ours))(x), expected)
+    close(ax.vmap(gradient_of(ours))(x), expected)
     if kernel_device == "cpu":
         close(ax.vmap(ax.vmap(ours))(ax.stack([x, x.flip(0)]))[1], each(plain)(x.flip(0)).tolist())
         assert ax.vmap(ours)(x[:0]).shape == (0, 3)
@@ -170,11 +171,26 @@ def test_with_compile(program, compiled):
     x = ax.asarray(ROWS, device=compiled)
     expected = each(gradient_of(lambda x: program(Python, x)))(x.cpu()).tolist()
     close(each(gradient_of(ax.compile(ours, pure=True)))(x), expected)
-    if program in COUNTED:
-        with pytest.raises(RuntimeError, match=r"while_loop.*use scan"):
-            ax.compile(gradient_of(ours), pure=True)(x[0])
-    else:
-        close(each(ax.compile(gradient_of(ours), pure=True))(x), expected)
+    close(each(ax.compile(gradient_of(ours), pure=True))(x), expected)
+    if program in (halving, while_in_scan):
+        close(ax.compile(ax.vmap(gradient_of(ours)), pure=True)(x), expected)
+
+
+@pytest.mark.parametrize("saved", [3, 16])
+def test_a_recorded_while_loop_is_differentiated_for_any_number_of_turns(saved, monkeypatch, kernel_device):
+    def grown(L, x, turns):
+        return L.while_loop(
+            lambda c: c[0] < turns, lambda c: (c[0] + 1, ax.sin(c[1]) + x * c[0] / 9), (0, x)
+        )[1]
+
+    monkeypatch.setattr(whiles, "_SAVED", saved)
+    x = ax.asarray(0.3, device=kernel_device)
+    slope = ax.compile(ax.grad(partial(grown, ax)), pure=True)
+    for turns in (0, 1, 2, 3, 8, 37):
+        close(slope(x, ax.asarray(turns)), ax.grad(partial(grown, Python))(x.cpu(), turns).item())
+    if kernel_device == "cpu":
+        curvature = ax.compile(ax.grad(ax.grad(partial(grown, ax))), pure=True)
+        close(curvature(x, ax.asarray(5)), ax.grad(ax.grad(partial(grown, Python)))(x, 5).item())
 
 
 @pytest.mark.parametrize("program", PROGRAMS)

@@ -8,7 +8,6 @@ from typing import Any
 
 from arrayx._backends.numpy import interpreter
 from arrayx._base import dtypes, trees
-from arrayx._base.devices import META
 from arrayx._base.dtypes import NDArray
 from arrayx._base.flags import placed
 from arrayx._base.primitive import Nested, Wants
@@ -16,13 +15,12 @@ from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.cotangents import Cotangent
 from arrayx._core.dispatch import Primitive, live
-from arrayx._core.tracers import is_batched
 from arrayx._ir.flow import reach
 from arrayx._ir.function import Function
 from arrayx._prims.batching import marked, on_rows, spread
 from arrayx._prims.elementwise.casts import cast
 from arrayx._prims.structure.layout import batch_size, fill
-from arrayx._transforms.calls import must_count, replayed
+from arrayx._transforms.calls import replayed
 from arrayx._transforms.control.agreement import Flags, until_settled
 from arrayx._transforms.control.closures import Body, Closure, split
 from arrayx._transforms.control.rows import borrowed, per_row, present, shaped
@@ -79,9 +77,6 @@ def _vjp(
     g: Any, operands: Sequence[Array], used: Any, wants: Sequence[Wants | None], branches: Sequence[Function]
 ) -> list[Cotangent]:
     index, cotangents = live(operands[0]), with_masks(g, used)
-    if must_count(_reach([want is not None for want in wants], branches)) and not is_batched(index):
-        taken = branches[0 if index.device is META else int(index)]
-        return [None, *pulled_back(replayed(taken), operands[1:], wants[1:], cotangents)]
     flowing, structures = Flags(), []
 
     def rule(branch: Body) -> list[Array]:

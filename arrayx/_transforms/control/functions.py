@@ -102,10 +102,7 @@ def _while(
 
 
 def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], init_val: Any) -> Any:
-    """Run `carry = body_fun(carry)` for as long as `cond_fun(carry)` is true. Returns the last carry.
-
-    Reverse mode has to count the turns, which it cannot do inside `compile` or another body; use `scan` there.
-    """
+    """Run `carry = body_fun(carry)` for as long as `cond_fun(carry)` is true. Returns the last carry."""
     check_callable("while_loop", cond_fun, body_fun)
     return _while("while_loop", cond_fun, body_fun, init_val, Agreement("while_loop", "carry", init_val))
 

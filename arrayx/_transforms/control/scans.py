@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._api.standard.manipulation import stack
 from arrayx._backends.numpy import interpreter
 from arrayx._base import trees
 from arrayx._base.dtypes import NDArray
@@ -20,12 +19,12 @@ from arrayx._core.cotangents import Cotangent, Masked
 from arrayx._core.dispatch import Primitive, bind, live
 from arrayx._core.modes import modes
 from arrayx._core.tracers import edge_of
-from arrayx._ir.flow import reach, reach_in_loop, read_by_rules
+from arrayx._ir.flow import reach_in_loop, read_by_rules
 from arrayx._ir.function import Function, needed_by
 from arrayx._prims.batching import marked, on_rows, spread
 from arrayx._prims.elementwise.casts import at_least_single, cast
 from arrayx._prims.structure.layout import batch_size, move_axis
-from arrayx._transforms.calls import must_count, replayed
+from arrayx._transforms.calls import replayed
 from arrayx._transforms.control.agreement import Flags, until_settled
 from arrayx._transforms.control.closures import Closure, split
 from arrayx._transforms.control.rows import present, shaped
@@ -61,15 +60,6 @@ def _needed_carries(body: Function, tracked: Sequence[int], constants: int, carr
 def _saving(body: Function, numbers: Sequence[int], carries: int) -> Function:
     """The body with these values among its rows."""
     return body.returning([*body.outputs, *[n for n in numbers if n not in body.outputs[carries:]]])
-
-
-def _unrolled(step: Step, carry: list[Array], xs: list[Array], length: int, reverse: bool) -> list[Array]:
-    """`scanned` as a Python loop of at least one turn."""
-    rows = []
-    for k in range(length)[:: -1 if reverse else 1]:
-        carry, row = split(step([*carry, *[x[k] for x in xs]]), len(carry))
-        rows.append(row)
-    return [*carry, *[stack(parts[::-1] if reverse else parts) for parts in zip(*rows)]]
 
 
 def _spec(*specs: Spec, body: Function, carries: int, length: int, **params: Any) -> tuple[Spec, ...]:
@@ -185,19 +175,21 @@ def _flowing(
         given += more
 
 
-def _vjp(
+def pull_through(
+    loop: Loop,
+    history: dict[int, Array],
     g: Any,
     operands: Sequence[Array],
-    out: Sequence[Array],
     used: Any,
     wants: Sequence[Wants | None],
     body: Function,
     constants: int,
     carries: int,
-    length: int,
-    reverse: bool,
 ) -> list[Cotangent]:
-    """A scan in the other direction, which computes each turn again from its carry and pulls back through it."""
+    """The reverse rule of a loop, which computes each turn again from its carry and pulls back through it.
+
+    `loop` goes through the turns from the last. Its first rows are the carries before each, for those in `history`.
+    """
     sizes, tracked = (constants, carries), [want is not None for want in wants]
     reached: list[int] = list(tracked)
     reached[constants : sum(sizes)] = reach_in_loop(tracked, body, *sizes)[:carries]
@@ -206,12 +198,6 @@ def _vjp(
     in_fixed, in_carry, _in_xs = split(flows, *sizes)
     of_fixed, _, of_xs = split([want if flow else None for want, flow in zip(wants, flows)], *sizes)
     of_carry = [(Wants.ALL if used else Wants.NONE) if flow else None for flow in in_carry]
-
-    saved = _needed_carries(body, tracked, *sizes)
-    if (saving := _saving(body, saved, carries)) is not body:
-        params = {"constants": constants, "carries": carries, "length": length, "reverse": reverse}
-        out = bind(scan_primitive, operands, {"body": saving, **params})
-    history = {~n - constants: out[saving.outputs.index(n, carries)] for n in saved}
 
     # The totals for the constants are added up in float32 at least, and only where a turn has used them.
     wide = [at_least_single(x) if flow else x for x, flow in zip(fixed, in_fixed)]
@@ -238,8 +224,7 @@ def _vjp(
         structures.append(structure)
         return leaves
 
-    loop = _unrolled if length and must_count(reach(body, reached)) else scanned
-    results = loop(step, first, rows, length, not reverse)
+    results = loop(step, first, rows)
     cotangents = trees.unflatten(structures[-1], results)
     return [
         g._replace(cotangent=cast(g.cotangent, x.dtype))
@@ -249,6 +234,28 @@ def _vjp(
         else cast(g, x.dtype)
         for g, x in zip(cotangents, operands)
     ]
+
+
+def _vjp(
+    g: Any,
+    operands: Sequence[Array],
+    out: Sequence[Array],
+    used: Any,
+    wants: Sequence[Wants | None],
+    body: Function,
+    constants: int,
+    carries: int,
+    length: int,
+    reverse: bool,
+) -> list[Cotangent]:
+    saved = _needed_carries(body, [want is not None for want in wants], constants, carries)
+    if (saving := _saving(body, saved, carries)) is not body:
+        params = {"constants": constants, "carries": carries, "length": length, "reverse": reverse}
+        out = bind(scan_primitive, operands, {"body": saving, **params})
+    history = {~n - constants: out[saving.outputs.index(n, carries)] for n in saved}
+    return pull_through(
+        _like(length, not reverse), history, g, operands, used, wants, body, constants, carries
+    )
 
 
 def _like(length: int, reverse: bool) -> Loop:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from arrayx._backends.numpy import interpreter
@@ -16,19 +17,21 @@ from arrayx._core.cotangents import Cotangent
 from arrayx._core.dispatch import Primitive, live, without_derivatives
 from arrayx._core.modes import modes
 from arrayx._core.tracers import is_batched
-from arrayx._ir.flow import Reach, reach_in_loop
+from arrayx._ir.flow import reach_in_loop
 from arrayx._ir.function import Function
 from arrayx._prims.batching import on_rows, spread
+from arrayx._prims.elementwise.logic import where
 from arrayx._prims.random import highest
-from arrayx._prims.structure.layout import batch_size
+from arrayx._prims.structure.layout import batch_size, fill
 from arrayx._transforms.calls import replayed
 from arrayx._transforms.control.agreement import Flags
 from arrayx._transforms.control.branches import switched
 from arrayx._transforms.control.closures import Closure, split
 from arrayx._transforms.control.rows import borrowed, per_row
-from arrayx._transforms.control.scans import Step, batch_through, push_through, scanned
+from arrayx._transforms.control.scans import Step, batch_through, pull_through, push_through, scanned
 from arrayx._transforms.reverse import pulled_back, with_masks
 
+_SAVED = 16  # carries that a recorded backward pass keeps
 _TURNS = 20_000  # what placement takes an unknown number of turns to be
 
 
@@ -69,13 +72,6 @@ def _lower(j: Any, *values: Any, body: Function, constants: int) -> Any:
     return carry
 
 
-def _reach(given: Sequence[int], body: Function, constants: int) -> list[int]:
-    return [
-        Reach.IF_COUNTED if found else Reach.NO
-        for found in reach_in_loop(given, body, constants, len(body.outputs))
-    ]
-
-
 class _RowsPart(Exception):
     """The rows do not all take the same number of turns."""
 
@@ -105,6 +101,38 @@ def _batch(args: Sequence[Array], batched: Sequence[bool], body: Function, const
     return _loop(step, [*start, start[-1].any()])[:-1] if size else start
 
 
+def _backward(
+    body: Function, fixed: Sequence[Array], turns: Array, step: Step, first: list[Array], start: list[Array]
+) -> list[Array]:
+    """Run `step` on the carry before each turn, from the last, in memory that does not depend on the `turns`.
+
+    A stack holds some carries with the numbers of their turns. The way to the one that is due is halved again and
+    again, and each halt is pushed, so n turns take about n log2(n) / 2 more runs of the body.
+    """
+
+    def advance(inputs: list[Array]) -> list[Array]:
+        return [inputs[0] - 1, *replayed(body)([*fixed, *inputs[1:-1]]), inputs[0] > 1]
+
+    def halve(due: Array, inputs: list[Array]) -> list[Array]:
+        top, places, *stacks, _ = inputs
+        place = places[top]
+        steps = where(top < _SAVED - 2, (due - place + 1) // 2, due - place)
+        carry = _loop(advance, [steps, *[stack[top] for stack in stacks], steps > 0])[1:-1]
+        for stack, x in zip((places, *stacks), (place + steps, *carry)):
+            stack[top + 1] = x
+        return [top + 1, places, *stacks, place + steps < due]
+
+    def turn(inputs: list[Array]) -> list[Array]:
+        (due, top, places), stacks, cotangents = split(inputs[:-1], 3, len(start))
+        top, places, *stacks, _ = _loop(partial(halve, due), [top, places, *stacks, places[top] < due])
+        cotangents = list(step([*cotangents, *[stack[top] for stack in stacks]]))
+        return [due - 1, top - 1, places, *stacks, *cotangents, due > 0]
+
+    top = scalar(0, dtypes.int64, turns)
+    stacks = [fill(x, shape=(_SAVED, *x.shape)) for x in (top, *start)]
+    return _loop(turn, [turns - 1, top, *stacks, *first, turns > 0])[3 + len(start) : -1]
+
+
 def _vjp(
     g: Any,
     operands: Sequence[Array],
@@ -113,15 +141,14 @@ def _vjp(
     body: Function,
     constants: int,
 ) -> list[Cotangent]:
-    """Count the turns, and pull back through a scan of that length."""
-    if modes.trace is not None:
-        raise RuntimeError(
-            f"while_loop: reverse mode has to count the turns, which it cannot do inside {modes.trace.name}; use "
-            "scan, or fori_loop with Python integers as bounds, or take the derivative with jvp"
-        )
+    """Count the turns, and pull back through a scan of that length. A recording cannot read the count."""
     fixed, start = split([without_derivatives(live(x)) for x in operands], constants)
     first = scalar(0, dtypes.int64, start[-1])
     turns = _loop(lambda carry: [carry[0] + 1, *replayed(body)([*fixed, *carry[1:]])], [first, *start])[0]
+    if modes.trace is not None:
+        backward = partial(_backward, body, operands[:constants], turns)
+        history = dict(enumerate(operands[constants:]))
+        return pull_through(backward, history, g, operands, used, wants, body, constants, len(start))
     length = 1 if turns.device is META else int(highest(turns))
 
     def counted(inputs: list[Array]) -> list[Array]:
@@ -144,7 +171,10 @@ _while: Primitive = Primitive(
     spec=lambda *specs, body, constants: body.results,
     numpy=_kernel,
     xla=_lower,
-    nested=Nested(reach=_reach, work=lambda body, constants: body.cost * _TURNS),
+    nested=Nested(
+        reach=lambda given, body, constants: reach_in_loop(given, body, constants, len(body.outputs)),
+        work=lambda body, constants: body.cost * _TURNS,
+    ),
     vjp=(_vjp,),
     joint=True,
     uses=Wants.ALL,
