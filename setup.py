@@ -15,6 +15,7 @@ extensions = [
         ".".join(path.with_suffix("").parts),
         [path.as_posix()],
         include_dirs=[numpy.get_include(), "arrayx/_host"],
+        depends=[header.as_posix() for header in Path("arrayx/_host").glob("*.h")],
         define_macros=[("NPY_NO_DEPRECATED_API", OLDEST_NUMPY), ("NPY_TARGET_VERSION", OLDEST_NUMPY)],
     )
     for path in sorted(Path("arrayx").rglob("*.pyx"))

@@ -3,9 +3,9 @@
 from arrayx._base.counters import counters as _counters
 from arrayx._core.array import Array as _Array
 from arrayx._core.dispatch import live as _live
-from arrayx._core.payloads import node_of as _node_of
+from arrayx._core.payloads import node_of as _node_of, pending_steps as _pending_steps
 from arrayx._host.buffers import free_kept_blocks as _free_kept_blocks
-from arrayx._lazy import evaluation as _evaluation, programs as _programs
+from arrayx._lazy import evaluation as _evaluation, policy as _policy, programs as _programs
 from arrayx._lazy.explaining import explained as _explained
 from arrayx._memory.pool import empty_pool as _empty_pool
 from arrayx._transforms.bridge import from_jax, to_jax
@@ -24,12 +24,17 @@ def stats() -> dict[str, int]:
 
 
 def explain(x: _Array, /, *, optimized: bool = False) -> str:
-    """What reading `x` would run: the pending operations, where they would run and why, and their StableHLO.
+    """What reading `x` would run: the pending operations, where they would run, and for XLA their StableHLO.
 
     Nothing is computed. With `optimized`, the program is compiled, and shown as XLA has rewritten it.
     """
     if not isinstance(x, _Array):
         raise TypeError(f"explain: expected an Array, not {type(x).__name__}")
+    if steps := _pending_steps(_live(x)):
+        head = (
+            f"{len(steps)} pending operations on {x.device}.\n\nThese run in one pass of the host's executor:"
+        )
+        return "\n  ".join([head, *steps])
     node = _node_of(_live(x))
     if node is None or node.op is None:
         return f"Nothing is pending for this array on {x.device}."
@@ -37,8 +42,9 @@ def explain(x: _Array, /, *, optimized: bool = False) -> str:
 
 
 def clear_cache() -> None:
-    """Forget the compiled programs in memory, what each graph has cost so far, and the pooled buffers."""
+    """Forget the compiled programs in memory, what each loop has cost so far, and the pooled buffers."""
     with _evaluation.lock:
         _programs.forget()
+        _policy.forget()
         _empty_pool()
         _free_kept_blocks()

@@ -14,7 +14,7 @@ from conformance.report import Report
 from conformance.runner import Suite, Target, run
 
 PROGRAM = "python -m conformance"
-COMPILE_MODES = ("auto", "always", "never")
+COMPILE_MODES = ("auto", "always", "never", "record")
 
 
 def main(argv: Sequence[str]) -> int:

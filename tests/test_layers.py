@@ -50,9 +50,9 @@ FOR_FACADES += (
     "_api.interop.conversion.as_new_leaf",
     "_core.storages.all_or_nothing",
     "_core.outside_draws.",
+    "_api.interop.numpy_operators.",
+    "_host.kernels.",
     "_transforms.compiled.following.",
-    "_core.operators.",
-    "_host.plans.",
 )
 FOR_FACADES += ("_api.interop.direct_calls.", "_alias.memory_order.", "_alias.strided_views.")
 RANK = {name: rank for rank, names in enumerate([*LAYERS, PUBLIC_ONLY]) for name in names}
@@ -122,8 +122,7 @@ def test_only_the_core_knows_what_an_array_holds():
 
 def test_one_package_owns_memory():
     assert packages_that_use("getrefcount", "ALIGNMENT", "byte_bounds") == {"_memory"}
-    # The methods have the name in `Array.flags`.
-    assert packages_that_use("owndata") == {"_memory", "_ndarray_methods.py"}
+    assert packages_that_use("owndata") == {"_ndarray_methods.py"}  # a name in `Array.flags`
 
 
 def test_import_and_cpu_work_load_no_heavy_library():

@@ -167,7 +167,7 @@ def test_an_error_in_numpy_s_own_words_gets_the_way_out_as_a_note(code, way):
     assert str(error) == str(theirs.value) and way in error.__notes__[0]
 
 
-@pytest.mark.parametrize("mode", ["auto", "always"])
+@pytest.mark.parametrize("mode", ["record", "always"])
 @pytest.mark.parametrize(("expression", "kind", "start"), DEFERRED)
 def test_a_deferred_error_points_to_the_line_that_recorded_it(expression, kind, start, mode, monkeypatch):
     monkeypatch.setenv("ARRAYX_COMPILE", mode)
@@ -192,7 +192,7 @@ def test_an_error_of_a_compiled_function_points_inside_it(transform, device):
 
 def test_a_layer_is_named_whatever_expression_gave_it():
     error = raised("r = nn.Embedding(5, 2).to('xla')(labels)\nr.tolist()", IndexError, "xla")
-    assert str(error).startswith("embedding: index 7")
+    assert str(error).startswith("Embedding: index 7")
 
 
 def test_a_note_says_where_in_the_model_the_layer_is():

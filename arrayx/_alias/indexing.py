@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,12 +16,10 @@ from arrayx._base.devices import CPU
 from arrayx._base.keys import Key
 from arrayx._base.shapes import Shape, check_broadcasts_to
 from arrayx._base.sizes import Size
-from arrayx._core.array import Array, Step, alias_of, wrap
-from arrayx._core.dispatch import MANY, live
-from arrayx._core.in_place import stored
-from arrayx._core.modes import switch
-from arrayx._core.payloads import at_hand, from_host, memory_of, node_of, raise_now, read
-from arrayx._core.storages import writing
+from arrayx._core.array import Array, Step, alias_of, is_in_memory
+from arrayx._core.dispatch import live
+from arrayx._core.payloads import at_hand, from_host, node_of, raise_now, read
+from arrayx._core.storages import stored, writing
 from arrayx._core.subscripts import reader
 from arrayx._core.tracers import carries_derivative
 from arrayx._memory.nesting import leaf_types
@@ -40,35 +37,9 @@ def _count(mask: Array, op: str) -> int:
     return int(read(reduce_sum(cast(mask, dtypes.int64), axes=tuple(range(mask.ndim))), op))
 
 
-# Code that works on a subset applies one mask to many arrays in a row.
-_last_mask: tuple[weakref.ref[Array], weakref.ref[Any], int, Array] | None = None
-
-
 def true_positions(mask: Array, op: str) -> Array:
     """The flat positions of a boolean array's true elements. This reads their number."""
     return flat_nonzero(mask, count=_count(mask, op))
-
-
-def _positions_for_indexing(mask: Array) -> Array:
-    global _last_mask
-    mask, last = live(mask), _last_mask
-    node = node_of(mask)
-    if node is None or mask.size < MANY or not switch.fast:
-        return true_positions(mask, "index")
-    epoch = alias_of(mask).storage.epoch
-    if last is None or last[0]() is not mask or last[1]() is not node or last[2] != epoch:
-        last = _last_mask = (
-            weakref.ref(mask, _forget_mask),
-            weakref.ref(node),
-            epoch,
-            true_positions(mask, "index"),
-        )
-    return last[3]
-
-
-def _forget_mask(mask: object) -> None:
-    global _last_mask
-    _last_mask = None
 
 
 def unravel(flat: Array, shape: Shape) -> tuple[Array, ...]:
@@ -103,7 +74,7 @@ def _as_item(item: Any) -> Any:
             raise IndexError(
                 f"index: {item!r} is not an index; use integers, slices, None, ... or integer or boolean arrays"
             )
-        item = wrap(from_host(host if host.dtype.kind == "b" else host.astype(np.int64), CPU), False)
+        item = from_host(host if host.dtype.kind == "b" else host.astype(np.int64), CPU)
     if item.dtype in dtypes.INEXACT:
         raise IndexError(
             f"index: an index array must hold integers or booleans, not {item.dtype.name}; "
@@ -161,7 +132,7 @@ def _arranged(x: Array, plan: _Advanced) -> tuple[Array, list[Array], int]:
     indices: list[Array] = []
     for array in plan.arrays:
         is_mask = array.dtype is dtypes.bool
-        indices += unravel(_positions_for_indexing(array), array.shape) if is_mask else (array,)
+        indices += unravel(true_positions(array, "index"), array.shape) if is_mask else (array,)
     if plan.basic != keys.whole(x.shape):
         x = view(x, select, {"key": plan.basic})
     if plan.adjacent:
@@ -200,7 +171,7 @@ def getitem(x: Array, key: Any, /) -> Array:
         rows = x if key.ndim == 1 else layout.reshape(x, shape=(key.size, *x.shape[key.ndim :]))
         if _known_count(key, x) == key.size:
             return layout.copy(rows)
-        return gathering.gather(rows, _positions_for_indexing(key), axis=0)
+        return gathering.gather(rows, true_positions(key, "index"), axis=0)
     plan = _parse(key, x.shape)
     if not isinstance(plan, _Advanced):
         return view(x, select, {"key": plan})
@@ -238,7 +209,7 @@ def _store_all_or_none(x: Array, mask: Array, value: Array) -> bool:
     """Write through a mask whose elements are all alike. Returns whether they are."""
     rest = x.shape[mask.ndim :]
     is_read_anyway = value.size != 1 and value.ndim > len(rest)
-    if not is_read_anyway and memory_of(mask) is None and at_hand(mask) is None:
+    if not is_read_anyway and not is_in_memory(mask) and at_hand(mask) is None:
         return False
     count = _known_count(mask, x)
     if count == mask.size:
@@ -281,7 +252,11 @@ def store(x: Array, key: Any, value: Array) -> None:
     if not _store_by_selection(x, plan, value):
         target, indices, axis = _arranged(x, plan)
         value = _fitted(value, gathering.gathered_shape(target.shape, indices, axis))
-        if target.device is not CPU and any(array.dtype is not dtypes.bool for array in plan.arrays):
+        if (
+            not is_in_memory(live(target))
+            and target.device is not CPU
+            and any(array.dtype is not dtypes.bool for array in plan.arrays)
+        ):
             _check_bounds(indices, target.shape[axis : axis + len(indices)], axis)
         writes.update(
             target, gathering.scatter, (value, *indices), {"axis": axis, "add": False}, "assignment"

@@ -9,7 +9,7 @@ from arrayx._alias.views import view
 from arrayx._alias.writes import announce
 from arrayx._base import keys
 from arrayx._core import storages
-from arrayx._core.array import Alias, Array, alias_of
+from arrayx._core.array import Alias, Array, alias_of, bare
 from arrayx._core.dispatch import live, without_derivatives
 from arrayx._core.modes import modes, setting
 from arrayx._core.tape import Leaf
@@ -55,7 +55,7 @@ def become_view(x: Array, change: Callable[[Array], Array], op: str) -> Array:
         raise RuntimeError(
             f"{op}: this is a leaf that requires grad; call it under no_grad(), or use {instead}"
         )
-    old = storages.bare(x)
+    old = bare(x)
     old._edge, old._alias = None if leaf else x._edge, alias_of(x)
     with setting("grad", True):
         new = change(old)

@@ -9,12 +9,9 @@ from arrayx._base import keys
 from arrayx._base.primitive import Params
 from arrayx._base.shapes import Shape
 from arrayx._base.traits import DIALECT
-from arrayx._core.array import Alias, Array, Step, Steps, alias_of, index_with
+from arrayx._core.array import Alias, Array, Step, Steps, alias_of, bare, index_with, is_in_memory
 from arrayx._core.dispatch import Primitive, bind, live, without_derivatives
-from arrayx._core.eager import viewed
 from arrayx._core.modes import modes
-from arrayx._core.payloads import memory_of
-from arrayx._core.storages import bare
 from arrayx._core.tracers import edge_of, set_dialect
 from arrayx._prims.structure import layout
 from arrayx._prims.structure.slicing import select
@@ -44,10 +41,8 @@ index_with(_steps_of_index)
 
 def view(x: Array, prim: Primitive, params: Params) -> Array:
     """Apply a view primitive, and keep the result linked to `x`."""
-    out = viewed(x, prim, params)
-    if out is None:
-        x = live(x)
-        out = bind(prim, (x,), params)
+    x = live(x)
+    out: Array = bind(prim, (x,), params)
     parent = x._alias or alias_of(x)
     step = _new_step(Step, (prim, params))
     steps = extended(parent.steps, step) if parent.steps else (step,)
@@ -86,9 +81,9 @@ def detached(x: Array) -> Array:
 
 
 def unshared(x: Array) -> Array:
-    """The value and history of `x` in an array that nothing else aliases. Only cpu memory has to be copied."""
+    """The value and history of `x` in an array that nothing else aliases. Only the host's memory has to be copied."""
     x = live(x)
-    if memory_of(x) is not None:
+    if is_in_memory(x):
         return layout.copy(x)
     out = bare(x)
     out._edge = x._edge if modes.grad else None

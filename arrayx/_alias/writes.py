@@ -13,10 +13,11 @@ from arrayx._base.keys import Key
 from arrayx._base.primitive import Forward, Params
 from arrayx._base.shapes import check_broadcasts_to
 from arrayx._core import storages
-from arrayx._core.array import Alias, Array, Step, Steps, alias_of
+from arrayx._core.array import Alias, Array, Step, Steps, alias_of, is_in_memory
 from arrayx._core.dispatch import Primitive, bind, live, mixed_devices, transfer, without_derivatives
+from arrayx._core.eager import copy_memory
 from arrayx._core.modes import modes, setting
-from arrayx._core.payloads import memory_of, shadow_of
+from arrayx._core.payloads import shadow_of
 from arrayx._core.storages import stored_memory, stored_value
 from arrayx._core.tape import Leaf, move_edge
 from arrayx._core.tracers import carries_derivative, check_alive, edge_of, level_of, set_committed
@@ -108,7 +109,7 @@ def update(target: Array, prim: Primitive, operands: Sequence[Array], params: Pa
     owner = _owner(target, alias)
     if modes.grad and any(step.prim.vjp_rule(0) is None for step in alias.path):
         _refuse_lost_gradient([owner, *operands], op)
-    if modes.hooks or stored_memory(target) is None or any(memory_of(x) is None for x in operands):
+    if modes.hooks or stored_memory(target) is None or not all(map(is_in_memory, operands)):
         with storages.writing:
             owner = live(owner)
             _install(owner, written(owner, alias.path, prim, operands, params))
@@ -170,8 +171,8 @@ def _install(owner: Array, new: Array) -> None:
     if not seen and edge_of(owner) is not None and (level_of(new) is not None or owner._edge is None):
         new, seen = _with_history_of(owner, new), True
     is_current = True
-    if stored_memory(owner) is not None and memory_of(new) is not None:
-        storages.copy_memory(owner, new)
+    if stored_memory(owner) is not None and is_in_memory(new):
+        copy_memory(owner, new)
     else:
         whole = new
         if alias.steps or alias.detached:

@@ -19,9 +19,8 @@ from arrayx._base.call_sites import is_called_as
 from arrayx._base.wording import MISTAKES, explain
 from arrayx._core import operators as fronts
 from arrayx._core.array import Array, alias_of
-from arrayx._core.eager import Shortcut
-from arrayx._core.in_place import stored
 from arrayx._core.modes import switch
+from arrayx._core.storages import stored
 from arrayx._core.subscripts import writer
 from arrayx._prims.elementwise.casts import cast
 from arrayx._prims.elementwise.pointwise import Pointwise
@@ -54,7 +53,7 @@ def _from_sequence(x: Array, other: object, op: str, reflected: bool = False) ->
 
 
 def operator(
-    function: Callable[[Any, Any], Array], shortcut: Shortcut | None = None, reflected: bool = False
+    function: Callable[[Any, Any], Array], prim: Pointwise | None = None, reflected: bool = False
 ) -> Operator:
     """A function as an operator, which leaves foreign types to their own methods."""
     name = function.__name__
@@ -65,14 +64,14 @@ def operator(
                 return NotImplemented  # type: ignore[no-any-return]
         return function(other, self) if reflected else function(self, other)
 
-    return method if shortcut is None else fronts.operator(method, shortcut, "r" * reflected)
+    return method if prim is None else fronts.operator(method, prim, "r" * reflected)
 
 
 def operator_of(prim: Pointwise, reflected: bool = False) -> Operator:
     """The operator of a function that only applies a primitive."""
     function: Any = partial(bound, prim)
     function.__name__ = prim.name
-    return operator(function, prim.shortcut, reflected)
+    return operator(function, prim, reflected)
 
 
 def store_result(x: Array, result: Array, op: str) -> Array:
@@ -108,7 +107,7 @@ def in_place(function: Callable[Concatenate[Array, P], Array]) -> Callable[Conca
 
 
 def augmented(function: Callable[[Any, Any], Array], prim: Pointwise | None = None) -> Operator:
-    """An operator such as `+=`. On cpu, the kernel of `prim` writes straight into the array."""
+    """An operator such as `+=`. On the host, the kernel of `prim` writes straight into the array."""
     op = f"{function.__name__} in place"
 
     def method(self: Array, other: Operand, /) -> Array:
@@ -120,7 +119,7 @@ def augmented(function: Callable[[Any, Any], Array], prim: Pointwise | None = No
                 return self
         return store_result(self, function(self, other), op)
 
-    return method if prim is None else fronts.operator(method, prim.shortcut, "i")
+    return method if prim is None else fronts.operator(method, prim, "i")
 
 
 def _shuffled(x: Array, place: int, row: Array) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from arrayx._base.dtypes import INEXACT
-from arrayx._base.shapes import Spec, with_size
+from arrayx._base.shapes import Spec
 
 
 class Merging(NamedTuple):
@@ -24,13 +24,7 @@ class Cut(NamedTuple):
 
     axis: int | None  # None for a reduction across the blocks
     operands: tuple[int | None, ...]
-    # (parameters, the axis, the length of a block) -> the parameters for that block, if they name sizes.
-    resized: Callable[[dict[str, Any], int, int], dict[str, Any]] | None = None
     merging: Merging | None = None
-
-
-def with_shape(params: dict[str, Any], axis: int, length: int) -> dict[str, Any]:
-    return {**params, "shape": with_size(params["shape"], axis, length)}
 
 
 def following(result: Spec, operand: Spec, axis: int, skipped: int = 0) -> int | None:
@@ -41,10 +35,8 @@ def following(result: Spec, operand: Spec, axis: int, skipped: int = 0) -> int |
 
 def by_broadcasting(result: Spec, *operands: Spec, **params: Any) -> list[Cut]:
     """For a primitive that works element by element."""
-    resized = with_shape if "shape" in params else None
     return [
-        Cut(axis, tuple([following(result, x, axis) for x in operands]), resized)
-        for axis in range(len(result.shape))
+        Cut(axis, tuple([following(result, x, axis) for x in operands])) for axis in range(len(result.shape))
     ]
 
 
@@ -65,7 +57,7 @@ def of_reduction(merging: Merging | None) -> Callable[..., list[Cut]]:
         kept = [axis for axis in range(len(x.shape)) if axis not in axes]
         across = merging is not None and (x.dtype.itemsize != 2 or x.dtype not in INEXACT)
         return [
-            Cut(kept.index(axis), (axis,)) if axis in kept else Cut(None, (axis,), None, merging)
+            Cut(kept.index(axis), (axis,)) if axis in kept else Cut(None, (axis,), merging)
             for axis in range(len(x.shape))
             if axis in kept or across
         ]

@@ -22,7 +22,7 @@ class Device:
     _name: str
     _aliases: frozenset[str]
     _target: Any  # what `jax.device_put` takes; None for cpu and meta
-    _host: bool  # whether NumPy kernels may run its graphs in place of XLA
+    _host: bool  # whether it is an XLA device on the host, whose arrays can be ndarrays as those of cpu are
     _mesh: Any  # JAX's mesh, if this is several devices
 
     def __new__(cls, name: DeviceLike, index: int | None = None) -> Device:

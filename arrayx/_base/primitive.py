@@ -144,16 +144,17 @@ class Record:
     takes_out: bool = False
     # (result spec, *operand specs, **params) -> each `Cut` by which it can run in blocks. Else, `elementwise` says.
     cuts: Routine | None = None
-    # (first operand, the second's spec, out, **params) -> the part of `out` that the second replaces, if it is just
-    # that, after copying the rest there.
-    window: Routine | None = None
+    # The executor's inner loops for it: `Kernels`, or a parameter's name and the `Kernels` for its values.
+    kernels: Any = None
+    # For a reduction by those, (its result, the number of terms) -> the primitive's. True if that is the same.
+    folds: Routine | bool = False
     stored: bool = False  # whether XLA keeps the result in memory, whatever uses it
     free: bool = False  # whether it costs a program nothing, and so is never worth storing
     # (*operand specs, **params) -> how each error that depends on values starts, with `{}` for any text.
     failures: Routine | None = None
     # (*operand specs, **params) -> for the position of each operand that can make it fail, a test of its ndarray.
     accepts: Routine | None = None
-    # (primitive, nodes, params) -> a cheaper pending node for the same value, or None. Tried on large operands.
+    # (primitive, nodes, params) -> a cheaper pending node for the same value, or None.
     rewrite: Routine | None = None
 
     # One rule for each operand (the last serves a starred one), None where there is no derivative. With
@@ -173,7 +174,7 @@ class Record:
     batch: Routine | None = None
 
     cost: float = 0.4  # nanoseconds that NumPy takes for four bytes of the largest operand or result
-    # Whether NumPy beats XLA on the host even inside a fused graph; or (*operand specs, **params) -> that.
+    # Whether its kernel is a library's that XLA does not beat on the host; or (*operand specs, **params) -> that.
     prefers_numpy: bool | Routine = False
 
     vjp_rules: tuple[Rule | None, ...] = field(init=False)

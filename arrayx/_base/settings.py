@@ -33,7 +33,7 @@ class Variable:
 
 
 DEVICE = Variable("ARRAYX_DEVICE", "cpu")
-COMPILE = Variable("ARRAYX_COMPILE", "auto", ("auto", "always", "never"))
+COMPILE = Variable("ARRAYX_COMPILE", "auto", ("auto", "always", "never", "record"))
 LOG_RECORDINGS = Variable("ARRAYX_LOG_RECORDINGS", "0", ("0", "1"))
 FAST_PATHS = Variable("ARRAYX_FAST_PATHS", "1", ("0", "1"))
 

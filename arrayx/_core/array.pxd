@@ -1,8 +1,10 @@
-from arrayx._host.values cimport Pending
+from numpy cimport ndarray
+
+from arrayx._host.pending cimport Pending
 
 
 cdef class Storage:
-    cdef public object data, loan
+    cdef public object data
     cdef public long long epoch, writes
     cdef public bint replaced, tally
 
@@ -23,6 +25,7 @@ cdef class Alias:
 cdef class ArrayState:
     cdef object payload  # None while `pending` is not
     cdef Pending pending
+    cdef object place  # the device
     cdef public object _edge
     cdef public Alias _alias
     cdef public int _traits
@@ -30,5 +33,14 @@ cdef class ArrayState:
     cdef object value(self)
 
 
-cpdef ArrayState wrap(object data, int traits)
+cdef inline bint in_memory(ArrayState x) noexcept:
+    return x.pending is not None or type(x.payload) is ndarray
+
+
+cdef inline bint is_stale(ArrayState x) noexcept:
+    return x._alias is not None and x._alias.epoch != x._alias.storage.epoch
+
+
+cpdef ArrayState wrap(object data, int traits, object device)
 cpdef Alias alias_of(ArrayState x)
+cdef object dtype_of(ArrayState x)

@@ -21,13 +21,12 @@ Steps: TypeAlias = tuple[Step, ...]
 
 @final
 class Storage:
-    """The value that aliases share. A write changes `data`, or on cpu the memory inside it."""
+    """The value that aliases share. A write changes `data`, or on the host the memory inside it."""
 
     data: Any
     epoch: int  # moves whenever aliases have to look again, at the value or at its history
     writes: int
     replaced: bool  # whether `data` was ever swapped for another payload
-    loan: Any  # the ndarray that has borrowed the memory; see `loans`
     tally: bool  # whether it counts random draws, so that the rows of a vmap leave their highest count
     def __init__(self, data: Any) -> None: ...
 
@@ -61,8 +60,12 @@ def index_with(function: Callable[[Any, Steps, Steps | None, Shape], tuple[Steps
 class ArrayState:
     """The fields of `arrayx.Array`, which adds the methods once the layers above exist."""
 
-    # An ndarray on cpu, else a lazy node, a tracer or a bare shape. Asking for it finishes work that was put off.
+    # An ndarray on the host, else a lazy node, a tracer or a bare shape. Asking for it finishes work that was put off.
     _payload: Any
+    @property
+    def _held(self) -> Any:
+        """The payload, or the `Pending` that stands for it."""
+    _device: Device
     _edge: Edge | None  # where the tape takes this array's cotangent
     _alias: Alias | None  # None until the array has a view or is written to
     _traits: int
@@ -78,5 +81,7 @@ class ArrayState:
 CLASSES: list[Any]  # by traits
 
 def construct_as(finished: type[ArrayState], *dialects: int) -> None: ...
-def wrap(data: Any, traits: int) -> Array: ...
+def wrap(data: Any, traits: int, device: Device) -> Array: ...
+def bare(x: Array) -> Array: ...
+def is_in_memory(x: Array) -> bool: ...
 def alias_of(x: Array) -> Alias: ...

@@ -6,9 +6,8 @@ cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyTypeObject
 
-from arrayx._host.values cimport computed, let_go
+from arrayx._host.pending cimport computed, let_go
 
-from arrayx._base.devices import CPU
 from arrayx._base.dtypes import BY_NUMPY
 from arrayx._base.traits import COMMITTED, DIALECT
 
@@ -64,6 +63,18 @@ cdef class Alias:
         self.known_path = path
 
 
+cdef dict by_number = {dtype.num: dtype for dtype in BY_NUMPY}
+cdef list common = [by_number.get(number) for number in range(cnp.NPY_CDOUBLE + 1)]
+
+
+cdef object dtype_of(ArrayState x):
+    if not in_memory(x):
+        return x.payload.dtype
+    cdef int number = cnp.PyArray_TYPE(<ndarray>x.payload) if x.pending is None else x.pending.type_num
+    dtype = common[number] if number <= cnp.NPY_CDOUBLE else None
+    return BY_NUMPY[x.payload.dtype] if dtype is None else dtype
+
+
 cdef class ArrayState:
     def __dealloc__(self):
         if self.pending is not None:
@@ -88,6 +99,18 @@ cdef class ArrayState:
         self.payload, self.pending = data, None
 
     @property
+    def _held(self):
+        return self.payload if self.pending is None else self.pending
+
+    @property
+    def _device(self):
+        return self.place
+
+    @_device.setter
+    def _device(self, device):
+        self.place = device
+
+    @property
     def shape(self):
         """The size of each axis."""
         cdef int axis
@@ -108,14 +131,12 @@ cdef class ArrayState:
     @property
     def dtype(self):
         """The type of the elements."""
-        if self.pending is not None:
-            return cnp.PyArray_DescrFromType(self.pending.type_num)
-        return BY_NUMPY[self.payload.dtype] if type(self.payload) is cnp.ndarray else self.payload.dtype
+        return dtype_of(self)
 
     @property
     def device(self):
         """Where the data lives."""
-        return CPU if self.pending is not None or type(self.payload) is cnp.ndarray else self.payload.device
+        return self.place
 
     @property
     def _committed(self):
@@ -143,15 +164,25 @@ cdef extern from *:
     object new_instance(PyTypeObject* base, object kind, tuple args)
 
 
-cpdef ArrayState wrap(object data, int traits):
+cpdef ArrayState wrap(object data, int traits, object device):
     """A new untracked array around a payload."""
     cdef ArrayState array = <ArrayState>new_instance(<PyTypeObject*>ArrayState, classes[traits], ())
-    array._traits = traits
+    array._traits, array.place = traits, device
     if type(data) is Pending:
         array.pending = <Pending>data
     else:
         array.payload = data
     return array
+
+
+def bare(ArrayState x not None):
+    """Another array around the value of an up-to-date one, with no alias and no place on the imperative tape."""
+    return wrap(x.value(), x._traits, x.place)
+
+
+def is_in_memory(ArrayState x not None):
+    """Whether an up-to-date array is the host executor's, as every cpu array is outside transforms and recordings."""
+    return in_memory(x)
 
 
 cpdef Alias alias_of(ArrayState x):

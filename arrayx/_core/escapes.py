@@ -56,7 +56,7 @@ def note_escape(
     x: Array, op: str, result: str, advice: str, on_the_tape: bool = True, caller: FrameType | None = None
 ) -> None:
     """`op` has made `result` of an up-to-date array. A number goes to the frame `caller`."""
-    if not modes.grad or (x._edge is None and not isinstance(x._payload, Tracer)):
+    if not modes.grad or (x._edge is None and not isinstance(x._held, Tracer)):
         return
     frame = user_frame(_GO_BETWEENS)
     use = use_at(frame.f_code, frame.f_lasti) if frame is caller else Use.KEPT
@@ -65,7 +65,7 @@ def note_escape(
     line = f"{frame.f_code.co_filename}:{frame.f_lineno}"
     message = f"{op} at {line} made {result} of a tracked array, so a part of the {LOST}; {advice}"
     may_be_loss = op == "float" and use is Use.KEPT
-    while isinstance(tracer := x._payload, Tracer):
+    while isinstance(tracer := x._held, Tracer):
         if isinstance(tracer, Dual):
             tracer.level.escapes.append((tracer.tangent, message))
         elif tracer.edge is not None:
@@ -80,7 +80,7 @@ def _mark(source: TapeNode, message: str, use: Use, may_be_loss: bool, is_number
     escape, waiting = Escape(message, use, loss), [source]
     while waiting:
         node = waiting.pop()
-        mark = getattr(node, "_escape", None)
+        mark = node._escape
         if mark is PASSED:
             # Between the steps of a training loop, a number is taken to be for the log.
             if type(node) is not Leaf or (use is Use.KEPT and is_number):
@@ -95,8 +95,8 @@ def _mark(source: TapeNode, message: str, use: Use, may_be_loss: bool, is_number
 
 def check(node: TapeNode, roots: list[TapeNode]) -> None:
     """Raise if the gradient of `roots` by `node` would lack a part. No roots are a result that seems constant."""
-    mark = getattr(node, "_escape", PASSED)
-    if mark is not PASSED and mark.thread == threading.get_ident():
+    mark = node._escape
+    if mark is not None and mark is not PASSED and mark.thread == threading.get_ident():
         if not roots or any(mark.concerns(root) for root in roots):
             raise mark.refusal()
 

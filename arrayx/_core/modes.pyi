@@ -1,4 +1,3 @@
-import threading
 from collections.abc import Callable
 from typing import Any, final
 
@@ -9,7 +8,8 @@ from arrayx._core.regions import Region
 from arrayx._core.tape import PrimitiveNode
 from arrayx._core.tracing import Trace
 
-class Modes(threading.local):
+@final
+class Modes:
     grad: bool
     inference: bool
     autocast: tuple[tuple[str, DType | None], ...]  # types of device and their dtypes, innermost last
@@ -32,7 +32,6 @@ class Modes(threading.local):
 
 @final
 class Switch:
-    def __init__(self, *args: Any, **kwargs: Any) -> None: ...
     @property
     def fast(self) -> bool: ...
     def diverted(self) -> Switch: ...
@@ -55,3 +54,4 @@ class GradScope:
 def wants_dialect() -> bool: ...
 def in_transform() -> bool: ...
 def current_device() -> Device: ...
+def is_recorded(device: Device) -> bool: ...

@@ -8,25 +8,49 @@ import threading
 
 cimport cython
 from cpython.dict cimport PyDict_GetItem
-from cpython.object cimport PyObject
+from cpython.object cimport PyObject, PyObject_GenericGetAttr
 
 from arrayx._base.call_sites import PACKAGE
 from arrayx._base.devices import CPU, as_device
-from arrayx._base.settings import DEVICE, FAST_PATHS
+from arrayx._base.settings import COMPILE, DEVICE, FAST_PATHS
 
 
 cdef extern from "Python.h":
     PyObject* PyEval_GetGlobals()
+    void* PyThreadState_Get()
+    unsigned long long PyThreadState_GetID(void*)
 
 
-class Modes(threading.local):
-    """modes.pyi says what each means."""
+@cython.final
+cdef class Modes:
+    def __cinit__(self):
+        self.grad = self.screening = True
+        self.autocast = self.hooks = self.observers = self.earlier_grad = ()
 
-    grad = screening = True
-    inference = as_written = neutral = batching = draws_refused = unrecorded = anomaly = False
-    device = trace = region = row = None
-    autocast = hooks = observers = earlier_grad = ()
-    transforms = 0
+
+cdef object by_thread = threading.local(), cpu = CPU, compile_entry = COMPILE.entry, device_entry = DEVICE.entry
+cdef unsigned long long last_thread = 0
+cdef Modes last_modes = None
+
+
+cdef Modes current():
+    global last_thread, last_modes
+    cdef unsigned long long thread = PyThreadState_GetID(PyThreadState_Get())
+    cdef Modes found = last_modes
+    if thread != last_thread or found is None:
+        found = by_thread.__dict__.get("modes") or by_thread.__dict__.setdefault("modes", Modes())
+        before, last_thread, last_modes = last_modes, thread, found
+        del before
+    return found
+
+
+@cython.final
+cdef class CurrentModes:
+    def __getattribute__(self, name):
+        return PyObject_GenericGetAttr(self if (<str>name)[0] == "_" else current(), name)
+
+    def __setattr__(self, name, value):
+        setattr(current(), name, value)
 
     def __reduce__(self):
         return "modes"  # cloudpickle takes it along with the closure that a transform returns
@@ -34,9 +58,9 @@ class Modes(threading.local):
 
 @cython.final
 cdef class Switch:
-    """Whether operations may bypass `bind`. One flag for all threads, since a thread-local costs more."""
+    """`fast` says that no thread has a recording, a hook, a checkpoint or `autocast`, which see every operation."""
 
-    def __init__(self):
+    def __cinit__(self):
         self.diversions = FAST_PATHS.get() != "1"
         self.fast = not self.diversions
 
@@ -51,9 +75,8 @@ cdef class Switch:
         self.fast = not self.diversions
 
 
-modes = Modes()
+modes = CurrentModes()
 switch = Switch()
-cdef object own_modes = modes
 
 
 @cython.final
@@ -66,27 +89,29 @@ cdef class setting:
         self.name, self.value = name, value
 
     def __enter__(self):
-        self.before = getattr(own_modes, self.name)
-        setattr(own_modes, self.name, self.value)
+        self.before = getattr(current(), self.name)
+        setattr(current(), self.name, self.value)
 
     def __exit__(self, *exception):
-        setattr(own_modes, self.name, self.before)
+        setattr(current(), self.name, self.before)
 
 
 cdef class GradScope:
     """A block with `grad` as `_enabled` says, and `inference` as `_inference` does unless that is None."""
 
     def __enter__(self):
+        cdef Modes own = current()
         enabled, inference = self._enabled, self._inference
         if self._undone is not None:
-            own_modes.grad, self._undone = self._undone, None
-        own_modes.earlier_grad = own_modes.grad, own_modes.inference, own_modes.earlier_grad
+            own.grad, self._undone = self._undone, None
+        own.earlier_grad = own.grad, own.inference, own.earlier_grad
         if inference is not None:
-            own_modes.inference = inference
-        own_modes.grad = enabled and not own_modes.inference
+            own.inference = inference
+        own.grad = enabled and not own.inference
 
     def __exit__(self, *exception):
-        own_modes.grad, own_modes.inference, own_modes.earlier_grad = own_modes.earlier_grad
+        cdef Modes own = current()
+        own.grad, own.inference, own.earlier_grad = own.earlier_grad
 
 
 cdef object last_file = None
@@ -100,7 +125,7 @@ cdef bint is_for_user() except -1:
     cdef PyObject* file = PyDict_GetItem(<object>names, "__file__") if names else NULL
     if file and <object>file is not last_file:
         last_file, was_ours = <object>file, type(<object>file) is str and (<object>file).startswith(PACKAGE)
-    return not (file and was_ours) and not own_modes.neutral
+    return not (file and was_ours) and not current().neutral
 
 
 def wants_dialect():
@@ -110,14 +135,23 @@ def wants_dialect():
     is as the standard has it, in whichever dialect.
     """
     caller = sys._getframe().f_back
-    return not (own_modes.neutral or (caller is not None and caller.f_code.co_filename.startswith(PACKAGE)))
+    return not (current().neutral or (caller is not None and caller.f_code.co_filename.startswith(PACKAGE)))
 
 
 def in_transform():
     """Whether this thread is inside a function of `grad`, `jvp`, `vmap` or `compile`."""
-    return bool(own_modes.transforms) or own_modes.trace is not None or own_modes.unrecorded
+    return bool(current().transforms) or current().trace is not None or current().unrecorded
 
 
-def current_device():
+cpdef object current_device():
     """Where arrays go that are created without `device=`."""
-    return own_modes.device or (CPU if DEVICE.entry() is None else as_device(DEVICE.get(), "ARRAYX_DEVICE"))
+    device = current().device
+    if device is None:
+        return cpu if device_entry() is None else as_device(DEVICE.get(), "ARRAYX_DEVICE")
+    return device
+
+
+cpdef bint is_recorded(object device) except -1:
+    if device is cpu:
+        return False
+    return not device._host or (compile_entry() is not None and COMPILE.get() in ("always", "record"))

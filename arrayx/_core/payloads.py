@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._backends.numpy import blocks
 from arrayx._base.call_sites import user_line
 from arrayx._base.counters import counters
 from arrayx._base.devices import CPU, META, Device
 from arrayx._base.dtypes import NDArray
 from arrayx._base.shapes import Spec
-from arrayx._core.array import Array, wrap
-from arrayx._core.modes import modes, switch
+from arrayx._core.array import Array, is_in_memory, wrap
+from arrayx._core.modes import is_recorded, modes, switch
 from arrayx._core.tracers import Symbol, Tracer, bottom
+from arrayx._host.pending import Pending
+from arrayx._host.values import copied
 from arrayx._ir.ops import spec_for
 from arrayx._lazy import evaluation
 from arrayx._lazy.graph import Node, abstract, holding
 from arrayx._lazy.risks import resolved
 from arrayx._memory.exposure import coming_in
-from arrayx._memory.host import aligned_copy
 
 
 def spec_of(data: Any) -> Spec:
@@ -29,18 +29,29 @@ def spec_of(data: Any) -> Spec:
     return Spec(data.shape, data.dtype)
 
 
-def from_host(value: NDArray, device: Device, shared: bool = False) -> Any:
-    """The payload for an ndarray of a supported dtype. Only on cpu does it stay linked to `shared` memory."""
+def _payload_for(value: NDArray, device: Device, shared: bool) -> Any:
     if not switch.fast and modes.trace is not None:
-        copied = shared and device is not META
-        return modes.trace.constant(aligned_copy(value) if copied else value, spec_of(value), device)
+        is_copied = shared and device is not META
+        return modes.trace.constant(copied(value) if is_copied else value, spec_of(value), device)
     if device is CPU:
         return coming_in(value) if shared else value
     if device is META:
         return abstract(spec_of(value), META)
-    if value.ndim:
-        counters["transfers"] += 1
-    return holding(blocks.copied(value) if shared else value, device)
+    counters["transfers"] += value.ndim > 0
+    value = copied(value) if shared else value
+    return holding(value, device) if is_recorded(device) else value
+
+
+def from_host(value: NDArray, device: Device, traits: int = 0, shared: bool = False) -> Array:
+    """An ndarray of a supported dtype as an array. Only on cpu does it stay linked to `shared` memory."""
+    return wrap(_payload_for(value, device, shared), traits, device)
+
+
+def linked_to(value: NDArray, device: Device, traits: int) -> Array:
+    """The same for memory that others hold, to which it stays linked on any device of the host."""
+    if modes.trace is not None or is_recorded(device):
+        return from_host(value, device, traits, shared=True)
+    return wrap(coming_in(value), traits, device)
 
 
 def to_host(data: Any, op: str) -> NDArray:
@@ -69,40 +80,43 @@ def read(x: Array, op: str) -> NDArray:
 
 def has_values(x: Array) -> bool:
     """Whether an up-to-date array can be `read`."""
-    data = x._payload
-    while isinstance(data, Tracer) and data.level.differentiates and data.level.alive:
-        data = data.inner._payload
-    return type(data) in (np.ndarray, Node)
+    while isinstance(data := x._held, Tracer) and data.level.differentiates and data.level.alive:
+        x = data.inner
+    return is_in_memory(x) or type(data) is Node
 
 
 def memory_of(x: Array) -> NDArray | None:
-    """The ndarray of an up-to-date cpu array that is inside no transform or recording."""
+    """The ndarray of an up-to-date array that `is_in_memory`."""
     data = x._payload
     return data if type(data) is np.ndarray else None
 
 
 def node_of(x: Array) -> Node | None:
-    """Likewise, the node of an array on a lazy device."""
-    data = x._payload
+    """The node of an up-to-date array on a lazy device, outside transforms and recordings."""
+    data = x._held
     return data if type(data) is Node else None
 
 
+def pending_steps(x: Array) -> list[str]:
+    """What the host has put off for an up-to-date array, in words."""
+    return data.steps_as_text() if type(data := x._held) is Pending else []
+
+
 def at_hand(x: Array) -> NDArray | None:
-    """The value of an up-to-date lazy array, if reading it would neither compute nor wait."""
-    data = x._payload
-    return data.value if type(data) is Node else None
+    """The value of an up-to-date array, if reading it would neither compute nor wait."""
+    data = x._held
+    return data.value if type(data) is Node else data if type(data) is np.ndarray else None
 
 
 def is_on_the_host(x: Array) -> bool:
     """Whether NumPy can stand in for an up-to-date array: nothing follows it, and reading it waits for no device."""
-    data = x._payload
-    is_here = type(data) is np.ndarray or (type(data) is Node and data.device._host)
+    is_here = is_in_memory(x) or (type(x._held) is Node and x.device._host)
     return is_here and (x._edge is None or not modes.grad)
 
 
 def shadow_of(x: Array) -> Array:
     """An array with the shape, dtype, device and history of `x`, and no values."""
-    shadow = wrap(abstract(spec_of(x._payload), x.device), False)
+    shadow = wrap(abstract(Spec(x.shape, x.dtype), x.device), 0, x.device)
     shadow._edge = x._edge
     return shadow
 
@@ -121,13 +135,13 @@ def unreadable(data: Any, op: str) -> Exception:
 
 def raise_known(x: Array) -> None:
     """Raise any error that an up-to-date array defers, unless that has to wait for a device or a recording."""
-    if type(data := x._payload) is Node and data.risks:
+    if type(data := x._held) is Node and data.risks:
         resolved(data)
 
 
 def raise_now(x: Array) -> None:
     """Raise any error that an up-to-date array defers, unless that has to wait for a recording to run."""
-    data = bottom(x)._payload
+    data = bottom(x)._held
     if type(data) is Node:
         evaluation.settle(data)
     elif type(data) is Symbol:
@@ -136,7 +150,7 @@ def raise_now(x: Array) -> None:
 
 def same_value(data: Any) -> Any:
     """A payload for another array with the same value."""
-    return data.copy() if type(data) is np.ndarray else data
+    return copied(data) if type(data) is np.ndarray else data
 
 
 def moved(data: Any, device: Device) -> Any:
@@ -146,5 +160,5 @@ def moved(data: Any, device: Device) -> Any:
     value = to_host(data, "to")
     if device is CPU:
         counters["transfers"] += 1
-        return blocks.copied(value)
-    return from_host(value, device, shared=type(data) is np.ndarray)
+        return copied(value)
+    return _payload_for(value, device, type(data) is np.ndarray or not is_recorded(device))

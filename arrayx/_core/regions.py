@@ -43,20 +43,20 @@ class _Dropped(Abstract):
     number: int
 
 
-def _changed(x: Any, change: Callable[[Any], Any]) -> Any:
+def _changed(x: Any, change: Callable[[Array], Any]) -> Any:
     """A saved array or a tuple of them, with other payloads below all tracers."""
     if not isinstance(x, Array):
         return x and tuple([_changed(part, change) for part in x])
     data = x._payload
-    new = data.mapped(lambda inner: _changed(inner, change)) if isinstance(data, Tracer) else change(data)
+    new = data.mapped(lambda inner: _changed(inner, change)) if isinstance(data, Tracer) else change(x)
     if new is data:
         return x
-    out = wrap(new, x._traits)
+    out = wrap(new, x._traits, x.device)
     out._edge = x._edge
     return tracked_snapshot(out)
 
 
-def _change_saved(holder: PrimitiveNode | Region, change: Callable[[Any], Any]) -> None:
+def _change_saved(holder: PrimitiveNode | Region, change: Callable[[Array], Any]) -> None:
     if holder._operands is not None:
         holder._operands = [_changed(x, change) for x in holder._operands]
         holder._out = _changed(holder._out, change)
@@ -79,13 +79,13 @@ class Region:
         self._handed_over: dict[int, object] = {}
         self._holders: weakref.WeakKeyDictionary[Any, list[int]] = weakref.WeakKeyDictionary()
 
-    def note(self, prim: Record, payloads: Sequence[Any], params: Params, result: Any) -> None:
+    def note(self, prim: Record, args: Sequence[Array], params: Params, result: Any) -> None:
         """Add an operation that has just run."""
-        made = self._builder.apply(prim, list(map(self._number_of, payloads)), params)
+        made = self._builder.apply(prim, list(map(self._number_of, args)), params)
         for data, number in zip(result, made) if prim.multiple else [(result, made)]:
             self._learn(data, number)
         if self._parent is not None:
-            self._parent.note(prim, payloads, params, result)
+            self._parent.note(prim, args, params, result)
 
     def _find(self, data: Any) -> int | None:
         if type(data) is ndarray and (id(owner := owner_of(data)) in self._handed_over or is_exposed(data)):
@@ -98,11 +98,11 @@ class Region:
             self._known[id(data)] = weakref.ref(data), number
             self._in_memory[id(owner_of(data) if type(data) is ndarray else data)].append(id(data))
 
-    def _number_of(self, data: Any) -> int:
-        number = self._find(data)
+    def _number_of(self, x: Array) -> int:
+        number = self._find(data := x._payload)
         if number is None:
             self._learn(data, number := self._builder.input(spec_of(data)))
-            held = snapshot(wrap(data, False))
+            held = snapshot(wrap(data, 0, x.device))
             self._operands.append(held if self._parent is None else self._parent._dropped(self, held))
         return number
 
@@ -130,12 +130,12 @@ class Region:
             self._parent.copied(source, target)
 
     def _dropped(self, holder: PrimitiveNode | Region, saved: Any) -> Any:
-        def drop(data: Any) -> Any:
-            if (number := self._find(data)) is None:
+        def drop(x: Array) -> Any:
+            if (number := self._find(data := x._payload)) is None:
                 return data
             dropped = _Dropped()
             dropped.shape, dropped.dtype = spec_of(data)
-            dropped.device, dropped.number = wrap(data, False).device, number
+            dropped.device, dropped.number = x.device, number
             self._holders.setdefault(holder, []).append(number)
             holder._restore = self._refill
             return dropped
@@ -167,7 +167,7 @@ class Region:
             values = dict(zip(numbers, replay(self._builder.finish(numbers), inputs)))
         for holder in holders:
             _change_saved(
-                holder, lambda data: values[data.number]._payload if type(data) is _Dropped else data
+                holder, lambda x: (values[x._held.number] if type(x._held) is _Dropped else x)._payload
             )
             holder._restore = None
             del self._holders[holder]

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any
 
 from arrayx._base.devices import Device
-from arrayx._core.array import Array, wrap
+from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import bind, live
 from arrayx._core.payloads import from_host, raise_now
@@ -33,7 +33,7 @@ def replay(
                 entered.append((name, ExitStack()))
                 entered[-1][1].enter_context(region())
             if op.prim is LITERAL:
-                values[k] = wrap(from_host(LITERAL.numpy(**op.params), device), False)
+                values[k] = from_host(LITERAL.numpy(**op.params), device)
             elif op.prim is SIZE:
                 values[k] = scalar(op.params["number"], op.params["dtype"], device)
             elif op.prim is PICK:

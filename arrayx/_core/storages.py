@@ -13,10 +13,12 @@ from arrayx._base.dtypes import NDArray
 from arrayx._base.errors import quiet
 from arrayx._base.primitive import Params, Record
 from arrayx._core.array import CLASSES, Array, ArrayState, alias_of, wrap
+from arrayx._core.eager import plain, writable
 from arrayx._core.modes import modes, setting, switch
 from arrayx._core.payloads import same_value
 from arrayx._core.snapshots import before_write
 from arrayx._core.tracers import Tracer
+from arrayx._host.values import assign, copied
 from arrayx._lazy import evaluation
 from arrayx._lazy.graph import Node
 from arrayx._lazy.risks import guarded, resolved, screened
@@ -29,18 +31,13 @@ writing = evaluation.lock
 
 def stored_value(x: Array) -> Array:
     """All of the storage that `x` is a part of, as an array that is not linked to it."""
-    return wrap((x._alias or alias_of(x)).storage.data, x._traits)
+    return wrap((x._alias or alias_of(x)).storage.data, x._traits, x.device)
 
 
 def stored_memory(x: Array) -> NDArray | None:
-    """All of that storage, if it is cpu memory."""
+    """All of that storage, if it is memory on the host."""
     data = x._payload if x._alias is None else x._alias.storage.data
     return data if type(data) is ndarray else None
-
-
-def bare(x: Array) -> Array:
-    """Another array around the value of an up-to-date one, with no alias and no place on the imperative tape."""
-    return wrap(x._payload, x._traits)
 
 
 def as_instance(x: Array, cls: type[A]) -> A:
@@ -49,12 +46,13 @@ def as_instance(x: Array, cls: type[A]) -> A:
     traits = x._traits if CLASSES[x._traits] is kind else CLASSES.index(kind) | x._committed
     out = ArrayState.__new__(cls)
     out._payload, out._edge, out._alias, out._traits = x._payload, x._edge, x._alias, traits
+    out._device = x.device
     return out
 
 
 def take_value(x: Array, source: Array) -> None:
     """Give `x` the value of `source`, without touching its storage."""
-    x._payload = source._payload
+    x._payload, x._device = source._payload, source.device
 
 
 def replace_stored(owner: Array, new: Array, whole: Array) -> bool:
@@ -75,23 +73,38 @@ def replace_stored(owner: Array, new: Array, whole: Array) -> bool:
     return True
 
 
+def move_into_memory(x: Array, value: NDArray) -> None:
+    """Let the storage of `x` hold a copy of its `value` as an ndarray, from which every alias is derived again."""
+    storage = alias_of(x).storage
+    storage.data, storage.replaced, storage.epoch = copied(value), True, storage.epoch + 1
+
+
 def run_in_place(target: Array, prim: Record, operands: Sequence[Array], params: Params) -> None:
-    """Run a primitive's in-place kernel on up-to-date cpu arrays."""
+    """Run a primitive's in-place kernel on up-to-date arrays in memory."""
     assert prim.in_place is not None
     before_write(target._payload)
     quiet().run(prim.in_place, target._payload, *[operand._payload for operand in operands], **params)
 
 
-def copy_memory(target: Array, source: Array) -> None:
-    """Overwrite one up-to-date cpu array with another."""
-    before_write(target._payload)
-    target._payload[...] = source._payload
-    if modes.region is not None:
-        modes.region.copied(source._payload, target._payload)
+def stored(target: Array, prim: Record, operands: Sequence[Array], params: Params) -> bool:
+    """`target = prim(target, *operands)` in the target's memory, if nothing follows any of them and the shapes fit."""
+    values = [plain(x) if x.device is target.device else None for x in operands]
+    if any(value is None for value in values) or (memory := writable(target)) is None:
+        return False
+    before_write(memory)
+    try:
+        if prim.in_place is None:
+            quiet().run(prim.numpy, memory, *values, out=memory, **params)
+        else:
+            quiet().run(prim.in_place, memory, *values, **params)
+    except ValueError:  # and nothing was written
+        return False
+    alias_of(target).storage.writes += 1
+    return True
 
 
 def begin_write(target: Array) -> None:
-    """Announce that other code is about to write into the memory of an up-to-date cpu array."""
+    """Announce that other code is about to write into the memory of an up-to-date array."""
     before_write(target._payload)
     alias_of(target).storage.writes += 1
 
@@ -107,7 +120,7 @@ def swapped_in(x: Array, value: Array) -> bool:
     storage.writes += 1
     if type(data) is ndarray:
         before_write(storage.data)
-        storage.data[...] = data
+        assign(storage.data, data)
     else:
         x._payload, storage.data, storage.replaced, storage.epoch = data, data, True, storage.epoch + 1
         if alias.base is None:
@@ -120,7 +133,7 @@ def all_or_nothing(targets: Iterable[Array], sources: Iterable[Array]) -> Iterat
     """If a late error is in any of the `sources`, the block changes none of the `targets`."""
     doubts: dict[Device, frozenset[Any]] = {}
     for x in sources:
-        if type(data := x._payload) is Node and data.risks and (found := resolved(data)):
+        if type(data := x._held) is Node and data.risks and (found := resolved(data)):
             doubts[data.device] = doubts.get(data.device, found) | found
     stores = [alias_of(x).storage for x in targets if x.device in doubts] if doubts else []
     before = [(storage, storage.data) for storage in stores if type(storage.data) is Node]

@@ -9,13 +9,11 @@ from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
 from numpy cimport ndarray, npy_intp
 
 from arrayx._core.array cimport Alias, ArrayState, alias_of, wrap
-from arrayx._core.eager cimport DIALECT, NUMPY, beside, is_on_cpu, plain, to_write, together, write, write_element
+from arrayx._core.eager cimport DIALECT, NUMPY, if_temporary, plain, writable, write, write_element
 from arrayx._core.modes cimport is_for_user
 from arrayx._host.plans cimport DIMS
 
-from arrayx._core.eager import SMALL, named_as
-from arrayx._core.in_place import assigned_lazily
-from arrayx._memory.host import LARGE
+from arrayx._core.eager import named_as
 
 cnp.import_array()
 
@@ -31,7 +29,7 @@ cdef extern from "numpy/arrayobject.h":
         PyObject* step
 
 cdef frozenset integers = frozenset([np.dtype(code).type for code in np.typecodes["AllInteger"]])
-cdef Py_ssize_t small = SMALL, large = LARGE
+cdef Py_ssize_t worth_threads = 1 << 20  # bytes
 
 cdef struct Place:
     char* data
@@ -133,18 +131,8 @@ cdef inline tuple as_tuple(object key):
 
 
 cdef object linked(ArrayState x, ndarray memory, Place* place, object key):
-    """The view of an array that has passed the guard, or None."""
-    cdef ndarray part = view_at(place, memory)
-    cdef ArrayState out
-    if is_on_cpu(x):
-        out = wrap(part, x._traits)
-    elif not place.ndim or (cnp.PyArray_NBYTES(part) < large and 8 * part.size <= memory.size):
-        # A view would keep all of a lazy array's memory alive, and stand in the way of writing to it.
-        out = beside(x, cnp.PyArray_NewCopy(part, cnp.NPY_CORDER), x._traits)
-    elif cnp.PyArray_NBYTES(memory) < small:
-        out = beside(x, part, x._traits)
-    else:
-        return None
+    """The view of an array that has passed the guard."""
+    cdef ArrayState out = wrap(view_at(place, memory), x._traits, x.place)
     cdef Alias parent = alias_of(x), alias = Alias.__new__(Alias)
     alias.storage, alias.epoch, alias.key = parent.storage, parent.epoch, key
     alias.base = x if parent.base is None else parent.base
@@ -166,7 +154,7 @@ cdef object gathered(ArrayState x, ndarray memory, object key):
     for item in as_tuple(key):
         if isinstance(item, ArrayState):
             values = plain(item)
-            if values is None or values.dtype.char not in "bhilBHI" or not together(x, item):
+            if values is None or values.dtype.char not in "bhilBHI" or (<ArrayState>item).place is not x.place:
                 return None
             if values.ndim and item is not key:
                 return None
@@ -179,8 +167,10 @@ cdef object gathered(ArrayState x, ndarray memory, object key):
     nbytes = count * <object>cnp.PyArray_ITEMSIZE(memory)
     for size in (<object>memory).shape[len(index):]:
         nbytes *= size
+    if nbytes >= worth_threads:
+        return None
     try:
-        return beside(x, np.asarray(memory[tuple(index)], order="C"), traits) if nbytes < small else None
+        return wrap(np.asarray(memory[tuple(index)], order="C"), traits, x.place)
     except (IndexError, OverflowError):
         return None
 
@@ -188,10 +178,10 @@ cdef object gathered(ArrayState x, ndarray memory, object key):
 cdef object selected(ArrayState x, ndarray memory, ArrayState key):
     """What NumPy selects with one array of integers or one mask, in its dialect. Else None."""
     cdef int traits = x._traits | key._traits
-    values = plain(key) if is_on_cpu(key) and traits & DIALECT == NUMPY else None
-    if values is None or not cnp.PyArray_NDIM(<ndarray>values) or cnp.PyArray_NBYTES(<ndarray>values) >= 16 * small:
+    values = plain(key) if key.place is x.place and traits & DIALECT == NUMPY else None
+    if values is None or not cnp.PyArray_NDIM(<ndarray>values) or cnp.PyArray_NBYTES(<ndarray>values) >= 4 * worth_threads:
         return None
-    return wrap(memory[values], traits)
+    return wrap(memory[values], traits, x.place)
 
 
 cdef object with_bounds_read(object key):
@@ -229,7 +219,7 @@ def reader(general, bint gives_views_only=False, bint gives_scalars=False):
                 out = linked(x, <ndarray>memory, &place, key)
             elif gives_scalars and x._traits & DIALECT == NUMPY and is_for_user():
                 return PyArray_Scalar(place.data, descriptor(<ndarray>memory), <PyObject*>memory)
-        elif gives_scalars and type(key) is type(x) and is_on_cpu(x) and is_for_user():
+        elif gives_scalars and type(key) is type(x) and x._traits & DIALECT == NUMPY and is_for_user():
             out = selected(x, <ndarray>memory, key)
         elif not gives_views_only:
             out = gathered(x, <ndarray>memory, key)
@@ -237,7 +227,6 @@ def reader(general, bint gives_views_only=False, bint gives_scalars=False):
                 fixed = with_bounds_read(key)
                 if fixed is not None and locate(&place, <ndarray>memory, fixed):
                     out = linked(x, <ndarray>memory, &place, fixed)
-        memory = None  # a lazy array is written in place only if nothing else holds its value
         return general(x, key) if out is None else out
 
     return named_as(getitem, general)
@@ -249,12 +238,6 @@ def length(ArrayState x not None, /):
     if not x.ndim:
         raise TypeError("len: a 0-d array has no length")
     return x.shape[0]
-
-
-cdef bint is_basic(ArrayState x, object key) except -1:
-    cdef Place place
-    memory = plain(x)
-    return type(memory) is ndarray and locate(&place, <ndarray>memory, key)
 
 
 cdef bint is_at(ArrayState view, Place* place, ndarray memory) noexcept:
@@ -275,23 +258,18 @@ def writer(general, may_exchange):
 
     def setitem(ArrayState x not None, key, value, /):
         cdef Place place
-        cdef ndarray memory
+        cdef int how = if_temporary(value)
         cdef Alias theirs = (<ArrayState>value)._alias if isinstance(value, ArrayState) else None
         cdef bint is_own = theirs is not None and x._alias is not None and theirs.storage is x._alias.storage
-        if is_own and type(key) is int and may_exchange():
-            pass
-        elif not is_on_cpu(x):
-            if is_basic(x, key) and assigned_lazily(x, key, value):
+        cdef ndarray memory = writable(x)
+        if memory is not None and locate(&place, memory, key):
+            # `x[key] += y` ends by storing the view in its own place.
+            if is_own and is_at(<ArrayState>value, &place, memory):
                 return
-        else:
-            memory = to_write(x)
-            if memory is not None and cnp.PyArray_ISWRITEABLE(memory) and locate(&place, memory, key):
-                # `x[key] += y` ends by storing the view in its own place.
-                if is_own and is_at(<ArrayState>value, &place, memory):
-                    return
-                if not place.ndim and write_element(x, memory, place.data, value):
-                    return
-                if write(x, view_at(&place, memory), None, value, False):
+            if not place.ndim and write_element(x, memory, place.data, value):
+                return
+            if not (is_own and type(key) is int and may_exchange()):
+                if write(x, view_at(&place, memory), None, value, how):
                     return
         general(x, key, value)
 

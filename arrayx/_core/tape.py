@@ -1,27 +1,21 @@
-"""The nodes of the backward graph, and how an operation records one."""
+"""The nodes of the backward graph."""
 
 from __future__ import annotations
 
 import itertools
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from operator import attrgetter
 from typing import Any, TypeAlias
 
-from arrayx._base.caches import memo
-from arrayx._base.dtypes import INEXACT
 from arrayx._base.primitive import Params, Record, Wants
 from arrayx._base.shapes import Shape
 from arrayx._core.array import Array
-from arrayx._core.modes import modes
-from arrayx._core.snapshots import snapshot
 
 # A node, and which of its results.
 Edge: TypeAlias = "tuple[TapeNode, int]"
 
 # A node is numbered after all that it depends on, so descending numbers are an order for the backward pass.
 next_number = itertools.count().__next__
-_NONE, _ALL = Wants.NONE, Wants.ALL  # finding an enum's member is slow
 
 
 class Listeners:
@@ -43,7 +37,7 @@ class TapeNode:
     _number: int
     _listeners: dict[int, Listeners] | None
     _wants_mask: Wants  # for the rules here and further down, which could turn a zero cotangent into NaN
-    _escape: Any  # unset at first; see `escapes`
+    _escape: Any  # None at first; see `escapes`
 
     def name(self) -> str:
         """The name of the step, such as `MultiplyBackward`."""
@@ -63,9 +57,10 @@ class Leaf(TapeNode):
 
     __slots__ = ("_array",)
 
-    def __init__(self, array: Array | None, wants: Wants = _NONE) -> None:
+    def __init__(self, array: Array | None, wants: Wants = Wants.NONE) -> None:
         self._array = None if array is None else weakref.ref(array)  # strong, it would close a cycle
         self._edges, self._number, self._listeners, self._wants_mask = (), next_number(), None, wants
+        self._escape = None
 
     @property
     def variable(self) -> Array | None:
@@ -107,73 +102,6 @@ class PrimitiveNode(TapeNode):
     def name(self) -> str:
         label = self._params.get("label") or self._prim.name.title().replace("_", "")
         return f"{label}Backward"
-
-
-_shape = attrgetter("_payload.shape")
-
-
-@memo
-def _needs(prim: Record, *tracked: bool) -> tuple[set[int], set[int], bool]:
-    """The tracked operands that have no rule, the operands that the others' rules name, and whether any names `out`."""
-    rules = {i: prim.vjp_rule(i) for i, has_edge in enumerate(tracked) if has_edge}
-    present = set(filter(None, rules.values()))
-    named = {k for rule in present for k in rule.saved(len(tracked))}
-    return {i for i in rules if rules[i] is None}, named, any(rule.saves_out for rule in present)
-
-
-def record(
-    prim: Record,
-    params: Params,
-    edges: Sequence[Edge | None],
-    operands: Sequence[Array],
-    out: Any,
-    level: Any = None,
-    keep: Callable[[Array], Array] = snapshot,
-) -> PrimitiveNode | None:
-    """The node for an operation that has just run, or None if no tracked operand has a derivative."""
-    if prim.nested is not None and not any(_reached(prim, params, edges)):
-        return None
-    cut, positions, saves_out = _needs(prim, *map(bool, edges))
-    if cut:
-        edges = [None if i in cut else edge for i, edge in enumerate(edges)]
-    if not any(edges):
-        return None
-    wants_mask = _ALL if prim.singular else _NONE
-    for edge in edges:
-        if edge is not None and edge[0]._wants_mask > wants_mask:
-            wants_mask = edge[0]._wants_mask
-    saved: list[Array | None] = [None] * len(operands)
-    for k in positions:
-        saved[k] = keep(operands[k])
-    node = PrimitiveNode()
-    node._prim, node._params, node._edges, node._operands, node._level = prim, params, edges, saved, level
-    node._shapes = list(map(_shape, operands))
-    node._out = None if not saves_out else tuple(map(keep, out)) if type(out) is tuple else keep(out)
-    node._number = next_number()
-    node._listeners = node._restore = None
-    node._wants_mask = prim.uses or (wants_mask if prim.mask else _NONE)
-    node._origin = None
-    for observer in modes.observers:
-        observer(node, operands, out)
-    return node
-
-
-def _reached(prim: Record, params: Params, edges: Sequence[Edge | None]) -> Sequence[int]:
-    assert prim.nested is not None
-    return prim.nested.reach([edge is not None for edge in edges], **params)  # type: ignore[no-any-return]
-
-
-def edges_of_results(node: PrimitiveNode, out: Any) -> list[tuple[Array, Edge | None]]:
-    """Each result of a new node, with its edge if derivatives reach it."""
-    if type(out) is not tuple:
-        return [(out, (node, 0) if out.dtype in INEXACT else None)]
-    prim, node._count = node._prim, len(out)
-    reached = (
-        [y.dtype in INEXACT for y in out]
-        if prim.nested is None
-        else _reached(prim, node._params, node._edges)
-    )
-    return [(y, (node, k) if reached[k] else None) for k, y in enumerate(out)]
 
 
 def listeners_of(edge: Edge) -> Listeners:

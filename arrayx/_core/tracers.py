@@ -49,7 +49,7 @@ class Level:
         raise NotImplementedError
 
     def owns(self, x: Array) -> bool:
-        return isinstance(x._payload, Tracer) and x._payload.level is self
+        return isinstance(x._held, Tracer) and x._held.level is self
 
     def lowered(self, x: Array) -> Array:
         """An up-to-date array as the levels below see it."""
@@ -64,8 +64,8 @@ class Level:
 
 
 def protected(inner: Array) -> Array:
-    """An array for a tracer to hold. If it is a view on cpu, it may share memory that users can write to."""
-    if type(inner._payload) is ndarray and inner._payload.base is not None:
+    """An array for a tracer to hold. If it is a view in memory, it may share memory that users can write to."""
+    if type(inner._held) is ndarray and inner._held.base is not None:
         watch(inner)
     return inner
 
@@ -84,7 +84,7 @@ class Tracer(Abstract):
         self.shape, self.dtype, self.device = inner.shape, inner.dtype, inner.device
 
     def boxed(self) -> Array:
-        return wrap(self, self.inner._traits)
+        return wrap(self, self.inner._traits, self.device)
 
     def around(self, inner: Array) -> Any:
         """The payload for `inner` at this level, with this level's derivatives dropped."""
@@ -136,8 +136,8 @@ class Symbol(Abstract):
 
 def bottom(x: Array) -> Array:
     """An up-to-date array as it is below all transforms."""
-    while isinstance(x._payload, Tracer):
-        x = x._payload.inner
+    while isinstance(x._held, Tracer):
+        x = x._held.inner
     return x
 
 
@@ -149,7 +149,7 @@ def set_traits(x: Array, traits: int) -> Array:
     if CLASSES[traits] is not CLASSES[x._traits]:
         x.__class__ = CLASSES[traits]
     x._traits = traits
-    data = x._payload
+    data = x._held
     if isinstance(data, Tracer) and data.inner._traits != traits:
         x._payload = data.mapped(lambda inner: set_traits(tracked_snapshot(inner), traits))
     return x
@@ -166,49 +166,49 @@ def set_dialect(x: Array, dialect: int) -> Array:
 
 def level_of(x: Array) -> Level | None:
     """The innermost transform that follows an array."""
-    return x._payload.level if isinstance(x._payload, Tracer) else None
+    return x._held.level if isinstance(x._held, Tracer) else None
 
 
 def check_alive(x: Array, op: str) -> None:
     """Refuse an array of a transform that has finished."""
-    if isinstance(x._payload, Tracer):
-        x._payload.level.check_alive(op)
+    if isinstance(x._held, Tracer):
+        x._held.level.check_alive(op)
 
 
 def is_traced(x: Array) -> bool:
     """Whether an up-to-date array belongs to a transform or a recording."""
-    return isinstance(x._payload, Tracer | Symbol)
+    return isinstance(x._held, Tracer | Symbol)
 
 
 def edge_at(level: Level, x: Array) -> Edge | None:
     """An up-to-date array's place on the tape of a transform."""
-    return x._payload.edge if level.owns(x) else None
+    return x._held.edge if level.owns(x) else None
 
 
 def tangent_at(level: Level, x: Array) -> Array | None:
-    return x._payload.tangent if level.owns(x) else None
+    return x._held.tangent if level.owns(x) else None
 
 
 def is_batched(x: Array) -> bool:
     """Whether an up-to-date array stands for several rows."""
-    while isinstance(x._payload, Tracer) and not isinstance(x._payload, Batched):
-        x = x._payload.inner
-    return isinstance(x._payload, Batched)
+    while isinstance(x._held, Tracer) and not isinstance(x._held, Batched):
+        x = x._held.inner
+    return isinstance(x._held, Batched)
 
 
 def edge_of(x: Array) -> Edge | None:
     """An up-to-date array's place on the innermost tape that follows it."""
-    while isinstance(x._payload, Tracer):
-        if x._payload.edge is not None:
-            return x._payload.edge
-        x = x._payload.inner
+    while isinstance(x._held, Tracer):
+        if x._held.edge is not None:
+            return x._held.edge
+        x = x._held.inner
     return x._edge
 
 
 def carries_derivative(x: Array) -> bool:
     """Whether any tape or tangent follows an up-to-date array."""
-    while isinstance(x._payload, Tracer):
-        if x._payload.level.differentiates:
+    while isinstance(x._held, Tracer):
+        if x._held.level.differentiates:
             return True
-        x = x._payload.inner
+        x = x._held.inner
     return x._edge is not None

@@ -14,7 +14,7 @@ from arrayx._base.dtypes import INEXACT, DType, NDArray
 from arrayx._base.primitive import Params, Wants
 from arrayx._base.shapes import Spec
 from arrayx._base.sizes import Symbolic
-from arrayx._core.array import Alias, Array, Storage, alias_of, wrap
+from arrayx._core.array import Alias, Array, Storage, alias_of, is_in_memory, wrap
 from arrayx._core.dispatch import Primitive, live, transfer
 from arrayx._core.modes import modes, setting, switch
 from arrayx._core.payloads import from_host, unreadable
@@ -38,7 +38,7 @@ def history_of(x: Array) -> Hashable:
     """What a recording assumes of the derivatives of an up-to-date array: none, some, or a leaf's with its hooks."""
     edge = x._edge
     if edge is None:
-        return isinstance(x._payload, Tracer) and carries_derivative(x)
+        return isinstance(x._held, Tracer) and carries_derivative(x)
     if type(edge[0]) is not Leaf:
         return True
     listeners = edge[0]._listeners
@@ -47,19 +47,18 @@ def history_of(x: Array) -> Hashable:
 
 def kind_of(x: Array) -> Hashable:
     """All that a recording assumes of an up-to-date array that it takes by value."""
-    data = x._payload
-    if type(data) is Node and x._edge is None:
-        return data.shape, data.dtype, data.device, x._traits, False, False
+    if x._edge is None and (is_in_memory(x) or type(x._held) is Node):
+        return x.shape, x.dtype, x.device, x._traits, False, False
     return x.shape, x.dtype, x.device, x._traits, history_of(x), is_weak(x)
 
 
 def is_weak(x: Array) -> bool:
-    return type(x._payload) is Symbol and x._payload.weak
+    return type(x._held) is Symbol and x._held.weak
 
 
 def weakened(x: Array) -> Array:
     """`x`, which if it is a symbol is from now on promoted as a Python number is."""
-    if type(x._payload) is Symbol:
+    if type(x._held) is Symbol:
         x._payload = copy.copy(x._payload)
         x._payload.weak = True
     return x
@@ -75,9 +74,8 @@ def is_whole(x: Array) -> bool:
 def whole_of(x: Array) -> Array:
     """An alias of the whole storage of `x`, off the imperative tape."""
     storage = alias_of(x).storage
-    whole = wrap(storage.data, x._traits)
+    whole = wrap(storage.data, x._traits, x.device)
     whole._alias = Alias(storage, (), None, ())
-    whole._alias.epoch = -1  # there may be a loan to end
     return whole
 
 
@@ -208,7 +206,7 @@ class Trace(Level):
 
     def constants_on(self, device: Device) -> dict[int, Array]:
         with setting("trace", None):
-            return {n: wrap(from_host(value, device), False) for n, value in self.constants.items()}
+            return {n: from_host(value, device) for n, value in self.constants.items()}
 
     def _symbol(self, number: int, device: Device) -> Symbol:
         if device is not CPU:
@@ -216,10 +214,10 @@ class Trace(Level):
         return Symbol(self, number, device)
 
     def is_inside(self, x: Array) -> bool:
-        data = x._payload
+        data = x._held
         while isinstance(data, Tracer):
             data.level.check_alive(self.name)
-            data = data.inner._payload
+            data = data.inner._held
         if type(data) is Symbol:
             data.trace.check_alive(self.name)
         return type(data) is Symbol and data.trace is self
@@ -235,7 +233,7 @@ class Trace(Level):
         external.number = self.builder.input(Spec(x.shape[row:], x.dtype))
         symbol = self._symbol(external.number, x.device)
         symbol.weak = is_weak(outer)
-        return self._joined(external, wrap(symbol, x._traits), outer)
+        return self._joined(external, wrap(symbol, x._traits, x.device), outer)
 
     def stand_in(self, x: Array, origin: Origin | None = None) -> Array:
         """`x` itself if it was made inside, else its twin, which may have to be refreshed."""
@@ -257,7 +255,7 @@ class Trace(Level):
             self.stand_in(whole_of(x), (whole_of, external))
         storage = self._storages[alias.storage]
         storage.replaced = True
-        twin = wrap(storage.data, x._traits)
+        twin = wrap(storage.data, x._traits, x.device)
         twin._alias = Alias(storage, alias.steps, base, alias.path)
         if is_source:
             storage.data.weak = is_weak(outer)
@@ -271,7 +269,7 @@ class Trace(Level):
         self._by_twin[id(twin)] = external
         history = history_of(outer) or id(external.array) in self._tracked
         if history and external.number is not None:
-            root = wrap(self._symbol(external.number, outer.device), twin._traits)
+            root = wrap(self._symbol(external.number, outer.device), twin._traits, outer.device)
             external.root = root = root if history is True else twin
             leaf = Leaf(root, Wants.NONE if root is twin else Wants.ALL)  # the outside history may want masks
             root._edge = leaf, 0

@@ -16,7 +16,7 @@ from arrayx._backends.xla.verdicts import Check
 from arrayx._base import dtypes
 from arrayx._base.dtypes import NDArray
 from arrayx._exporting.functions import DTYPES, ERRORS, error_name
-from arrayx._memory.host import aligned_copy
+from arrayx._host.values import copied
 from arrayx._saving import File, name_of, replacing
 
 FORMAT, VERSION = "arrayx.export", 1
@@ -80,7 +80,7 @@ def write(contents: Contents, file: File) -> None:
 
 def _weight(archive: zipfile.ZipFile, entry: dict[str, Any]) -> NDArray:
     flat = np.frombuffer(archive.read(entry["file"]), DTYPES[entry["dtype"]])
-    return aligned_copy(flat.reshape(entry["shape"]))
+    return copied(flat.reshape(entry["shape"]))
 
 
 def _contents(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> Contents:

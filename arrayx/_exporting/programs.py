@@ -18,7 +18,7 @@ from arrayx._base import dtypes, trees
 from arrayx._base.caches import Cache
 from arrayx._base.devices import Device
 from arrayx._base.shapes import Spec
-from arrayx._core.array import Array, wrap
+from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import bind, common_device, on_device
 from arrayx._core.modes import current_device, modes
@@ -145,7 +145,7 @@ class Exported:
     def _weights_on(self, device: Device) -> list[Array]:
         if device not in self._weights:
             with apart():
-                self._weights[device] = [wrap(from_host(x, device), False) for x in self._contents.weights]
+                self._weights[device] = [from_host(x, device) for x in self._contents.weights]
         return self._weights[device]
 
     def save(self, file: File, /) -> None:

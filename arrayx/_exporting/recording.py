@@ -22,8 +22,8 @@ from arrayx._core.payloads import read
 from arrayx._exporting.archive import Contents
 from arrayx._exporting.functions import encoded
 from arrayx._exporting.programs import Exported, lowered
+from arrayx._host.values import copied
 from arrayx._ir.function import Function
-from arrayx._memory.host import aligned_copy
 from arrayx._optional import optional
 from arrayx._saving import Encoder
 from arrayx._transforms.staging import recorded
@@ -121,7 +121,7 @@ def export(
         function, outside = _settled(lambda: recorded("export", body, specs, device))
         if not function.outputs:
             raise ValueError("export: the function returns no array")
-        weights, names = [aligned_copy(read(x, "export")) for x in outside], _names(fun)
+        weights, names = [copied(read(x, "export")) for x in outside], _names(fun)
         contents = Contents(
             arguments=arguments.node,
             results=returned[0].node,

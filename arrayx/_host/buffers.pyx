@@ -6,10 +6,12 @@ This is one of NumPy's allocators, which NumPy calls with the interpreter's lock
 cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport uint8_t, uintptr_t
-from libc.stdlib cimport free, malloc
+from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memmove, memset, strcpy
 
 from arrayx._host.platform cimport ax_want_huge_pages
+
+from arrayx._base.errors import quiet
 
 cnp.import_array()
 
@@ -28,13 +30,15 @@ cdef extern from "numpy/arrayobject.h":
         PyDataMemAllocator allocator
 
     object PyDataMem_SetHandler(object)
+    int PyGC_Disable()
+    int PyGC_Enable()
 
 cdef enum:
-    SMALLEST = 1 << 16  # `malloc` reuses less than this by itself
     HUGE = 1 << 22  # from here on NumPy asks for huge pages too
+    UNTOUCHED = 1 << 26  # zeros are left to the system, which gives their pages only when they are written to
     PAGE = 4096
-    ALIGNMENT = 64
-    MOST_BLOCKS = 16
+    ALIGNMENT = 64  # XLA reads an ndarray in place only if it starts on this boundary
+    MOST_BLOCKS = 64
     MOST_BYTES = 1 << 29
 
 cdef struct Header:  # just before a block's data
@@ -66,20 +70,9 @@ cdef void drop(size_t nbytes) noexcept:
         free(header(taken(0)).start)
 
 
-cdef void* allocate(void* _context, size_t size) noexcept:
-    cdef int k
-    for k in range(count - 1, -1, -1):
-        if size <= header(kept[k]).room <= size + size // 4:
-            return taken(k)
-    if kept_bytes > 16 * HUGE:
-        drop(size)  # so that what is kept adds little to the peak
-    cdef size_t room = size + size // 32  # for a shape that creeps up
-    cdef char* start = <char*>malloc(room + 2 * ALIGNMENT)
+cdef void* placed(char* start, size_t room) noexcept:
     if not start:
-        drop(MOST_BYTES)
-        start = <char*>malloc(room + 2 * ALIGNMENT)
-        if not start:
-            return NULL
+        return NULL
     cdef char* data = start + 2 * ALIGNMENT - <uintptr_t>start % ALIGNMENT
     header(data).start, header(data).room = start, room
     if room >= HUGE:
@@ -87,12 +80,27 @@ cdef void* allocate(void* _context, size_t size) noexcept:
     return data
 
 
+cdef void* allocate(void* _context, size_t size) noexcept:
+    cdef int k
+    for k in range(count - 1 if size >= SMALLEST else -1, -1, -1):
+        if size <= header(kept[k]).room <= size + size // 4:
+            return taken(k)
+    if kept_bytes > 16 * HUGE and size >= SMALLEST:
+        drop(size)  # so that what is kept adds little to the peak
+    cdef size_t room = size + size // 32  # for a shape that creeps up
+    cdef char* start = <char*>malloc(room + 2 * ALIGNMENT)
+    if not start:
+        drop(MOST_BYTES)
+        start = <char*>malloc(room + 2 * ALIGNMENT)
+    return placed(start, room)
+
+
 cdef void release(void* _context, void* data, size_t _size) noexcept:
     global count, kept_bytes
     if not data:
         return
     cdef size_t room = header(data).room
-    if room > MOST_BYTES // 2:
+    if not SMALLEST <= room <= MOST_BYTES // 2:
         free(header(data).start)
         return
     while count == MOST_BLOCKS or kept_bytes + room > MOST_BYTES:
@@ -102,6 +110,8 @@ cdef void release(void* _context, void* data, size_t _size) noexcept:
 
 
 cdef void* allocate_zeros(void* context, size_t items, size_t size) noexcept:
+    if items * size >= UNTOUCHED:
+        return placed(<char*>calloc(items * size + 2 * ALIGNMENT, 1), items * size)
     cdef void* data = allocate(context, items * size)
     return memset(data, 0, items * size) if data else NULL
 
@@ -124,11 +134,29 @@ cdef object capsule = PyCapsule_New(&handler, b"mem_handler", NULL)
 cdef ndarray empty(int ndim, npy_intp* shape, int type_num, npy_intp nbytes):
     if nbytes < SMALLEST:
         return <ndarray>cnp.PyArray_SimpleNew(ndim, shape, type_num)
+    cdef bint was_collecting = PyGC_Disable()
+    try:
+        before = PyDataMem_SetHandler(capsule)
+        try:
+            return <ndarray>cnp.PyArray_SimpleNew(ndim, shape, type_num)
+        finally:
+            PyDataMem_SetHandler(before)
+    finally:
+        if was_collecting:
+            PyGC_Enable()
+
+
+cdef object recycling(object function, tuple args, dict kwargs):
     before = PyDataMem_SetHandler(capsule)
     try:
-        return <ndarray>cnp.PyArray_SimpleNew(ndim, shape, type_num)
+        return function(*args, **kwargs) if kwargs else function(*args)
     finally:
         PyDataMem_SetHandler(before)
+
+
+_for_kernels = quiet()
+_for_kernels.run(lambda: PyDataMem_SetHandler(capsule))
+roomy = _for_kernels.copy
 
 
 def free_kept_blocks():

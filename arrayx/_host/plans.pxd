@@ -1,54 +1,56 @@
 from libc.stdint cimport int64_t
-from numpy cimport npy_intp
+from numpy cimport ndarray, npy_intp
+
+from arrayx._host.kernels cimport ARITY, Kernel
 
 cdef enum:
     DIMS = 8  # an array with more is left to NumPy
-    STEPS = 40
-    SLOTS = 2 * STEPS + 2
-    TYPES = 16  # NumPy's numbers of the dtypes up to complex128
-
-ctypedef void (*InnerLoop)(char** data, const npy_intp* count, const npy_intp* strides, void* extra) noexcept nogil
-
-cdef struct Kernel:
-    InnerLoop loop
-    void* extra
-    int arity
-    bint is_exact  # for any strides. The others get only those that NumPy would give them
-    int type_num  # of the result, as is `itemsize`
-    int itemsize
-
-
-cdef class Kernels:
-    """The inner loops of one ufunc, for operands of one dtype. A `Kernel*` is valid for as long as this lives."""
-
-    cdef readonly object ufunc
-    cdef bytes name
-    cdef Kernel by_type[TYPES]  # `loop` is NULL where there is none
-
+    STEPS = 96
+    SLOTS = (ARITY + 1) * STEPS
+    SCRATCH = -1  # in the place of a result's slot
+    BLOCK_BYTES = 8192
+    GAP = 64  # between blocks of scratch: NumPy's vector loops refuse operands that touch
 
 cdef struct Slot:
     char* data  # NULL for a block of scratch
-    int scratch  # which block
+    int scratch, itemsize, uses  # for such a block: which it is, and how many steps have yet to read it
     npy_intp strides[DIMS]
 
 cdef struct Step:
     Kernel* kernel
-    int slots[3]  # the operands, then the result
+    int slots[ARITY + 1]  # the operands, then the result
+
+cdef struct Plan
+
+# Does the tasks from `first` up to `end`, with a thread's own scratch. That has a spare block after the plan's.
+ctypedef void (*Tasks)(Plan* plan, npy_intp first, npy_intp end, char* scratch) noexcept nogil
 
 # Steps over one index space. It borrows all memory, which its maker keeps alive.
 cdef struct Plan:
-    int ndim, slots, steps, scratches, itemsize
-    int64_t is_done
-    npy_intp size, block
+    int ndim, slots, steps, scratches, itemsize, cost
+    npy_intp size, block, tile
     npy_intp shape[DIMS]
-    Slot slot[SLOTS]
+    Tasks tasks
+    npy_intp count, share
+    int64_t is_done
+    void* context  # for `tasks`
+    bint is_spare[STEPS]  # for each block of scratch
     Step step[STEPS]
+    Slot slot[SLOTS]
 
 
-cdef Kernel* copying(int type_num) noexcept
 cdef void begin(Plan* plan, int ndim, npy_intp* shape) noexcept
-# Both return the number of the slot. The memory is broadcast to the plan's shape.
-cdef int add_memory(Plan* plan, char* data, int ndim, npy_intp* shape, npy_intp* strides) noexcept
-# With a negative `result`, that goes into scratch. Each slot of scratch is read by one step.
-cdef int add_step(Plan* plan, Kernel* kernel, int first, int second, int result) noexcept
+# All three return the number of a slot. Memory is broadcast to the plan's shape.
+cdef int add_array(Plan* plan, ndarray memory) noexcept
+cdef int add_number(Plan* plan, void* number) noexcept
+# A `result` of SCRATCH is then read by so many `uses`.
+cdef int add_step(Plan* plan, Kernel* kernel, int* operands, int result, int uses) noexcept
+
+cdef void exchange(Plan* plan, int a, int b) noexcept
+# Joins the axes that are one in all memory, which keeps the order of the elements.
+cdef void join_axes(Plan* plan) noexcept
+# Runs the steps on elements from `at` up to `end`. With a `sink`, the last step's results go there, one after another.
+cdef void run_range(Plan* plan, npy_intp at, npy_intp end, char* scratch, char* sink) noexcept nogil
+cdef int run_tasks(Plan* plan, Tasks tasks, npy_intp count, bint may_release_lock) except -1
+# Runs the steps on all elements, in any order.
 cdef int run(Plan* plan, bint may_release_lock) except -1

@@ -1,10 +1,6 @@
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable
+from typing import TypeVar
 
-from typing_extensions import disjoint_base
+_T = TypeVar("_T")
 
-@disjoint_base
-class Kernels:
-    @property
-    def ufunc(self) -> Any: ...
-    def __init__(self, ufunc: Any, dtypes: Iterable[Any] = ...) -> None: ...
+def noting_underflow(work: Callable[[], _T]) -> tuple[_T, bool]: ...

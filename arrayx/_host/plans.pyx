@@ -1,129 +1,103 @@
-"""Running NumPy's own inner loops over an index space, block by block, so that intermediates stay in the cache."""
-
-import numpy as np
+"""Running inner loops over an index space, block by block, so that intermediates stay in the cache."""
 
 cimport numpy as cnp
 from libc.stdint cimport uintptr_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy, memmove
 
 from arrayx._host cimport threads
-from arrayx._host.platform cimport ax_add
+from arrayx._host.platform cimport ax_add, ax_load
 
-cnp.import_array()
+from arrayx._base.errors import Underflows
 
 
-cdef extern from "numpy/ufuncobject.h":
-    ctypedef struct PyUFuncObject:
-        void** functions
-        void** data
+cdef extern from "<fenv.h>" nogil:
+    int FE_UNDERFLOW
+    int fetestexcept(int)
+    int feclearexcept(int)
 
 cdef enum:
-    BLOCK_BYTES = 8192
-    GAP = 64  # between blocks of scratch: NumPy's vector loops refuse operands that touch
-    SHARE = 8192  # elements that a thread takes at a time
-    WORTH_A_THREAD = 30000  # elements times steps
+    SHARE = 8192  # elements that a thread takes at a time, at least
+    SHARES = 64  # and with more than so many of those, a part of all, so that each streams through memory
+    WORTH_A_THREAD = 30000  # additions
     SHORT_ROW = 12  # elements, below which starting a loop costs more than striding across rows
+    TILE_ROWS = 16  # elements of a transposed operand that are used from each line of the cache
 
-_DTYPES = [np.dtype(name) for name in "bool i1 u1 i2 u2 i4 u4 i8 u8 f4 f8 c8 c16".split()]
-# Not `negative`: in NumPy 2.4 a strided result is wrong if the operand has a stride of eight elements.
-_EXACT = "add subtract multiply divide square sqrt less less_equal greater greater_equal equal not_equal".split()
-
-
-cdef class Kernels:
-    def __init__(self, ufunc, dtypes=_DTYPES):
-        """Only for the `dtypes`. Any other function than an element-wise ufunc has no kernels."""
-        self.ufunc = ufunc
-        if not isinstance(ufunc, np.ufunc) or ufunc.nin > 2 or ufunc.nout != 1 or ufunc.signature:
-            return
-        self.name = ufunc.__name__.encode()
-        cdef PyUFuncObject* table = <PyUFuncObject*><void*>ufunc
-        cdef Kernel* kernel
-        cdef int row
-        rows = [types.split("->") for types in ufunc.types]
-        for dtype in set(dtypes).intersection(_DTYPES):
-            if ufunc is np.power and dtype.kind in "iu":  # this loop raises Python's errors
-                continue
-            for row, (operands, result) in enumerate(rows):
-                if operands == dtype.char * ufunc.nin and (made := np.dtype(result)) in _DTYPES:
-                    kernel = &self.by_type[<int>dtype.num]
-                    kernel.loop, kernel.arity = <InnerLoop>table.functions[row], ufunc.nin
-                    kernel.extra = table.data[row] if table.data else NULL
-                    kernel.type_num, kernel.itemsize = made.num, made.itemsize
-                    kernel.is_exact = ufunc.__name__ in _EXACT and dtype.kind != "c"
-                    break
-
-
-cdef inline void move(char* source, char* target, npy_intp count, const npy_intp* strides, size_t size) noexcept nogil:
-    cdef npy_intp k, ahead = strides[0], on = strides[1]
-    for k in range(count):
-        memcpy(target + k * on, source + k * ahead, size)
-
-
-cdef void copy(char** data, const npy_intp* count, const npy_intp* strides, void* extra) noexcept nogil:
-    cdef npy_intp size = <npy_intp>extra
-    if strides[0] == size and strides[1] == size:
-        memmove(data[1], data[0], count[0] * size)
-    elif size == 8:  # with a constant, `memcpy` is one instruction
-        move(data[0], data[1], count[0], strides, 8)
-    elif size == 4:
-        move(data[0], data[1], count[0], strides, 4)
-    elif size == 1:
-        move(data[0], data[1], count[0], strides, 1)
-    else:
-        move(data[0], data[1], count[0], strides, size)
-
-
-cdef Kernel copies[TYPES]
-for _dtype in _DTYPES:
-    copies[<int>_dtype.num] = Kernel(copy, <void*><npy_intp>_dtype.itemsize, 1, True, _dtype.num, _dtype.itemsize)
-
-
-cdef Kernel* copying(int type_num) noexcept:
-    return &copies[type_num] if 0 <= type_num < TYPES and copies[type_num].loop else NULL
+cdef int64_t watchers = 0, underflows = 0
 
 
 cdef void begin(Plan* plan, int ndim, npy_intp* shape) noexcept:
     cdef int axis
     plan.ndim, plan.size, plan.itemsize, plan.shape[0] = max(ndim, 1), 1, 1, 1
-    plan.slots = plan.steps = plan.scratches = plan.is_done = 0
+    plan.slots = plan.steps = plan.scratches = plan.cost = 0
     for axis in range(ndim):
         plan.shape[axis] = shape[axis]
         plan.size *= shape[axis]
 
 
-cdef int add_memory(Plan* plan, char* data, int ndim, npy_intp* shape, npy_intp* strides) noexcept:
+cdef int add_number(Plan* plan, void* number) noexcept:
     cdef Slot* slot = &plan.slot[plan.slots]
-    cdef int axis, own
-    slot.data = data
-    for axis in range(plan.ndim):
-        own = axis - plan.ndim + ndim
-        slot.strides[axis] = strides[own] if own >= 0 and shape[own] != 1 else 0
+    cdef int axis
+    slot.data = <char*>number
+    for axis in range(DIMS):
+        slot.strides[axis] = 0
     plan.slots += 1
     return plan.slots - 1
 
 
-cdef int add_step(Plan* plan, Kernel* kernel, int first, int second, int result) noexcept:
+cdef int add_array(Plan* plan, ndarray memory) noexcept:
+    cdef int axis, ndim = cnp.PyArray_NDIM(memory), k = add_number(plan, cnp.PyArray_DATA(memory))
+    for axis in range(max(ndim - plan.ndim, 0), ndim):
+        if cnp.PyArray_DIM(memory, axis) != 1:
+            plan.slot[k].strides[axis + plan.ndim - ndim] = cnp.PyArray_STRIDE(memory, axis)
+    return k
+
+
+cdef int add_scratch(Plan* plan, int itemsize, int uses, int which) noexcept:
+    if which < 0:
+        which = 0
+        while which < plan.scratches and not plan.is_spare[which]:
+            which += 1
+    cdef Slot* slot = &plan.slot[plan.slots]
+    slot.data, slot.scratch, slot.itemsize, slot.uses, plan.is_spare[which] = NULL, which, itemsize, uses, False
+    plan.slots, plan.scratches = plan.slots + 1, max(plan.scratches, which + 1)
+    return plan.slots - 1
+
+
+cdef int add_step(Plan* plan, Kernel* kernel, int* operands, int result, int uses) noexcept:
     cdef Step* step = &plan.step[plan.steps]
     cdef Slot* slot
-    cdef int k
-    step.kernel, step.slots[0], step.slots[1] = kernel, first, second
+    cdef int k, overwritten = -1
     for k in range(kernel.arity):
-        slot = &plan.slot[step.slots[k]]
-        if result < 0 and not slot.data and slot.strides[0] == kernel.itemsize:
-            result = step.slots[k]
-    if result < 0:
-        result, slot = plan.slots, &plan.slot[plan.slots]
-        slot.data, slot.scratch, slot.strides[0] = NULL, plan.scratches, kernel.itemsize
-        plan.slots, plan.scratches = plan.slots + 1, plan.scratches + 1
-        plan.itemsize = max(plan.itemsize, kernel.itemsize)
-    step.slots[kernel.arity] = result
-    plan.steps += 1
+        step.slots[k], slot = operands[k], &plan.slot[operands[k]]
+        if not slot.data:
+            slot.uses -= 1
+            if result == SCRATCH and not slot.uses and slot.itemsize == kernel.itemsize:
+                overwritten = slot.scratch
+    if result == SCRATCH:
+        result = add_scratch(plan, kernel.itemsize, uses, overwritten)
+    for k in range(kernel.arity):
+        slot = &plan.slot[operands[k]]
+        if not slot.data and not slot.uses and slot.scratch != overwritten:
+            plan.is_spare[slot.scratch] = True
+    step.kernel, step.slots[kernel.arity] = kernel, result
+    plan.steps, plan.cost, plan.itemsize = plan.steps + 1, plan.cost + kernel.cost, max(plan.itemsize, kernel.itemsize)
     return result
 
 
+# The order of the axes
+
+
+cdef void exchange(Plan* plan, int a, int b) noexcept:
+    cdef int k
+    cdef npy_intp* strides
+    plan.shape[a], plan.shape[b] = plan.shape[b], plan.shape[a]
+    for k in range(plan.slots if a != b else 0):
+        if plan.slot[k].data:
+            strides = plan.slot[k].strides
+            strides[a], strides[b] = strides[b], strides[a]
+
+
 cdef bint continues(Plan* plan, int outer, int inner) noexcept:
-    """Whether two axes are one in all memory."""
     cdef int k
     for k in range(plan.slots):
         if plan.slot[k].data and plan.slot[k].strides[outer] != plan.slot[k].strides[inner] * plan.shape[inner]:
@@ -131,17 +105,7 @@ cdef bint continues(Plan* plan, int outer, int inner) noexcept:
     return True
 
 
-cdef void exchange(Plan* plan, int a, int b) noexcept:
-    cdef int k
-    cdef npy_intp* strides
-    plan.shape[a], plan.shape[b] = plan.shape[b], plan.shape[a]
-    for k in range(plan.slots):
-        if plan.slot[k].data:
-            strides = plan.slot[k].strides
-            strides[a], strides[b] = strides[b], strides[a]
-
-
-cdef void lengthen_rows(Plan* plan) noexcept:
+cdef void join_axes(Plan* plan) noexcept:
     cdef int last = 0, axis
     cdef npy_intp length
     for axis in range(1, plan.ndim):
@@ -153,74 +117,169 @@ cdef void lengthen_rows(Plan* plan) noexcept:
             exchange(plan, last, axis)
             plan.shape[last] = length
     plan.ndim = last + 1
-    if last and plan.shape[last] < SHORT_ROW and plan.shape[last - 1] > 2 * plan.shape[last]:
-        for axis in range(plan.steps):
-            if not plan.step[axis].kernel.is_exact:
+
+
+cdef void arrange(Plan* plan) noexcept:
+    """Follow the result's memory, and give a block the rows that make it large, or that a transposed operand wants."""
+    cdef Step* step = &plan.step[plan.steps - 1]
+    cdef npy_intp* strides = plan.slot[step.slots[step.kernel.arity]].strides
+    cdef int axis, other, k, last
+    for axis in range(plan.ndim):
+        for other in range(axis + 1, plan.ndim):
+            if strides[axis] and abs(strides[other]) > abs(strides[axis]):
+                exchange(plan, axis, other)
+    join_axes(plan)
+    last = plan.ndim - 1
+    for axis in range(last - 1):
+        if plan.shape[last] * plan.shape[last - 1] < 4 * SHORT_ROW and plan.shape[axis] > plan.shape[last - 1]:
+            exchange(plan, axis, last - 1)
+    for k in range(plan.slots if plan.size > SHARE and plan.shape[last] * TILE_ROWS > 2 * plan.block else 0):
+        strides = plan.slot[k].strides
+        for axis in range(last if plan.slot[k].data else 0):
+            if 0 < abs(strides[axis]) < abs(strides[last]):
+                exchange(plan, axis, last - 1)
+                plan.tile = plan.block // min(plan.shape[last - 1], TILE_ROWS)
                 return
-        exchange(plan, last - 1, last)
 
 
-cdef void run_range(Plan* plan, npy_intp at, npy_intp end, char* scratch) noexcept nogil:
+# Running
+
+
+cdef void run_block(
+    Plan* plan, npy_intp* index, npy_intp rows, npy_intp count, char* scratch, char* sink
+) noexcept nogil:
+    """So many `rows` of `count` elements each, from an index on."""
     cdef int last = plan.ndim - 1, axis, k, s
-    cdef npy_intp index[DIMS]
-    cdef npy_intp strides[3]
-    cdef char* data[3]
-    cdef npy_intp count, rest = at
+    cdef npy_intp along[ARITY + 1]
+    cdef npy_intp across[ARITY + 1]
+    cdef char* data[ARITY + 1]
+    cdef npy_intp length, calls
+    cdef npy_intp* inner
+    cdef npy_intp* outer
+    cdef bint is_flat
     cdef Slot* slot
-    cdef Step* step
-    for axis in range(last, 0, -1):
-        index[axis], rest = rest % plan.shape[axis], rest // plan.shape[axis]
-    index[0] = rest
+    cdef Kernel* kernel
+    if watchers:
+        feclearexcept(FE_UNDERFLOW)
+    for s in range(plan.steps):
+        kernel, is_flat = plan.step[s].kernel, True
+        for k in range(kernel.arity + 1):
+            slot = &plan.slot[plan.step[s].slots[k]]
+            if slot.data:
+                data[k], along[k], across[k] = slot.data, slot.strides[last], slot.strides[max(last - 1, 0)]
+                for axis in range(last + 1):
+                    data[k] += index[axis] * slot.strides[axis]
+                is_flat = is_flat and across[k] == along[k] * count
+            else:
+                data[k] = scratch + slot.scratch * (BLOCK_BYTES + GAP)
+                along[k], across[k] = slot.itemsize, slot.itemsize * count
+        if sink and s == plan.steps - 1:
+            data[kernel.arity] = sink
+        length, calls, inner, outer = count, rows, along, across
+        if is_flat or rows == 1:
+            length, calls = rows * count, 1
+        elif count < min(rows, SHORT_ROW) and kernel.is_exact:
+            length, calls, inner, outer = rows, count, across, along
+        while True:
+            kernel.loop(data, &length, inner, kernel.extra)
+            calls -= 1
+            if not calls:
+                break
+            for k in range(kernel.arity + 1):
+                data[k] += outer[k]
+        if watchers and fetestexcept(FE_UNDERFLOW):
+            ax_add(&underflows, 1)
+
+
+cdef void run_range(Plan* plan, npy_intp at, npy_intp end, char* scratch, char* sink) noexcept nogil:
+    cdef int last = plan.ndim - 1, axis
+    cdef npy_intp index[DIMS]
+    cdef npy_intp count, rows, rest, width = plan.shape[last]
     while at < end:
-        count = min(plan.shape[last] - index[last], plan.block, end - at)
-        for s in range(plan.steps):
-            step = &plan.step[s]
-            for k in range(step.kernel.arity + 1):
-                slot = &plan.slot[step.slots[k]]
-                if slot.data:
-                    data[k], strides[k] = slot.data, slot.strides[last]
-                    for axis in range(last + 1):
-                        data[k] += index[axis] * slot.strides[axis]
-                else:
-                    data[k], strides[k] = scratch + slot.scratch * (BLOCK_BYTES + GAP), slot.strides[0]
-            step.kernel.loop(data, &count, strides, step.kernel.extra)
-        at, axis = at + count, last
-        index[last] += count
-        while axis and index[axis] == plan.shape[axis]:
-            index[axis], axis = 0, axis - 1
-            index[axis] += 1
+        rest = at
+        for axis in range(last, 0, -1):
+            index[axis] = rest % plan.shape[axis] if rest else 0
+            rest = rest // plan.shape[axis] if rest else 0
+        index[0], rest = rest, min(plan.block, end - at)
+        count, rows = min(width - index[last], rest), 1
+        if last and count == width:
+            rows = min(rest // width, plan.shape[last - 1] - index[last - 1])
+        run_block(plan, index, rows, count, scratch, sink)
+        at += rows * count
+        if sink:
+            sink += rows * count * plan.step[plan.steps - 1].kernel.itemsize
 
 
-cdef void take_shares(void* job, int64_t* next) noexcept nogil:
-    """A thread that gets no memory for scratch takes no share."""
+cdef void run_shares(Plan* plan, npy_intp first, npy_intp end, char* scratch) noexcept nogil:
+    run_range(plan, first * SHARE, min(end * SHARE, plan.size), scratch, NULL)
+
+
+cdef inline npy_intp parts(npy_intp length, npy_intp part) noexcept nogil:
+    return (length + part - 1) // part
+
+
+cdef void run_tiles(Plan* plan, npy_intp first, npy_intp end, char* scratch) noexcept nogil:
+    cdef int last = plan.ndim - 1, axis
+    cdef npy_intp index[DIMS]
+    cdef npy_intp rest, width = plan.shape[last], height = plan.shape[last - 1], rows = min(height, TILE_ROWS)
+    for rest in range(first, end):
+        index[last], rest = rest % parts(width, plan.tile) * plan.tile, rest // parts(width, plan.tile)
+        index[last - 1], rest = rest % parts(height, rows) * rows, rest // parts(height, rows)
+        for axis in range(last - 2, -1, -1):
+            index[axis], rest = rest % plan.shape[axis], rest // plan.shape[axis]
+        run_block(plan, index, min(rows, height - index[last - 1]), min(plan.tile, width - index[last]), scratch, NULL)
+
+
+cdef void take_tasks(void* job, int64_t* next) noexcept nogil:
+    """A thread that gets no memory for scratch takes none."""
     cdef Plan* plan = <Plan*>job
-    cdef char* memory = <char*>malloc(plan.scratches * (BLOCK_BYTES + GAP) + GAP)
-    cdef npy_intp at
+    cdef char* memory = <char*>malloc((plan.scratches + 1) * (BLOCK_BYTES + GAP) + GAP)
+    cdef npy_intp first
     while memory:
-        at = ax_add(next, SHARE)
-        if at >= plan.size:
+        first = ax_add(next, plan.share)
+        if first >= plan.count:
             ax_add(&plan.is_done, 1)
             break
-        run_range(plan, at, min(at + SHARE, plan.size), memory + GAP - <uintptr_t>memory % GAP)
+        plan.tasks(plan, first, min(first + plan.share, plan.count), memory + GAP - <uintptr_t>memory % GAP)
     free(memory)
 
 
-cdef int run(Plan* plan, bint may_release_lock) except -1:
-    cdef int count = 1
-    if not plan.size:
-        return 0
-    lengthen_rows(plan)
-    plan.block = BLOCK_BYTES // plan.itemsize if plan.scratches else SHARE
-    if not plan.scratches and plan.size <= SHARE:
-        run_range(plan, 0, plan.size, NULL)
-        return 0
-    if plan.size > SHARE and plan.size * plan.steps >= WORTH_A_THREAD:
-        count = min(threads.ready(), plan.size // SHARE + 1)
+cdef int run_tasks(Plan* plan, Tasks tasks, npy_intp count, bint may_release_lock) except -1:
+    cdef npy_intp shares = min(parts(plan.size, SHARE), count)
+    cdef int helpers = min(threads.ready(), shares) if plan.size >= WORTH_A_THREAD // max(plan.cost, 1) else 1
+    plan.tasks, plan.count, plan.is_done = tasks, count, 0
+    plan.share = count // min(shares, SHARES * helpers)
     if may_release_lock and plan.size > SHARE:
         with nogil:
-            threads.share(take_shares, plan, count)
+            threads.share(take_tasks, plan, helpers)
     else:
-        threads.share(take_shares, plan, count)
+        threads.share(take_tasks, plan, helpers)
     if not plan.is_done:
         raise MemoryError
     return 0
+
+
+cdef int run(Plan* plan, bint may_release_lock) except -1:
+    if not plan.size:
+        return 0
+    plan.block, plan.tile = BLOCK_BYTES // plan.itemsize if plan.steps > 1 else SHARE, 0
+    if plan.ndim > 1:
+        arrange(plan)
+    if not plan.scratches and plan.size <= SHARE:
+        run_range(plan, 0, plan.size, NULL, NULL)
+        return 0
+    if not plan.tile:
+        return run_tasks(plan, run_shares, parts(plan.size, SHARE), may_release_lock)
+    cdef npy_intp width = plan.shape[plan.ndim - 1], height = plan.shape[plan.ndim - 2]
+    cdef npy_intp tiles = parts(width, plan.tile) * parts(height, min(height, TILE_ROWS))
+    return run_tasks(plan, run_tiles, plan.size // (width * height) * tiles, may_release_lock)
+
+
+def noting_underflow(work):
+    """The result of `work()`, and whether a kernel on any thread has meanwhile had a result too small to be normal."""
+    cdef int64_t before = ax_load(&underflows) + Underflows.count
+    ax_add(&watchers, 1)
+    try:
+        return work(), ax_load(&underflows) + Underflows.count != before
+    finally:
+        ax_add(&watchers, -1)

@@ -1,5 +1,13 @@
 /* What differs between compilers and systems. Every atomic operation is sequentially consistent. */
+#pragma once
 #include <stdlib.h>
+
+/* A function in a second form with wider vectors, where the loader can choose. Neither fuses a product into a sum. */
+#if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__)
+#define AX_FOR_EACH_PROCESSOR __attribute__((target_clones("avx2", "default")))
+#else
+#define AX_FOR_EACH_PROCESSOR
+#endif
 
 #ifdef _MSC_VER
 #include <intrin.h>

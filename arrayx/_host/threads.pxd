@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-# Takes the numbers of tasks from `next`, with `ax_add`, until there are no more. It must not touch Python.
+# Takes the numbers of tasks from `next`, with `ax_add`, until there are no more. It starts without the interpreter.
 ctypedef void (*Work)(void* job, int64_t* next) noexcept nogil
 
 # How many threads may work, after starting those that are missing.

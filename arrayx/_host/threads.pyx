@@ -18,6 +18,8 @@ from cpython.pythread cimport (
 
 from arrayx._host.platform cimport ax_add, ax_load, ax_pause, ax_swap, ax_yield
 
+from arrayx._host.buffers import roomy
+
 
 cdef extern from "pythread.h":
     unsigned long PyThread_start_new_thread(void (*)(void*) noexcept nogil, void*)
@@ -129,6 +131,36 @@ cdef void share(Work work, void* job, int count) noexcept nogil:
         else:
             ax_yield()
     ax_swap(&is_taken, 0)
+
+
+cdef class Job:
+    cdef object work, error
+    cdef Py_ssize_t count
+
+
+cdef void take_calls(void* shared, int64_t* next) noexcept nogil:
+    with gil:
+        job = <Job>shared
+        try:
+            context = roomy()
+            while job.error is None and (task := ax_add(next, 1)) < job.count:
+                context.run(job.work, task)
+        except BaseException as error:
+            job.error = error if job.error is None else job.error
+
+
+def for_each(work, Py_ssize_t count):
+    """Call `work(k)` for each `k` below `count`, in `roomy()`, on all threads. Its kernels release the interpreter."""
+    cdef Job job = Job.__new__(Job)
+    cdef int most = min(ready(), count)
+    job.work, job.count = work, count
+    with nogil:
+        share(take_calls, <void*>job, most)
+    if job.error is not None:
+        try:
+            raise job.error
+        finally:
+            job.error = None
 
 
 def _after_fork():

@@ -1,45 +1,32 @@
+from cpython.object cimport PyObject
 from numpy cimport ndarray, npy_intp
 
-from arrayx._host.plans cimport DIMS, Kernel, Kernels
+from arrayx._host.kernels cimport Kernel, Kernels
 
 cdef enum:
     WORTH_WAITING = 4096  # elements. With fewer, an intermediate stays in the cache anyway
+    # How `evaluate` and `store` may work, joined with `|`.
+    MAY_WAIT = 1
+    MAY_EXCEED_MEMORY = 2  # so that a lack of it may show late, or never
+    WARNS = 4  # small work reports floating-point errors as NumPy does, and large work is refused if those are raised
+    IS_TEMPORARY = 8  # a guess that the source of a write dies with it. If it is needed after all, it is computed again
 
 # What an operation reads: an ndarray, a `Pending` or one number. It borrows the first two, and their `shape`.
 cdef struct Operand:
-    void* source  # NULL for a number
-    bint is_temporary  # a guess. A pending value that is one is not stored, and if needed after all, computed again
+    PyObject* source  # NULL for a number
     int ndim, type_num
     npy_intp size
     npy_intp* shape
     double number[2]  # room for any dtype
 
 
-cdef class Pending:
-    """An element-wise result that is computed when it is needed, together with those that only it needs."""
-
-    cdef ndarray value  # None until then
-    cdef Kernels kernels  # keeps `kernel` valid
-    cdef Kernel* kernel
-    cdef object first, second  # each an ndarray, a Pending, or None for its number
-    cdef double numbers[2][2]
-    cdef int ndim, type_num, steps
-    cdef int readers  # other pending values that name it
-    cdef bint is_held  # by an array
-    cdef npy_intp size
-    cdef npy_intp shape[DIMS]
-
-
 # Whether an ndarray or a Pending is one that the kernels can take.
 cdef bint describe(Operand* operand, object source) noexcept
+cdef bint is_ours_alone(ndarray memory) except -1
 
-# A Pending if it `may_wait` and that pays, else an ndarray; None if NumPy has to be asked. `b` may be NULL.
-# If `warns`, small work reports floating-point errors as NumPy does.
-cdef object evaluate(Kernels kernels, Kernel* kernel, Operand* a, Operand* b, bint may_wait, bint warns)
-
+# A Pending or an ndarray; None if NumPy has to be asked.
+cdef object evaluate(Kernels kernels, Kernel* kernel, Operand* operands, int how)
 # `target = kernel(target, source)`, or for `kernels` of None `target = source`. False if it has done nothing.
-cdef bint store(ndarray target, Kernels kernels, Operand* source, bint warns) except -1
-
-cdef ndarray computed(Pending pending)
-cdef void let_go(Pending pending) noexcept
-cpdef finish_readers(ndarray memory)
+cdef bint store(ndarray target, Kernels kernels, Operand* source, int how) except -1
+cpdef ndarray assign(ndarray target, ndarray source)
+cpdef ndarray copied(ndarray source)

@@ -56,10 +56,10 @@ def is_left_to_libraries(function: Function) -> bool:
     """
     theirs = 0.0
     for op, _, _ in function.instructions:
-        if op.prefers_numpy and not op.prim.elementwise:
+        if op.prefers_numpy:
             side = min([min(x.shape[-2:]) for x in op.operand_specs if len(x.shape) > 1], default=0)
             theirs += op.cost * max(side / _SIDE_OF_ONE_PASS, 1)
-    rest = sum([op.cost for op, _, _ in function.instructions if op.prim.elementwise or not op.prefers_numpy])
+    rest = sum([op.cost for op, _, _ in function.instructions if not op.prefers_numpy])
     return theirs > _MOSTLY * rest + _WORTH_A_CHOICE
 
 

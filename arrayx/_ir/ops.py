@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -14,26 +13,13 @@ from arrayx._base.cuts import Cut, by_broadcasting
 from arrayx._base.dtypes import BY_NUMPY, DType, NDArray
 from arrayx._base.estimates import nominal
 from arrayx._base.primitive import Params, Record
-from arrayx._base.settings import BLOCK_BYTES
 from arrayx._base.shapes import Shape, Spec, check_rank
 from arrayx._base.spans import is_symbolic, refuse_symbolic, substituted
 from arrayx._base.wording import MISTAKES, named
-from arrayx._memory.host import HEAVY, LARGE
+from arrayx._memory.host import LARGE
 
 # What an interpreter spends on one operation before its kernel does any work, in nanoseconds.
 OVERHEAD = 2000.0
-_ROW_OVERHEAD = 12.0
-
-
-def _row_work(prim: Record, params: Params, operands: tuple[Spec, ...], result: Spec) -> float:
-    """What NumPy spends on starting its inner loop, where it cannot treat its operands as one long row."""
-    if prim.elementwise and len({operand.shape for operand in operands if operand.size > 1}) > 1:
-        shape = result.shape
-    elif "axes" in params and len(params["axes"]) < len(operands[0].shape):
-        shape = operands[0].shape
-    else:
-        return 0.0
-    return _ROW_OVERHEAD * math.prod(shape[:-1])
 
 
 class Op:
@@ -49,14 +35,8 @@ class Op:
         "prefers_numpy",
         "is_view",
         "rewrite",
-        "stays_pending",
         "light",
-        "shrinks",
-        "brief",
-        "is_middling",
-        "heat",
         "holds",
-        "may_fail",
         "is_risky",
         "is_symbolic",
         "_cuts",
@@ -84,31 +64,11 @@ class Op:
             work = prim.nested.work(**params)
         else:
             elements = max(touched / 4, results[0].size / 2)  # narrow dtypes are not faster in proportion
-            work = prim.cost * elements + _row_work(prim, params, operand_specs, results[0])
+            work = prim.cost * elements
         self.cost: float = OVERHEAD + (0 if self.is_view else work)
         self.rewrite = prim.rewrite if largest >= LARGE else None
-        # A program reads a large view through its source, where it would have to copy NumPy's strided array.
-        self.stays_pending = prim.view is not None and prim.view.strided and self.nbytes >= LARGE
         self.light = touched < LARGE and not prim.multiple
-        self.shrinks = touched >= LARGE and (self.nbytes < LARGE or 8 * self.nbytes <= touched)
-        # Whether it takes so little time that recording it would cost more than it could save.
-        # Slices and writes of middling size wait all the same: they are what a stencil is made of.
-        is_slice = "key" in params and self.nbytes < operand_specs[0].nbytes
-        limit = (
-            LARGE
-            if prim.in_place is not None or (self.is_view and (is_slice or touched >= BLOCK_BYTES))
-            else BLOCK_BYTES
-        )
-        self.brief = prim.nested is None and (self.nbytes if self.is_view else touched) < limit
-        # Too small to gain from blocks, and large enough to gain from a program.
-        self.is_middling = LARGE <= touched < HEAVY and prim.nested is None
-        # The bytes that it has made at once, less a penalty for each time that waiting gained nothing.
-        self.heat = 0
         self.holds = operand_specs[0].nbytes if self.is_view else self.nbytes
-        # Negative powers and indices out of range: only integers make a kernel raise.
-        self.may_fail = not self.is_view and any(
-            isinstance(x, Spec) and x.dtype.kind == "i" for x in operand_specs
-        )
         # Whether some values make it raise.
         self.is_risky = bool(prim.failures and prim.failures(*operand_specs, **params))
         if prim.nested is not None:
@@ -120,7 +80,7 @@ class Op:
 
     @property
     def cuts(self) -> list[Cut]:
-        """The ways to run it in blocks."""
+        """The ways to run it in tiles."""
         if self._cuts is None:
             rule = self.prim.cuts or (by_broadcasting if self.prim.elementwise else None)
             is_cut = rule and not self.is_symbolic and self.nbytes and all(x.size for x in self.operand_specs)

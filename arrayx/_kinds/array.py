@@ -212,12 +212,12 @@ class Array(ArrayState):
     __neg__: ClassVar[Callable[[Array], Array]] = elementwise.negative
     __abs__: ClassVar[Callable[[Array], Array]] = elementwise.abs
     __invert__: ClassVar[Callable[[Array], Array]] = logic.bitwise_invert
-    __eq__: ClassVar[Operator] = operator(logic.equal, bits.equal.shortcut)  # type: ignore[assignment]
-    __ne__: ClassVar[Operator] = operator(logic.not_equal, bits.not_equal.shortcut)  # type: ignore[assignment]
-    __lt__: ClassVar[Operator] = operator(logic.less, bits.less.shortcut)
-    __le__: ClassVar[Operator] = operator(logic.less_equal, bits.less_equal.shortcut)
-    __gt__: ClassVar[Operator] = operator(logic.greater, bits.greater.shortcut)
-    __ge__: ClassVar[Operator] = operator(logic.greater_equal, bits.greater_equal.shortcut)
+    __eq__: ClassVar[Operator] = operator(logic.equal, bits.equal)  # type: ignore[assignment]
+    __ne__: ClassVar[Operator] = operator(logic.not_equal, bits.not_equal)  # type: ignore[assignment]
+    __lt__: ClassVar[Operator] = operator(logic.less, bits.less)
+    __le__: ClassVar[Operator] = operator(logic.less_equal, bits.less_equal)
+    __gt__: ClassVar[Operator] = operator(logic.greater, bits.greater)
+    __ge__: ClassVar[Operator] = operator(logic.greater_equal, bits.greater_equal)
     __add__: ClassVar[Operator] = operator_of(arithmetic.add)
     __radd__: ClassVar[Operator] = operator_of(arithmetic.add, reflected=True)
     __iadd__: ClassVar[Operator] = augmented(elementwise.add, arithmetic.add)

@@ -20,7 +20,7 @@ from arrayx._api.interop.conversion import from_data
 from arrayx._api.interop.direct_calls import ANY_SIZE, FUSES, directly
 from arrayx._api.interop.elements import check_as_numpy, check_cast_as_numpy, element
 from arrayx._api.interop.host_calls import numpy_layer, on_host, untracked
-from arrayx._api.interop.to_numpy import shares
+from arrayx._api.interop.numpy_operators import NUMBERS, numpy_operator, numpy_unary
 from arrayx._api.operators import may_exchange
 from arrayx._base.dtypes import BY_NUMPY, float64
 from arrayx._base.errors import is_strict
@@ -29,7 +29,6 @@ from arrayx._base.traits import DIALECT, NUMPY
 from arrayx._base.wording import MISTAKES
 from arrayx._core.array import CLASSES
 from arrayx._core.modes import setting, wants_dialect
-from arrayx._core.operators import NUMBERS, numpy_operator, numpy_unary
 from arrayx._core.subscripts import reader, writer
 from arrayx._kinds.array import Array
 from arrayx._prims.elementwise import arithmetic, logic
@@ -136,11 +135,9 @@ def binary(stem: str, form: str = "") -> Callable[[Array, Any], Any]:
             operands = (other, x) if is_reflected else (x, other)
             if in_place:
                 return _with_last_word(theirs, operands, (x,), exact, x, other)
-            # On cpu, a formula gains only on a stack of products. It would copy a strided matrix.
-            is_product = stem == "matmul" and x.ndim <= 2 and getattr(other, "ndim", 0) <= 2 and shares(x)
-            if (
-                out := directly(theirs, operands, {}, ANY_SIZE if is_product else FUSES, (), True)
-            ) is not NotImplemented:
+            is_product = stem == "matmul" and x.ndim <= 2 and getattr(other, "ndim", 0) <= 2
+            out = directly(theirs, operands, {}, ANY_SIZE if is_product else FUSES, (), True)
+            if out is not NotImplemented:
                 return out
             call = (ours, x, other) if stem == "matmul" else (in_their_order, exact, (x, other))
             out = _with_last_word(theirs, operands, (), *call)
@@ -153,14 +150,11 @@ def binary(stem: str, form: str = "") -> Callable[[Array, Any], Any]:
     def method(x: Array, other: Any, /, is_for_user: bool = False) -> Any:
         if not is_for_user:
             return ours(x, other) if isinstance(other, Array) else general(x, other, False)
-        if in_place and exact is ours and not shares(x) and not is_strict():  # `Array` has the quickest path
-            if type(other) is type(x) or type(other) in NUMBERS:
-                return ours(x, float(other) if type(other) is np.float64 is x.dtype.type else other)
         return general(x, other, True)
 
     method.__name__ = name
     ufunc, prim = (ARITHMETIC | COMPARISONS)[stem]
-    return numpy_operator(method, theirs, ufunc, None if prim is None else prim.shortcut, form)
+    return numpy_operator(method, theirs, ufunc, prim, form)
 
 
 def unary(stem: str) -> Callable[[Array], Any]:
@@ -185,10 +179,8 @@ def _is_advanced(key: Any) -> bool:
 def getitem(x: Array, key: Any, /) -> Any:
     kind = type(key)
     if kind is not slice and _is_advanced(key) and x._traits & DIALECT == NUMPY and wants_dialect():
-        # On cpu, one array of integers has a short path. Elsewhere that would put off an IndexError.
-        if kind is not type(x) or key.dtype.kind == "b" or not shares(x):
-            if (out := directly(operator.getitem, (x, key), {}, FUSES, (), True)) is not NotImplemented:
-                return out
+        if (out := directly(operator.getitem, (x, key), {}, FUSES, (), True)) is not NotImplemented:
+            return out
     out = _get(x, key)
     if out.ndim or key is ... or (kind is tuple and any(item is ... for item in key)):
         return out

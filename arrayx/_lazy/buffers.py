@@ -6,15 +6,19 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from arrayx._backends.xla import faults, verdicts
 from arrayx._backends.xla.transfers import on_device, on_host, replicated
 from arrayx._base.counters import counters
 from arrayx._base.devices import Device
 from arrayx._base.dtypes import NDArray
 from arrayx._base.shapes import Spec
+from arrayx._host.buffers import roomy
+from arrayx._host.values import copied
 from arrayx._lazy.graph import Node
 from arrayx._memory import pool
-from arrayx._memory.host import LARGE, aligned_copy, aligned_empty, is_aligned
+from arrayx._memory.host import LARGE, is_aligned
 
 
 class Buffer:
@@ -58,11 +62,11 @@ def buffer_for(node: Node, array: Any) -> Buffer:
 def scratch(spec: Spec, device: Device) -> Any:
     """Memory to donate for an output: from the pool if it has any that fits."""
     try:
-        if (array := pool.take((spec, device), spec.nbytes)) is not None:
+        if (array := pool.take((spec, device))) is not None:
             return faults.awaited(array)
     except (MemoryError, *faults.XLA_ERRORS):  # the buffer's program failed
         pass
-    return aligned_empty(spec.shape, spec.dtype)
+    return roomy().run(np.empty, spec.shape, spec.dtype)
 
 
 def raise_error_of(node: Node) -> None:
@@ -101,7 +105,7 @@ def argument(node: Node) -> Any:
         return device_value(node)
     value = node.value
     if value.nbytes >= LARGE and not is_aligned(value):
-        value = aligned_copy(value)
+        value = copied(value)
         if 0 not in node.value.strides:  # a broadcast is better kept small
             node.value = value
     return value

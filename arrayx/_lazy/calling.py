@@ -5,23 +5,29 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy import asarray, ndarray
 
 from arrayx._backends.numpy import interpreter
 from arrayx._backends.xla.discovery import host_device
+from arrayx._backends.xla.options import can_keep_subnormals
+from arrayx._backends.xla.runtime import forked_after_start
 from arrayx._backends.xla.signature import Blueprint
 from arrayx._backends.xla.transfers import on_device
 from arrayx._base.counters import counters
 from arrayx._base.devices import Device
-from arrayx._base.errors import quiet
+from arrayx._base.dtypes import NDArray
 from arrayx._base.settings import COMPILE
+from arrayx._host.buffers import roomy
+from arrayx._host.plans import noting_underflow
+from arrayx._host.values import copied
 from arrayx._ir.costs import is_unrolled
-from arrayx._ir.function import Function, once_per_function
-from arrayx._ir.ops import starts_of
+from arrayx._ir.function import Builder, Function, once_per_function
+from arrayx._ir.ops import Op, starts_of
 from arrayx._ir.passes import executable, opened
-from arrayx._lazy import buffers, evaluation, programs, running
+from arrayx._lazy import buffers, evaluation, policy, programs, running
 from arrayx._lazy.graph import holding, leaf
-from arrayx._memory.host import Writable
+from arrayx._memory.host import LARGE, Writable
 
 
 class _Prepared:
@@ -49,36 +55,61 @@ def _prepared(function: Function) -> _Prepared:
 def call(*payloads: Any, body: Function) -> list[Any]:
     """The results for ndarrays, or for nodes of one device. Any error is raised here."""
     if type(payloads[0]) is ndarray:
-        if _is_replayed(body, COMPILE.get()):
-            return _interpreted(body, list(payloads))
-        device = host_device()
-        results = _compiled(body, [holding(data, device) for data in payloads], device)
-        return [buffers.host_value(node).copy() for node in results]
+        return _interpreted(body, list(payloads)) if _is_replayed(body) else compiled_on_host(body, payloads)
     device = payloads[0].device
     evaluation.settle(*[node for node in payloads if node.buffer is None or node.buffer.doubts])
-    if _is_replayed(body, evaluation.mode_for(device)):
-        return [
-            holding(value, device) for value in _interpreted(body, list(map(buffers.host_value, payloads)))
-        ]
+    if device._host and _is_replayed(body):
+        return [holding(y, device) for y in _interpreted(body, list(map(buffers.host_value, payloads)))]
     return _compiled(body, list(payloads), device)
 
 
-def compiled_on_host(function: Function, values: Sequence[ndarray[Any, Any]]) -> list[Any]:
-    """The results of a function that computes each anew, in the memory that XLA has left them in."""
+def compiled_on_host(function: Function, values: Sequence[NDArray]) -> list[NDArray]:
+    """The results in memory of their own. Large ones stay where XLA has left them."""
     device = host_device()
-    results = _compiled(function, [holding(data, device) for data in values], device)
-    for node in results:
-        node.buffer.exported = True
-    return [asarray(Writable(y)).view(y.dtype) for y in map(buffers.host_value, results)]
+    inputs = [holding(data, device) for data in values]
+    taken, results = set(inputs), []
+    for node in _compiled(function, inputs, device):
+        y = buffers.host_value(node)
+        stays = y.nbytes >= 2 * LARGE and node not in taken and node.buffer is not None
+        results.append(asarray(Writable(y, node)).view(y.dtype) if stays else copied(y))
+        taken.add(node)
+    return results
 
 
-def _is_replayed(body: Function, mode: str) -> bool:
-    return mode == "never" or (mode == "auto" and (is_unrolled(body) or programs.is_postponed(body)))
+def run_nested(op: Op, values: Sequence[NDArray]) -> list[NDArray]:
+    """A loop or a branch on the host's `xla`, compiled once that pays.
+
+    An XLA that takes subnormal numbers for zero gets only one that has been seen to run without any.
+    """
+    standing = policy.standing_of(op)
+    pays = standing.pays() and COMPILE.get() == "auto" and not forked_after_start()
+    if pays and (standing.is_safe or can_keep_subnormals()):
+        builder = Builder()
+        outputs = builder.apply(op.prim, list(map(builder.input, op.operand_specs)), op.params)
+        if not is_unrolled(function := builder.finish(outputs)):
+            return compiled_on_host(function, values)
+    if not pays or standing.is_safe is not None:
+        return list(roomy().run(op.prim.numpy, *values, **op.params))
+    results, has_underflowed = noting_underflow(lambda: roomy().run(op.prim.numpy, *values, **op.params))
+    standing.is_safe = not (has_underflowed or any(map(_has_subnormals, (*values, *results))))
+    return list(results)
+
+
+def _has_subnormals(x: NDArray) -> bool:
+    if x.dtype.kind not in "fc" or x.itemsize < 4:
+        return False
+    sizes = abs(x)
+    return bool(((sizes > 0) & (sizes < np.finfo(sizes.dtype).tiny)).any())
+
+
+def _is_replayed(body: Function) -> bool:
+    mode = COMPILE.get()
+    return mode != "always" and (mode != "auto" or is_unrolled(body) or policy.is_postponed(body))
 
 
 def _interpreted(function: Function, values: list[Any]) -> list[Any]:
     counters["interpreted_runs"] += 1
-    return interpreter.owned(quiet().run(interpreter.run, function, values))
+    return interpreter.owned(roomy().run(interpreter.run, function, values))
 
 
 def _compiled(function: Function, inputs: list[Any], device: Device) -> list[Any]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from functools import partial
 
 from arrayx._backends.xla.options import configured, options_for
-from arrayx._backends.xla.signature import Blueprint, Signature
-from arrayx._base.devices import Device
+from arrayx._backends.xla.signature import Signature
+from arrayx._base.settings import COMPILE
 from arrayx._base.shapes import Spec
-from arrayx._lazy import buffers, evaluation, placement, programs
-from arrayx._lazy.graph import Node
+from arrayx._lazy import buffers, evaluation
+from arrayx._lazy.graph import Node, topological
 from arrayx._lazy.numbering import Numbering
 
 
@@ -34,50 +34,24 @@ def _listing(nodes: list[Node], names: dict[Node, str]) -> list[str]:
     return lines
 
 
-def _why_numpy(nodes: list[Node], mode: str) -> str:
-    if mode == "never":
-        return "ARRAYX_COMPILE=never"
-    ops = [node.op for node in nodes if node.op is not None]
-    if missing := sorted({op.prim.name for op in ops if op.prim.xla is None}):
-        return f"XLA cannot express {', '.join(missing)}"
-    if faster := sorted({op.prim.name for op in ops if op.prefers_numpy}):
-        return f"on the host they are faster at {', '.join(faster)}"
-    return "a compiled program would gain too little"
-
-
-def _placement(blueprint: Blueprint, device: Device, mode: str, work: float) -> str:
-    if mode == "always":
-        return (
-            f"XLA, because {'ARRAYX_COMPILE=always' if device._host else 'nothing else reaches this device'}"
-        )
-    candidate = programs.outlook(blueprint, device)
-    if candidate is None:
-        return "XLA, because this program is compiled already"
-    figures = f"a run saves about {candidate.saving / 1e6:.2g} ms, and compiling costs {candidate.price / 1e6:.0f} ms"
-    if candidate.pays(work):
-        return f"XLA, because compiling pays now: {figures}"
-    return f"the NumPy kernels, because compiling has not paid off after {candidate.runs} runs: {figures}"
-
-
 def explained(target: Node, optimized: bool) -> str:
-    device, mode = target.device, evaluation.mode_for(target.device)
+    device = target.device
     with evaluation.lock:
-        order = evaluation.planned([target])
-        work = sum(node.op.cost for node in order if node.op)
-        stages = placement.stages(order, mode)
+        order = topological([target])
         lines = [f"{len(order)} pending operations on {device}."]
         names: dict[Node, str] = {}
-        for on_numpy, nodes in stages:
+        for on_numpy, nodes in evaluation.stages(order):
             graph, inside = Numbering(nodes), set(nodes)
             needed = {target, *(arg for node in order if node not in inside for arg in node.args)}
             outputs = tuple(k for k, node in enumerate(nodes) if node in needed) or (len(nodes) - 1,)
             blueprint = graph.blueprint(outputs, (), buffers.layouts(graph.inputs, device))
-            if on_numpy:
-                place = f"the NumPy kernels, because {_why_numpy(nodes, mode)}"
-            else:
-                place = _placement(blueprint, device, mode, work)
+            missing = sorted({op.prim.name for op, _, _ in graph.instructions if op.prim.xla is None})
+            reason = (
+                f"XLA cannot express {', '.join(missing)}" if missing else f"ARRAYX_COMPILE={COMPILE.get()}"
+            )
+            place = f"the NumPy kernels, because {reason}" if on_numpy else "XLA"
             lines += ["", f"These run on {place}:", *_listing(nodes, names)]
-            if any(op.prim.xla is None for op, _, _ in graph.instructions):
+            if missing:
                 continue
             signature = Signature(blueprint)
             lowered = configured(partial(signature.lowered, device))

@@ -7,12 +7,11 @@ import math
 import weakref
 from collections.abc import Iterable
 from operator import attrgetter, call
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from arrayx._base.caches import OnDemand
 from arrayx._base.call_sites import CallSite
 from arrayx._base.devices import Device
-from arrayx._base.dtypes import BY_NUMPY, DType, NDArray
+from arrayx._base.dtypes import DType, NDArray
 from arrayx._base.primitive import Params
 from arrayx._base.shapes import Shape, Spec
 from arrayx._ir.ops import Op, spec_for
@@ -67,16 +66,6 @@ class Node(Abstract):
     starts: tuple[int, ...]
     serial: int  # set only on a node that has been pending
     picks: list[weakref.ref[Node]]  # set only on the node of a primitive with several results
-
-    if not TYPE_CHECKING:
-        # For the nodes of the short path. Whatever takes `value` away has asked for `spec` before.
-        @OnDemand
-        def spec(self):
-            self.shape, self.dtype = spec = spec_for(self.value.shape, self.value.dtype)
-            return spec
-
-        shape = OnDemand(attrgetter("value.shape"))
-        dtype = OnDemand(lambda node: BY_NUMPY[node.value.dtype])
 
 
 def leaf(spec: Spec, device: Device) -> Node:

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._backends.numpy.threads import uninterrupted
 from arrayx._backends.xla import verdicts
 from arrayx._backends.xla.program import Program
 from arrayx._base.call_sites import CallSite
 from arrayx._lazy import buffers
 from arrayx._lazy.graph import Node, leaf
-from arrayx._lazy.interpreter import LOST
+from arrayx._lazy.interrupts import uninterrupted
 
 
 def packed(program: Program, inputs: Sequence[Node], starts: Sequence[int]) -> list[Any]:
@@ -94,4 +93,4 @@ def _retire(node: Node) -> None:
     if node.buffer is not None and node.buffer.array.is_deleted():
         node.buffer.array = None
         node.buffer = node.value = None
-        node.error = RuntimeError(LOST)
+        node.error = RuntimeError("xla: this array's memory was being reused by a computation that failed")

@@ -1,9 +1,7 @@
-"""Host memory: aligned allocation, its owners, and its limits."""
+"""Host memory: its owners and its limits."""
 
 from __future__ import annotations
 
-import functools
-import math
 import os
 import sys
 from typing import Any
@@ -12,14 +10,11 @@ import numpy as np
 
 from arrayx._base.dtypes import NDArray
 from arrayx._base.settings import BLOCK_BYTES
-from arrayx._base.shapes import Shape
 
 # From this size on, where an array lies in memory and whether its pages are fresh matter to its speed.
 LARGE = BLOCK_BYTES // 8
-# From this size on, overwriting a dead array is worth shielding the work from interrupts.
+# From this size on, donating a dead array is worth shielding the work from interrupts.
 HEAVY = 2 * BLOCK_BYTES
-# From this size on, zeros are left to the system, which gives their pages only when they are written to.
-UNTOUCHED = 64 << 20
 # XLA on the host reads an ndarray in place only if it starts on this boundary.
 ALIGNMENT = 64
 
@@ -43,34 +38,6 @@ def share_of_mappings() -> float:
         return 0.0
 
 
-@functools.cache
-def keep_freed_blocks() -> None:
-    """Have `malloc` reuse the memory of kernels' temporaries. glibc returns to the system, and then has to fault in
-    again, whatever exceeds twice the largest block that has been freed so far.
-    """
-    np.empty(16 << 20, np.uint8)
-
-
-def aligned_empty(shape: Shape, dtype: np.dtype[Any]) -> NDArray:
-    nbytes = math.prod(shape) * dtype.itemsize
-    if nbytes < LARGE:
-        return np.empty(shape, dtype)
-    return carved(np.empty(nbytes + ALIGNMENT, np.uint8), shape, dtype)
-
-
-def carved(raw: NDArray, shape: Shape, dtype: np.dtype[Any]) -> NDArray:
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % ALIGNMENT)
-
-
-def aligned_copy(source: NDArray) -> NDArray:
-    """A C-ordered copy that XLA can read without copying it again."""
-    if source.nbytes < LARGE:
-        return source.copy()
-    target = aligned_empty(source.shape, source.dtype)
-    np.copyto(target, source)
-    return target
-
-
 def is_aligned(array: NDArray) -> bool:
     return array.flags.c_contiguous and array.ctypes.data % ALIGNMENT == 0
 
@@ -91,8 +58,8 @@ def is_imported(owner: object) -> bool:
 
 
 class Writable:
-    """Presents memory without its read-only flag. Every NumPy view of it keeps this object alive."""
+    """Presents memory without its read-only flag. Every NumPy view of it keeps this object alive, and its `keeper`."""
 
-    def __init__(self, array: NDArray) -> None:
-        self.base = array
+    def __init__(self, array: NDArray, keeper: object = None) -> None:
+        self.base, self.keeper = array, keeper
         self.__array_interface__ = {**array.__array_interface__, "data": (array.ctypes.data, False)}

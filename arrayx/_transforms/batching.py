@@ -14,7 +14,7 @@ from arrayx._api.arguments.operands import as_array
 from arrayx._base import trees
 from arrayx._base.devices import CPU
 from arrayx._base.shapes import as_axis
-from arrayx._core.array import Array, wrap
+from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 from arrayx._core.modes import modes, setting
 from arrayx._core.payloads import from_host
@@ -38,7 +38,7 @@ def _unbatched(level: Batching, leaf: Any, axis: int | None, size: int) -> Any:
 
 def _numbered(level: Batching, size: int) -> Array:
     """A number for each row, which also differs between the rows of the maps around it that have numbers."""
-    own = level.batched(wrap(from_host(np.arange(size, dtype=np.uint64), CPU), False))
+    own = level.batched(from_host(np.arange(size, dtype=np.uint64), CPU))
     return own if modes.row is None else modes.row * size + own
 
 

@@ -17,7 +17,8 @@ from arrayx._core.cotangents import Cotangent, Masked
 from arrayx._core.dispatch import Primitive, bind, live
 from arrayx._core.modes import modes, setting
 from arrayx._core.snapshots import tracked_snapshot
-from arrayx._core.tape import Edge, Leaf, edges_of_results, record
+from arrayx._core.tape import Edge, Leaf
+from arrayx._core.taping import edges_of_results, record
 from arrayx._core.tracers import Level, Tracer, edge_at
 from arrayx._prims.structure.layout import uniform
 from arrayx._transforms import arguments

@@ -59,7 +59,7 @@ def _recording(op: str, body: Body, specs: Sequence[Spec], device: Device, diffe
             traces.append(trace)
             return body([trace.by_value(x) for x in arguments])
 
-        arguments = [wrap(abstract(spec, place), False) for spec in specs]
+        arguments = [wrap(abstract(spec, place), 0, place) for spec in specs]
         return Recording(op, run, [x for x in arguments if differentiable and x.dtype in INEXACT])
 
     try:

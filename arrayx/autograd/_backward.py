@@ -12,11 +12,10 @@ from arrayx._api.interop.conversion import placed
 from arrayx._api.standard.creation import zeros_like
 from arrayx._base.forks import hold_across_forks
 from arrayx._core import escapes
-from arrayx._core.array import Array
+from arrayx._core.array import Array, bare
 from arrayx._core.dispatch import live
 from arrayx._core.modes import setting
 from arrayx._core.payloads import memory_of, raise_known
-from arrayx._core.storages import bare
 from arrayx._core.tape import Edge, Leaf, listeners_of
 from arrayx._core.tracers import level_of, set_traits
 from arrayx._prims.structure.layout import uniform

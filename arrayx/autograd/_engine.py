@@ -18,11 +18,10 @@ from arrayx._base import dtypes
 from arrayx._base.primitive import Params, Record, Wants
 from arrayx._base.shapes import Shape
 from arrayx._core import escapes
-from arrayx._core.array import Array, Step
+from arrayx._core.array import Array, Step, bare
 from arrayx._core.cotangents import AddInto, ClearFrom, Masked
 from arrayx._core.modes import modes, setting
 from arrayx._core.payloads import memory_of
-from arrayx._core.storages import bare
 from arrayx._core.tape import Edge, Leaf, Listeners, PrimitiveNode, TapeNode, reachable
 from arrayx._prims.elementwise.logic import choose
 from arrayx._prims.structure.layout import broadcast, copy, uniform
@@ -152,7 +151,7 @@ class Pass:
 
     def _visit(self, node: TapeNode, slots: dict[int, _Slot]) -> None:
         is_leaf = type(node) is Leaf
-        if hasattr(node, "_escape") and (self._useful is None or node._number in self._useful):
+        if node._escape is not None and (self._useful is None or node._number in self._useful):
             escapes.check(node, self._roots)
         if not self.retain_graph:
             node._escape = escapes.PASSED

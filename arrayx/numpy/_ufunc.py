@@ -17,8 +17,8 @@ from arrayx._alias.strided_views import check_distinct
 from arrayx._api.interop.direct_calls import ANY_SIZE, FUSES, GROWS
 from arrayx._api.interop.elements import Counterpart, wants_dialect
 from arrayx._api.interop.host_calls import as_written, on_host, positional_names
-from arrayx._core.operators import numpy_ufunc
-from arrayx._host.plans import Kernels
+from arrayx._api.interop.numpy_operators import numpy_ufunc
+from arrayx._host.kernels import Kernels
 from arrayx._kinds.ndarray import ndarray
 from arrayx.numpy import _folds
 from arrayx.numpy._calls import (

@@ -18,9 +18,9 @@ from arrayx._core.array import Array, wrap
 from arrayx._core.dispatch import Primitive, live
 from arrayx._core.payloads import node_of
 from arrayx._core.tracers import carries_derivative, set_committed
+from arrayx._host.values import copied
 from arrayx._lazy import buffers, evaluation
 from arrayx._lazy.graph import Node, leaf
-from arrayx._memory.host import aligned_copy
 from arrayx._prims.structure.layout import routing
 from arrayx.sharding._mesh import Mesh
 
@@ -113,8 +113,8 @@ def from_local(part: Any, mesh: Mesh, axis: int = 0) -> Array:
     _check_divides(local.shape[axis], here, axis, "from_local")
     shape = with_size(local.shape, axis, local.shape[axis] // here * mesh.shape[names[0]])
     layout = transfers.split_over(mesh._mesh, [None] * axis + [names])
-    array = transfers.from_parts(aligned_copy(values(local, "from_local")), layout, shape)
-    return wrap(_holding(array, Spec(shape, local.dtype), mesh), True)
+    array = transfers.from_parts(copied(values(local, "from_local")), layout, shape)
+    return wrap(_holding(array, Spec(shape, local.dtype), mesh), True, mesh)
 
 
 def local_shapes(x: Array, /) -> list[Shape]:

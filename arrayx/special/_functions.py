@@ -14,6 +14,7 @@ from arrayx._base.dtypes import DType
 from arrayx._base.shapes import Axes
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
+from arrayx._core.operators import unpromoted
 from arrayx._prims.along_axes import softmax as normalised
 from arrayx._prims.elementwise import special
 from arrayx._prims.elementwise.casts import cast
@@ -74,7 +75,7 @@ __all__ = [
 
 
 def _apply(prim: Pointwise, *operands: Operand) -> Array:
-    if (out := prim.shortcut(*operands)) is not None:
+    if len(operands) == 1 and (out := unpromoted(prim, *operands)) is not None:
         return out
     dtype = common_dtype(prim.name, operands)
     if len(operands) == 1:

@@ -72,11 +72,11 @@ def test_a_write_by_numpy_is_counted_and_a_read_is_not(name):
     assert b._version == 1
 
 
-def test_ufunc_at_does_not_write_to_a_snapshot():
-    b = ax.ones(2, dtype=ax.bfloat16, device="xla")
+def test_ufunc_at_does_not_write_to_read_only_memory():
+    b = ax.ones(1, device="xla")
     with pytest.raises(ValueError, match="read-only"):
-        np.add.at(b, [0], 1)
-    assert b.tolist() == [1, 1]
+        np.add.at(ax.broadcast_to(b, (2,)), [0], 1)
+    assert b.tolist() == [1]
 
 
 def test_reading_a_saved_array_at_each_turn_of_a_loop_copies_it_once():

@@ -8,7 +8,7 @@ import sys
 from tests.benchmarks.measuring import in_new_process
 from tests.fuzz.programs import batch
 
-ON_CPU, AUTO, NEVER, ALWAYS = ("cpu", "auto"), ("xla", "auto"), ("xla", "never"), ("xla", "always")
+ON_CPU, AUTO, RECORD, ALWAYS = ("cpu", "auto"), ("xla", "auto"), ("xla", "record"), ("xla", "always")
 
 parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
 parser.add_argument("--programs", type=int, default=100_000, help="small ones, on cpu and on xla interpreted")
@@ -28,9 +28,9 @@ failures = []
 for label, count, size, large, configurations in [
     ("small, compiled", options.compiled - options.compiled // 10, 200, False, [ALWAYS]),
     ("large, compiled", options.compiled // 10, 200, True, [ALWAYS]),
-    ("large", options.large, 2000, True, [ON_CPU, AUTO, NEVER]),
+    ("large", options.large, 2000, True, [ON_CPU, AUTO, RECORD]),
     ("small, auto", options.programs // 2, 2000, False, [ON_CPU, AUTO]),
-    ("small, never", options.programs // 2, 2000, False, [ON_CPU, NEVER]),
+    ("small, never", options.programs // 2, 2000, False, [ON_CPU, RECORD]),
 ]:
     for done in range(0, count, size):
         arguments = min(size, count - done), large, configurations, f"{options.seed} {done}"

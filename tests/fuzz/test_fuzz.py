@@ -9,7 +9,7 @@ from arrayx._lazy.numbering import Numbering
 from arrayx._prims.structure.slicing import select
 from tests.fuzz.programs import LARGE, SMALL, fuzz
 
-INTERPRETED = [("cpu", "auto"), ("xla", "auto"), ("xla", "never")]
+INTERPRETED = [("cpu", "auto"), ("xla", "auto"), ("xla", "record")]
 COMPILED = [("xla", "always")]
 
 
@@ -39,7 +39,7 @@ def test_random_programs_with_compile_and_grad_match_numpy(run):
 def test_it_finds_a_view_that_does_not_write_back(run, monkeypatch):
     monkeypatch.setattr(select, "view", select.view._replace(write_back=lambda old, new, key: old))
     with pytest.raises(AssertionError):
-        run(500, SMALL, [("xla", "never")], shrink=False)
+        run(500, SMALL, [("xla", "record")], shrink=False)
 
 
 @pytest.mark.slow

@@ -12,7 +12,8 @@ import numpy as np
 from arrayx._backends.xla import options, program
 from arrayx._backends.xla.runtime import load_jax
 from arrayx._base import devices
-from arrayx._lazy import programs
+from arrayx._lazy import evaluation, programs
+from arrayx._lazy.interpreter import interpret
 
 # Set before JAX starts. Arrays live on host devices, and only their programs are compiled for the GPU.
 ENVIRONMENT = {
@@ -61,24 +62,24 @@ def for_h100(blueprint, device):
 @contextlib.contextmanager
 def intercepting(visit):
     """Call `visit(blueprint, device)` for each distinct program. Values come from NumPy's kernels where they can."""
-    on_host, seen = programs.program_for, set()
+    on_host, launch_on_host, seen = programs.compiled, evaluation.launch, set()
 
     def compiled(blueprint, device):
         note(blueprint, device)
-        return on_host(blueprint, device, True)
+        return on_host(blueprint, device)
 
-    def program_for(blueprint, device, must_compile):
-        if device._mesh is not None:
-            return compiled(blueprint, device)
-        note(blueprint, device)
-        return programs.Candidate(blueprint)
+    def launch(blueprint, graph, order):
+        if order[0].device._mesh is not None:
+            return launch_on_host(blueprint, graph, order)
+        note(blueprint, order[0].device)
+        interpret(order)
 
     def note(blueprint, device):
         if (blueprint, device) not in seen:
             seen.add((blueprint, device))
             visit(blueprint, device)
 
-    with mock.patch.multiple(programs, compiled=compiled, program_for=program_for):
+    with mock.patch.object(programs, "compiled", compiled), mock.patch.object(evaluation, "launch", launch):
         yield
 
 

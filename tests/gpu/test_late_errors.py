@@ -129,14 +129,16 @@ def _out_of_bounds():
     return ax.ones(3, device="xla")[ax.tensor([5])]
 
 
-def test_repr_shows_the_error_and_str_raises_it():
+def test_repr_shows_the_error_and_str_raises_it(monkeypatch):
+    monkeypatch.setenv("ARRAYX_COMPILE", "record")
     assert "<IndexError: index: index 5 is out of bounds" in repr(_out_of_bounds())
     with pytest.raises(IndexError):
         str(_out_of_bounds())
 
 
 @pytest.mark.slow
-def test_a_pool_reports_the_error_in_a_result():
+def test_a_pool_reports_the_error_in_a_result(monkeypatch):
+    monkeypatch.setenv("ARRAYX_COMPILE", "record")
     with (
         multiprocessing.get_context("spawn").Pool(1) as pool,
         pytest.raises(Exception, match="out of bounds"),

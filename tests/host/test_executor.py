@@ -259,6 +259,7 @@ def test_no_reference_is_leaked():
         x[...] = 1
 
     counts = []
+    ax.sync()
     for turns in (3, 50):
         for _ in range(turns):
             work()

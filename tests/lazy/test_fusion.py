@@ -122,7 +122,7 @@ def test_nothing_runs_before_a_read_or_sync(compiled):
 
 
 def test_an_unread_graph_stays_bounded(monkeypatch):
-    monkeypatch.setenv("ARRAYX_COMPILE", "never")
+    monkeypatch.setenv("ARRAYX_COMPILE", "record")
     x = ax.zeros(2, device="xla")
     for _ in range(10_000):
         x = x + 1
@@ -130,31 +130,36 @@ def test_an_unread_graph_stays_bounded(monkeypatch):
     assert x.tolist() == [10_000, 10_000]
 
 
-def test_placement_compiles_only_what_pays(monkeypatch):
+def test_the_host_compiles_only_a_loop_that_pays(monkeypatch):
     monkeypatch.setenv("ARRAYX_COMPILE", "auto")
-    small, large = (ax.asarray(np.ones(n), device="xla:0") for n in (8, 2_000_000))
+    small, large = (ax.asarray(np.ones(n), device="xla:0") for n in (8, 200_000))
     if not small.device._host:
-        pytest.skip("placement is for the host")
+        pytest.skip("an accelerator compiles everything")
 
     def runs(x, f):
         with counted() as moved:
             for _ in range(8):
                 ax.sync(f(x))
-        return moved["compiles"], moved["compiled_runs"] > 0, moved["interpreted_runs"] > 0
+        return moved["compiles"], moved["compiled_runs"] > 0
 
     def chain(x):
         return functools.reduce(lambda y, _: (y + 1) * x, range(8), x)
 
+    def loop(x):
+        return ax.fori_loop(0, 20, lambda k, y: chain(y) * 0 + 1, x)
+
     assert "Nothing is pending" in ax.xla.explain(small + 1)
-    assert "has not paid off" in ax.xla.explain(chain(large))
-    assert runs(small, chain) == (0, False, False)
-    assert runs(large, ax.sort) == runs(large, lambda x: x + 1) == (0, False, True)
-    assert runs(large, chain) == (1, True, True)
-    text = ax.xla.explain(ax.sort(chain(large)))
-    assert all(
-        part in text for part in ("= multiply(", "compiled already", "faster at sort", "stablehlo.add")
+    assert ax.xla.explain(chain(large)).count("multiply: float64[200000]") == 8
+    assert (
+        runs(small, chain) == runs(large, chain) == runs(small, loop) == runs(large.cpu(), loop) == (0, False)
     )
-    assert "Nothing is pending" in ax.xla.explain(large)
+    assert runs(large, loop) == (1, True)
+
+
+def test_explain_shows_the_program(compiled):
+    x = ax.ones(3, device=compiled)
+    text = ax.xla.explain((x + 1) * x)
+    assert all(part in text for part in ("These run on XLA", "= multiply(", "stablehlo.add"))
 
 
 def test_operations_on_large_transposed_views(device):

@@ -47,7 +47,7 @@ def test_a_hot_program_survives_any_number_of_cold_shapes(monkeypatch):
     def hot():
         monkeypatch.setenv("ARRAYX_COMPILE", "always")
         (x * 2 + 1).sum().item()
-        monkeypatch.setenv("ARRAYX_COMPILE", "never")
+        monkeypatch.setenv("ARRAYX_COMPILE", "record")
         return ax.xla.stats()["compiles"]
 
     x = ax.ones(7, device="xla")

@@ -11,14 +11,16 @@ from tests.helpers import close, counted
 
 
 @pytest.mark.parametrize("is_given", [False, True])
-def test_a_hot_graph_gives_the_same_at_each_call(is_given, monkeypatch):
+def test_a_hot_loop_gives_the_same_at_each_call(is_given, monkeypatch):
     monkeypatch.setenv("ARRAYX_COMPILE", "auto")
     ax.xla.clear_cache()
-    x = ax.full((2**18,), math.exp(-95) if is_given else -95, dtype=ax.float32, device="xla")
+    x = ax.full((2**16,), math.exp(-95) if is_given else -95, dtype=ax.float32, device="xla")
+
+    def step(k, y):
+        return ax.log(abs(x) + abs(-x) if is_given else ax.exp(x) + ax.exp(x))
+
     with counted() as moved:
-        found = [
-            ax.log(abs(x) + abs(-x) if is_given else ax.exp(x) + ax.exp(x)).max().item() for _ in range(400)
-        ]
+        found = [ax.fori_loop(0, 50, step, x).max().item() for _ in range(20)]
     close(ax.asarray(found), math.log(2) - 95, rtol=1e-4)
     assert is_given or bool(moved["compiles"]) == can_keep_subnormals()
 

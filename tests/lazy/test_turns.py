@@ -4,14 +4,6 @@ import numpy as np
 import pytest
 
 import arrayx as ax
-from arrayx._lazy import programs
-
-
-@pytest.fixture
-def eager_to_compile(monkeypatch):
-    monkeypatch.setenv("ARRAYX_COMPILE", "auto")
-    monkeypatch.setattr(programs.Candidate, "pays", lambda self: self.runs >= 3)
-    programs.forget()
 
 
 def diffuse(xp, state, k):
@@ -27,9 +19,9 @@ def advect(xp, state, k):
 
 
 @pytest.mark.parametrize("step", [diffuse, advect])
-def test_one_program_serves_any_number_of_steps(step, eager_to_compile):
-    expected = tuple(np.random.default_rng(0).uniform(size=(2, 300, 300)))
-    state = tuple(ax.tensor(x, device="xla") for x in expected)
+def test_one_program_serves_any_number_of_steps(step, compiled):
+    expected = tuple(np.random.default_rng(0).uniform(size=(2, 30, 30)))
+    state = tuple(ax.tensor(x, device=compiled) for x in expected)
     seen = []
     for steps in (200, 331, 47, 120, 63):
         before, frames = ax.xla.stats(), []

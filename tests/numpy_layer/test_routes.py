@@ -12,7 +12,7 @@ import pytest
 
 import arrayx as ax
 import arrayx.numpy as anp
-from tests.helpers import close, counted
+from tests.helpers import close
 
 
 def _archive():
@@ -58,12 +58,9 @@ def test_small_operands_get_numpy_s_warnings_and_errors(monkeypatch):
 
 def test_large_operands_stay_pending_unless_the_function_gains_nothing():
     x = anp.asarray(np.arange(1e6), device="xla")
-    with counted() as moved:
-        y = anp.where(x > 5, anp.sin(x), anp.zeros(x.shape)) * 2
-    assert not moved["interpreted_runs"] + moved["compiled_runs"]
-    with counted() as moved:
-        order = anp.argsort(y)
-    assert moved["interpreted_runs"] + moved["compiled_runs"] and order.device == x.device
+    y = anp.where(x > 5, anp.sin(x), anp.zeros(x.shape)) * 2
+    assert ax.xla.explain(y).startswith("4 pending")
+    assert anp.argsort(y).device == x.device and ax.xla.explain(y).startswith("Nothing is pending")
 
 
 def test_results_are_on_the_operands_device_and_committed_as_they_are():
@@ -132,11 +129,10 @@ def test_writes_to_views_of_a_mapped_file_arrive(device, tmp_path):
     assert np.load(path).tolist() == [[4, 4], [5, 5]]
 
 
-def test_a_view_that_only_numpy_has_is_read_only_where_it_cannot_follow():
+def test_a_write_arrives_through_a_view_that_only_numpy_has():
     x = anp.zeros(2, "u2", device="xla")
-    with pytest.raises(ValueError, match="read-only"):
-        x.view("S2")[0] = b"ab"
-    assert x.device.type == "xla"
+    x.view("S2")[0] = b"aa"
+    assert x.device.type == "xla" and x.tolist() == [0x6161, 0]
 
 
 def test_errstate_says_that_it_needs_values():

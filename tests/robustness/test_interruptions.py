@@ -62,7 +62,9 @@ def test_a_failed_compile_can_be_tried_again(compiled, monkeypatch):
     assert x.item() == 2
 
 
-def test_a_deferred_error_is_raised_by_every_read_that_depends_on_it_and_no_other(device):
+def test_a_deferred_error_is_raised_by_every_read_that_depends_on_it_and_no_other(device, monkeypatch):
+    if os.environ["ARRAYX_COMPILE"] == "auto":
+        monkeypatch.setenv("ARRAYX_COMPILE", "record")
     x = ax.asarray([10.0, 20.0, 30.0], device=device)
     computed = ax.asarray([0, 1], device=device) * 3
     with pytest.raises(IndexError, match="index: index 3 is out of bounds for axis 0 with size 3"):

@@ -130,7 +130,8 @@ def test_a_dlpack_export_says_whether_it_copied(copy, device):
     capsule, pointer = x.__dlpack__(max_version=(1, 0), copy=copy), ctypes.pythonapi["PyCapsule_GetPointer"]
     pointer.restype, pointer.argtypes = ctypes.c_void_p, [ctypes.py_object, ctypes.c_char_p]
     flags, data = (ctypes.c_uint64 * 5).from_address(pointer(capsule, b"dltensor_versioned"))[3:]
-    assert bool(flags & 2) == (data != x.numpy().ctypes.data) and copy in (None, bool(flags & 2))
+    own = np.from_dlpack(x, copy=False)
+    assert bool(flags & 2) == (data != own.ctypes.data) and copy in (None, bool(flags & 2))
 
 
 def test_dlpack_with_pytorch(device):
@@ -185,7 +186,7 @@ def test_the_user_s_jax_and_arrayx_do_not_affect_each_other(compiled):
 @pytest.mark.parametrize(
     "see", [ax.Array.numpy, np.asarray, lambda x: np.from_dlpack(x, copy=False), lambda x: x[::2].numpy()]
 )
-@pytest.mark.parametrize("mode", ["never", "always"])
+@pytest.mark.parametrize("mode", ["record", "always"])
 def test_memory_that_others_can_see_is_never_reused(see, mode, monkeypatch):
     monkeypatch.setenv("ARRAYX_COMPILE", mode)
     x = ax.asarray(np.zeros(LARGE), device="xla") + 1

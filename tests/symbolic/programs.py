@@ -21,7 +21,7 @@ class Program:
     """`f`, which returns a sequence of arrays, for arguments like some on meta."""
 
     def __init__(self, f, *examples):
-        arguments = [wrap(abstract(Spec(x.shape, x.dtype), CPU), False) for x in examples]
+        arguments = [wrap(abstract(Spec(x.shape, x.dtype), CPU), 0, CPU) for x in examples]
 
         def run(trace):
             results = f(*map(trace.by_value, arguments))

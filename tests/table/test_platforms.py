@@ -34,7 +34,7 @@ def pending_results(op):
 @pytest.mark.parametrize("op", ROWS, ids=[op.name for op in ROWS])
 def test_it_lowers_for_accelerators(op, monkeypatch):
     # With nothing computed for good, even what is checked at the call stays in the graph.
-    monkeypatch.setenv("ARRAYX_COMPILE", "never")
+    monkeypatch.setenv("ARRAYX_COMPILE", "record")
     monkeypatch.setattr("arrayx._lazy.evaluation.settle", lambda *nodes: None)
     results = [y.detach().clone()._payload for y in pending_results(op)]
     graph = Numbering(topological(results))

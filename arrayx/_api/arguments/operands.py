@@ -16,10 +16,11 @@ from arrayx._base.devices import CPU, Device
 from arrayx._base.dtypes import DType, NDArray, Scalar
 from arrayx._base.layouts import Sparse, needs_dense
 from arrayx._base.wording import named
-from arrayx._core.array import Array, wrap
+from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import bind, live
 from arrayx._core.modes import modes, switch
+from arrayx._core.operators import unpromoted
 from arrayx._core.payloads import at_hand, from_host
 from arrayx._core.tracing import is_weak, weakened
 from arrayx._prims.checks import require
@@ -73,7 +74,7 @@ def as_array(x: Any, op: str) -> Array:
     if isinstance(x, Array):
         return x
     if isinstance(x, ndarray | np.generic):
-        return wrap(from_host(usable(x, op), CPU, shared=True), False)
+        return from_host(usable(x, op), CPU, shared=True)
     dtype = dtypes.scalar_dtype(x)
     if dtype is None:
         if isinstance(x, Sparse):
@@ -174,7 +175,7 @@ def converted(x: Array, dtype: DType, op: str) -> Array:
 
 def unary(prim: Pointwise, x: Any) -> Array:
     """Apply a pointwise primitive to what the caller passed."""
-    if (out := prim.shortcut(x)) is not None:
+    if (out := unpromoted(prim, x)) is not None:
         return out
     given, x = x, as_array(x, prim.name)
     if x.dtype not in prim.unconverted or x is not given:
@@ -198,12 +199,12 @@ def beside(x: Array, other: Any, prim: Pointwise) -> Array | None:
 
 def binary(prim: Pointwise, x: Any, y: Any) -> Array:
     """Apply a pointwise primitive to two things that the caller passed."""
-    out = prim.shortcut(x, y)
+    out = unpromoted(prim, x, y)
     return bound(prim, x, y) if out is None else out
 
 
 def bound(prim: Pointwise, x: Any, y: Any) -> Array:
-    """`binary`, where the short path has declined."""
+    """`binary`, for operands that may need promotion."""
     forward = isinstance(x, Array)
     if forward or isinstance(y, Array):
         array, given = (x, y) if forward else (y, x)
@@ -216,7 +217,7 @@ def bound(prim: Pointwise, x: Any, y: Any) -> Array:
 
 
 def known_number(x: Array) -> Any:
-    """The value of a 0-d array on the lazy device, if nothing has to run for it and no gradient goes to it."""
+    """The value of a 0-d array, if nothing has to run for it and no gradient goes to it."""
     x = live(x)
     value = at_hand(x)
     return None if value is None or value.ndim or x._edge is not None or modes.hooks else value.item()

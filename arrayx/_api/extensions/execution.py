@@ -6,8 +6,8 @@ from arrayx._base.settings import Options
 from arrayx._base.shapes import as_int
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
-from arrayx._core.payloads import node_of
-from arrayx._host import threads, values
+from arrayx._core.payloads import memory_of, node_of
+from arrayx._host import pending, threads
 from arrayx._lazy import syncing
 
 _PRECISIONS = {"highest": "highest", "high": "high", "medium": "default"}  # PyTorch's names, and JAX's
@@ -20,7 +20,9 @@ def sync(*arrays: Array, wait: bool = True) -> None:
     one that has made an accelerator skip a write.
     """
     if not arrays:
-        values.finish_all()
+        pending.finish_all()
+    for x in arrays:
+        memory_of(live(x))
     syncing.sync([node for x in arrays if (node := node_of(live(x))) is not None] if arrays else None, wait)
 
 

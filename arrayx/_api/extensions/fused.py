@@ -15,7 +15,7 @@ from arrayx._base.shapes import as_axes, as_int, as_ints, broadcast
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import Primitive, bind
-from arrayx._core.in_place import stored
+from arrayx._core.storages import stored
 from arrayx._prims.elementwise import special
 from arrayx._prims.elementwise.casts import at_least_single, cast, rounded_once
 from arrayx._prims.elementwise.pointwise import FLOATING, REAL_FLOATING, Pointwise

@@ -16,13 +16,14 @@ from arrayx._base.dtypes import DType, DTypeLike, NDArray, as_dtype
 from arrayx._base.errors import quiet
 from arrayx._base.sizes import Symbolic
 from arrayx._base.traits import DIALECT, NDARRAY, TENSOR
-from arrayx._core.array import Array, wrap
+from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import live, transfer
 from arrayx._core.escapes import note_escape
 from arrayx._core.modes import current_device, in_transform, modes
 from arrayx._core.payloads import from_host
 from arrayx._core.tracers import carries_derivative, level_of, set_committed, set_dialect
+from arrayx._host.values import copied
 from arrayx._memory.nesting import NESTED, leaf_types
 from arrayx._prims.structure import layout
 
@@ -167,9 +168,9 @@ def from_data(
     target = place or current_device()
     if copy is False and not (shared and target is CPU):
         raise _needs_copy(op, f"making {host.dtype} on {target} from {obj.dtype.str} in host memory")
-    if target is CPU and ((copy and shared) or not (shared or host.flags.c_contiguous)):
-        host, shared = host.copy(), False
-    return wrap(from_host(host, target, shared), place is not None)
+    if (copy and shared) or not (shared or host.flags.c_contiguous):
+        host, shared = copied(host), False
+    return from_host(host, target, place is not None, shared)
 
 
 def asarray(
@@ -226,13 +227,13 @@ def _as_tensor(x: Array, source: Any) -> Array:
     return (in_dialect if x is source else set_dialect)(x, x._traits & DIALECT | TENSOR)
 
 
-def cut_off(copied: Array, source: Any, op: str) -> Array:
+def cut_off(copy: Array, source: Any, op: str) -> Array:
     """A copy without its history. That loses nothing if the `source` that it replaces is a leaf of the tape."""
     twin_of_leaf = isinstance(source, Array) and source.is_leaf and level_of(source) is None
     if not twin_of_leaf:
         advice = "use asarray(), stack() or .clone() to keep it, or .detach() first to drop it"
-        note_escape(live(copied), op, "a new leaf", advice)
-    return detached(copied)
+        note_escape(live(copy), op, "a new leaf", advice)
+    return detached(copy)
 
 
 def as_new_leaf(x: Array, op: str) -> Array:
@@ -249,7 +250,7 @@ def from_numpy(array: NDArray, /) -> Array:
     host = usable(array, "from_numpy")
     if host.size and not np.may_share_memory(host, array):
         raise ValueError("from_numpy: byte-swapped or unaligned memory cannot be shared; asarray() copies it")
-    return wrap(from_host(host, CPU, shared=True), TENSOR)
+    return from_host(host, CPU, TENSOR, shared=True)
 
 
 def as_stored(value: Any, target: Array, op: str) -> Array:

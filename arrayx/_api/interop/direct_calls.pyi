@@ -4,7 +4,6 @@ from typing import Any, TypeVar
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 ANY_SIZE: float
-AT_HAND: int
 FUSES: int
 GROWS: int
 VIEWS: int

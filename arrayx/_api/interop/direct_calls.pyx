@@ -14,34 +14,28 @@ cimport numpy as cnp
 from numpy cimport ndarray
 
 from arrayx._core.array cimport ArrayState, wrap
-from arrayx._core.eager cimport COMMITTED, DIALECT, NUMPY, beside, is_on_cpu, plain, together
-from arrayx._core.modes cimport Switch, is_for_user
+from arrayx._core.dispatch cimport live
+from arrayx._core.eager cimport COMMITTED, DIALECT, NUMPY, plain
+from arrayx._core.modes cimport Switch, current_device, is_for_user, is_recorded
+from arrayx._host.buffers cimport SMALLEST, recycling
 
-from arrayx._alias.memory_order import arranged
 from arrayx._api.interop.host_calls import mapped, placed, store_written, to_write
 from arrayx._base.devices import CPU
 from arrayx._base.dtypes import BY_NUMPY, bfloat16
-from arrayx._base.settings import COMPILE
 from arrayx._base.wording import MISTAKES
 from arrayx._core import modes
-from arrayx._core.dispatch import common_device, live
-from arrayx._core.eager import SMALL
-from arrayx._core.operators import place_with
-from arrayx._core.payloads import is_on_the_host, read
+from arrayx._core.dispatch import common_device
 from arrayx._memory.nesting import leaf_types
 
 cnp.import_array()
 
 ANY_SIZE = math.inf  # it does not fuse with its neighbours, so pending operands are computed for it
-AT_HAND = 1 << 62  # any size, if no operand is pending
-FUSES = SMALL
-GROWS = 2 * math.isqrt(SMALL)  # it fuses, and its result may have the product of its operands' sizes
+FUSES = 1 << 20  # from here on, a formula gains more from the executor than its Python costs
+GROWS = 2 * math.isqrt(FUSES)  # it fuses, and its result may have the product of its operands' sizes
 VIEWS = 0  # it may give a view, which only a formula links to its source
 
-cdef double fuses = FUSES, any_size = ANY_SIZE
-cdef double worth_threads = 16 * FUSES  # in the place of `FUSES` on cpu, where a formula gains only from those
 cdef Switch switch = modes.switch
-cdef object current_device = modes.current_device, memmap = np.memmap
+cdef object memmap = np.memmap
 cdef dict known_dtypes = BY_NUMPY
 cdef int unknown_to_numpy = bfloat16.num
 
@@ -51,18 +45,6 @@ cdef frozenset constants = frozenset(
     | {kind for kind in np.sctypeDict.values() if kind is not np.object_}
     | {type(np.dtype(kind)) for kind in np.sctypeDict.values()}
 )
-
-
-cdef object values_of(ArrayState x, double limit):
-    """The values of an array that `plain` has declined, as it does a stale or pending one."""
-    if not is_on_the_host(live(x)):
-        return None
-    values = plain(x)
-    return read(x, "numpy") if values is None and limit == any_size and COMPILE.get() == "auto" else values
-
-
-cdef inline double limit_for(ArrayState x, double limit) noexcept:
-    return worth_threads if limit == fuses and is_on_cpu(x) else limit
 
 
 cdef bint are_constants(object items) except -1:
@@ -84,16 +66,13 @@ cdef tuple unwrapped(tuple arguments, double limit, list seen):
         value = new = arguments[k]
         if isinstance(value, ArrayState):
             x = <ArrayState>value
-            if x.pending is not None and x.size * x.dtype.itemsize >= limit_for(x, limit):
+            if x.pending is not None and 8 * x.pending.size >= limit:
                 return None
-            new = plain(x)
-            new = values_of(x, limit) if new is None else new
+            new = plain(live(x))
             if type(new) is not ndarray or cnp.PyArray_TYPE(<ndarray>new) == unknown_to_numpy:
                 return None
-            if cnp.PyArray_NBYTES(<ndarray>new) >= limit_for(x, limit):
+            if cnp.PyArray_NBYTES(<ndarray>new) >= limit:
                 return None
-            if cnp.PyArray_NDIM(<ndarray>new) > 1 and not is_on_cpu(x):
-                new = arranged(x, new)
             seen.append(x)
             seen.append(new)
         elif type(value) in constants:
@@ -150,24 +129,25 @@ cdef object called(object function, tuple args, dict kwargs, double limit, objec
             return NotImplemented
         options = dict(zip(kwargs, values)) if seen else kwargs
 
-    cdef ArrayState like = None, x
+    cdef ArrayState x
     cdef int traits = 0
-    cdef double most = 8
+    cdef double most = 8, nbytes = 0
     cdef Py_ssize_t k
+    device = None
     for k in range(0, len(seen), 2):
         most *= cnp.PyArray_SIZE(<ndarray>seen[k + 1])
+        nbytes += cnp.PyArray_NBYTES(<ndarray>seen[k + 1])
         x = <ArrayState>seen[k]
         if x is not None:
             traits |= x._traits
-            if like is None:
-                like = x
-            elif not together(like, x):
+            if device is None:
+                device = x.place
+            elif x.place is not device:
                 device = common_device(function.__name__, [y for y in seen[::2] if y is not None])
-                like = x if x.device is device else like
-    device = current_device() if like is None else None
-    if like is None and not (device is CPU or device._host):
-        return NotImplemented
-    limit = limit if like is None else limit_for(like, limit)
+    if device is None:
+        device = current_device()
+        if not (device is CPU or device._host):
+            return NotImplemented
     if most >= limit and len(seen) > 2 and not targets and not broadcasts_within(seen[1::2], limit):
         return NotImplemented
     if is_method and traits & DIALECT != NUMPY:
@@ -175,16 +155,19 @@ cdef object called(object function, tuple args, dict kwargs, double limit, objec
 
     traits = traits & COMMITTED | NUMPY
     if targets:
-        return written(function, args, kwargs, targets, like, traits, seen)
-    result = function(*<tuple>hosts, **options) if options else function(*<tuple>hosts)
+        return written(function, args, kwargs, targets, device, traits, seen)
+    if nbytes >= SMALLEST:
+        result = recycling(function, hosts, options)
+    else:
+        result = function(*<tuple>hosts, **options) if options else function(*<tuple>hosts)
     if type(result) is ndarray:
-        return wrapped(result, like, traits, seen)
+        return wrapped(result, device, traits, seen)
     if type(result) in constants:
         return result
-    return NotImplemented if type(result) is memmap else with_parts_wrapped(result, {}, like, traits, seen)
+    return NotImplemented if type(result) is memmap else with_parts_wrapped(result, {}, device, traits, seen)
 
 
-cdef object written(object function, tuple args, dict kwargs, object targets, ArrayState like, int traits, list seen):
+cdef object written(object function, tuple args, dict kwargs, object targets, object device, int traits, list seen):
     memories = {id(x): to_write(x, function.__name__) if isinstance(x, ArrayState) else x for x in targets}
     seen[1::2] = [memories.get(id(x), host) for x, host in zip(seen[::2], seen[1::2])]
     of_arrays = {id(x): host for x, host in zip(seen[::2], seen[1::2]) if x is not None}
@@ -194,16 +177,16 @@ cdef object written(object function, tuple args, dict kwargs, object targets, Ar
         if isinstance(x, ArrayState):
             store_written(x, memories[id(x)], function.__name__)
     if type(result) not in constants:
-        result = with_parts_wrapped(result, {id(memories[id(x)]): x for x in targets}, like, traits, seen)
+        result = with_parts_wrapped(result, {id(memories[id(x)]): x for x in targets}, device, traits, seen)
     return targets[0] if result is NotImplemented else result  # a view of `out` stands for it
 
 
-cdef object with_parts_wrapped(object result, dict own, ArrayState like, int traits, list seen):
+cdef object with_parts_wrapped(object result, dict own, object device, int traits, list seen):
     parts = []
 
     def part(y):
         if type(y) is ndarray or id(y) in own:
-            y = own[id(y)] if id(y) in own else wrapped(y, like, traits, seen)
+            y = own[id(y)] if id(y) in own else wrapped(y, device, traits, seen)
             parts.append(y is NotImplemented)
         return y
 
@@ -211,8 +194,8 @@ cdef object with_parts_wrapped(object result, dict own, ArrayState like, int tra
     return NotImplemented if True in parts else result
 
 
-cdef object wrapped(object result, ArrayState like, int traits, list seen):
-    """A fresh result as an Array on the device of `like`. For a view of an operand it gives NotImplemented."""
+cdef object wrapped(object result, object device, int traits, list seen):
+    """A fresh result as an Array on a device. For a view of an operand it gives NotImplemented."""
     cdef bint is_view = cnp.PyArray_BASE(<ndarray>result) != NULL
     cdef Py_ssize_t k
     for k in range(1, len(seen), 2):
@@ -221,19 +204,14 @@ cdef object wrapped(object result, ArrayState like, int traits, list seen):
     own = (<ndarray>result).descr
     dtype = known_dtypes.get(own)
     if dtype is not own:
-        if own.hasobject and like is not None:
+        if own.hasobject and any([x is not None for x in seen[::2]]):
             return NotImplemented  # its items may be the operands' memory
         if dtype is None or own.metadata:
             return result
         result = result.view(dtype)
     if is_view and not cnp.PyArray_ISWRITEABLE(<ndarray>result):
         return NotImplemented
-    if like is None:
-        device = current_device()
-        return wrap(result, traits) if device is CPU else placed(result, device, traits)
-    if is_on_cpu(like) or cnp.PyArray_IS_C_CONTIGUOUS(<ndarray>result):
-        return beside(like, result, traits)
-    return placed(result, like.device, traits)
+    return placed(result, device, traits) if is_recorded(device) else wrap(result, traits, device)
 
 
 cdef double bytes_of(object shape) except -1:
@@ -271,6 +249,3 @@ def in_front_of(general, describe):
         return general(*args, **kwargs)
 
     return update_wrapper(call, general)
-
-
-place_with(placed)

@@ -11,7 +11,7 @@ import numpy as np
 
 from arrayx._alias.memory_order import base_of, laid_out_as, order_in, order_of
 from arrayx._alias.views import in_dialect
-from arrayx._api.interop.direct_calls import ANY_SIZE, AT_HAND, FUSES, VIEWS, directly, in_front_of
+from arrayx._api.interop.direct_calls import ANY_SIZE, FUSES, VIEWS, directly, in_front_of
 from arrayx._api.interop.host_calls import WRITING, arrays_in, is_writer, mapped, positional_names, targets_of
 from arrayx._api.interop.to_python import values
 from arrayx._base.devices import META
@@ -194,7 +194,7 @@ class Counterpart:
                 if (
                     is_reordered and limit is FUSES
                 ):  # the formula would have to copy its result into that order
-                    result = directly(original, args, kwargs, AT_HAND, (), self.is_method)
+                    result = directly(original, args, kwargs, ANY_SIZE, (), self.is_method)
             if result is not NotImplemented:
                 return result
         except MISTAKES as error:

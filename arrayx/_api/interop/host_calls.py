@@ -18,18 +18,18 @@ from arrayx._alias.strided_views import check_distinct
 from arrayx._alias.strides import memory_layout
 from arrayx._api.arguments.default_dtype import as_written as as_written
 from arrayx._api.arguments.operands import usable
-from arrayx._api.interop.to_numpy import refuse_tracked, shares, to_ndarray
+from arrayx._api.interop.to_numpy import into_memory, refuse_tracked, shares, to_ndarray
 from arrayx._base.caches import memo
 from arrayx._base.counters import counters
 from arrayx._base.devices import CPU, Device
 from arrayx._base.dtypes import BY_NUMPY, NDArray
 from arrayx._base.traits import COMMITTED, DIALECT, NUMPY
-from arrayx._core.array import CLASSES, Array, alias_of, wrap
-from arrayx._core.dispatch import common_device, live, transfer
-from arrayx._core.eager import plain
-from arrayx._core.modes import current_device, modes, wants_dialect
-from arrayx._core.payloads import from_host, is_on_the_host, memory_of, read
-from arrayx._core.storages import begin_write, replace_stored, stored_value
+from arrayx._core.array import CLASSES, Array, alias_of
+from arrayx._core.dispatch import common_device, live
+from arrayx._core.eager import writable
+from arrayx._core.modes import current_device, is_recorded, modes, wants_dialect
+from arrayx._core.payloads import from_host, linked_to, memory_of, read
+from arrayx._core.storages import begin_write
 from arrayx._core.tracers import carries_derivative
 from arrayx._memory.host import is_imported, owner_of
 
@@ -118,22 +118,10 @@ def targets_of(
     return found and [x for x in found if isinstance(x, Array | np.ndarray)]
 
 
-def own_memory(x: Array) -> NDArray | None:
-    """The memory of a cpu array for NumPy to write to, if no history could object. The write is announced."""
-    memory, alias = plain(x), x._alias
-    if memory is None or x._edge is not None or not shares(x):
-        return None
-    if alias is not None and (alias.frozen or (alias.base is not None and alias.base._edge is not None)):
-        return None
-    begin_write(x)
-    return memory
-
-
 def to_write(x: Array, op: str) -> NDArray:
     """An ndarray in which NumPy may write an up-to-date array's new values. `store_written` has to follow."""
-    if (memory := own_memory(x)) is not None:
-        return memory
-    writes.check_writable(x, op)
+    if writable(x) is None:
+        writes.check_writable(x, op)
     if shares(x):
         begin_write(x)
         return read(x, op)
@@ -143,7 +131,7 @@ def to_write(x: Array, op: str) -> NDArray:
 
 def store_written(x: Array, values: NDArray, op: str) -> None:
     if not shares(x):
-        writes.overwrite(x, wrap(from_host(np.asarray(values, order="C"), x.device), 0), modes.grad, op)
+        writes.overwrite(x, from_host(np.asarray(values, order="C"), x.device), modes.grad, op)
 
 
 def placed(value: NDArray, device: Device, traits: int, shared: bool = False) -> Array:
@@ -152,20 +140,12 @@ def placed(value: NDArray, device: Device, traits: int, shared: bool = False) ->
         if (order := order_in(value)) is not None:
             return laid_out_as(placed(value.transpose(order), device, traits, shared), order)
         value, shared = value.copy(), False
-    return wrap(from_host(value, device, shared), traits)
+    return from_host(value, device, traits, shared)
 
 
 def is_borrowed(value: NDArray) -> bool:
     """Whether an ndarray is a window on a mapped file or a buffer that can change."""
     return value.base is not None and is_imported(owner := owner_of(value)) and type(owner) is not bytes
-
-
-def _moved_to_cpu(x: Array) -> bool:
-    """Let a host xla array and its aliases go on in cpu memory, the only kind that NumPy's own views can follow."""
-    if shares(x) or x._committed or x._edge is not None or not is_on_the_host(whole := stored_value(x)):
-        return False
-    replace_stored(x, x, transfer(whole, device=CPU, source=x.device))
-    return shares(live(x))
 
 
 def _to_read(x: Array) -> NDArray:
@@ -203,14 +183,14 @@ def on_host(
 ) -> Any:
     """Call a function on ndarrays. Its plain numeric results become Arrays, on the device of the arguments.
 
-    They have the arguments' dialect, or the one given. One that shares memory with an argument or a file stays on
-    cpu, so that writes arrive. A function that `holds` on to its arguments gets their own memory where it can.
+    They have the arguments' dialect, or the one given. One that shares memory with an argument or a file stays in
+    it, so that writes arrive. A function that `holds` on to its arguments gets their own memory where it can.
     """
     given = {id(x): x for x in arrays_in((args, kwargs))}
     for x in given.values():
         refuse_tracked(live(x), f"{name} runs on the host, without a derivative")
         if holds:
-            _moved_to_cpu(x)
+            into_memory(x)
     counters["host_fallbacks"] += bool(given)
     device = common_device(name, list(given.values())) if given else current_device()
     traits = functools.reduce(operator.or_, [x._traits for x in given.values()], 0)
@@ -231,7 +211,7 @@ def on_host(
     own = targets | {id(host): given[k] for k, host in hosts.items()}
     views = [y for y in _ndarrays_in(result) if id(y) not in own] if given else []
     viewed = [x for k, x in given.items() if any(np.may_share_memory(y, hosts[k]) for y in views)]
-    if any([_moved_to_cpu(x) for x in viewed]):  # noqa: C419
+    if any([into_memory(x) for x in viewed]):  # noqa: C419
         return on_host(function, name, args, kwargs, dialect, names)
 
     def for_us(value: Any) -> Any:
@@ -242,12 +222,12 @@ def on_host(
             # Also in the other byte order, which `tobytes` and `tofile` must keep.
             return STAND_INS[type(value)](value) if type(value) in STAND_INS else value
         host = usable(value, name)
-        if device is CPU:
-            return wrap(from_host(host, CPU, shared=True), traits)
+        if not is_recorded(device):
+            return linked_to(host, device, traits)
         is_snapshot = any(np.may_share_memory(host, hosts[id(x)]) for x in viewed if not shares(x))
         operands = _ndarrays_in((plain_args, plain_kwargs))
         if not is_snapshot and (is_borrowed(host) or any(np.may_share_memory(host, x) for x in operands)):
-            return wrap(from_host(host, CPU, shared=True), traits & DIALECT)
+            return linked_to(host, CPU, traits & DIALECT)
         out = placed(host, device, traits, shared=True)
         return out if host.flags.writeable or not host.ndim else read_only(out)
 

@@ -18,6 +18,7 @@ from arrayx._api.interop.host_calls import (
     positional_names,
     targets_of,
 )
+from arrayx._api.interop.numpy_operators import array_ufunc
 from arrayx._api.interop.to_numpy import shares, to_ndarray, to_read
 from arrayx._base.caches import memo
 from arrayx._base.dtypes import NDArray
@@ -26,7 +27,6 @@ from arrayx._base.traits import DIALECT, NUMPY, TORCH
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 from arrayx._core.modes import wants_dialect
-from arrayx._core.operators import array_ufunc
 from arrayx._core.payloads import has_values
 from arrayx._core.storages import begin_write
 from arrayx._core.tracers import set_dialect

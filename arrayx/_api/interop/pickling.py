@@ -20,11 +20,11 @@ from arrayx._base.devices import META, Device
 from arrayx._base.dtypes import NDArray
 from arrayx._base.shapes import Spec
 from arrayx._base.traits import DIALECT, NDARRAY, NUMPY, TORCH
-from arrayx._core.array import CLASSES, Array, alias_of, wrap
+from arrayx._core.array import CLASSES, Array, alias_of, bare, wrap
 from arrayx._core.dispatch import live
 from arrayx._core.escapes import note_escape
 from arrayx._core.modes import in_transform, modes
-from arrayx._core.storages import as_instance, bare, stored_value
+from arrayx._core.storages import as_instance, stored_value
 from arrayx._core.tracers import is_traced, set_traits
 from arrayx._lazy.graph import abstract
 from arrayx._prims.structure import layout
@@ -163,4 +163,4 @@ def rebuild_meta(
     cls: type[Array], shape: tuple[int, ...], dtype: dtypes.DTypeLike, requires_grad: bool
 ) -> Array:
     spec = Spec(shape, dtypes.as_dtype(dtype, "unpickling"))
-    return as_instance(wrap(abstract(spec, META), True), cls).requires_grad_(requires_grad)
+    return as_instance(wrap(abstract(spec, META), True, META), cls).requires_grad_(requires_grad)

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._alias.lending import lent
 from arrayx._base.devices import CPU
 from arrayx._base.dtypes import NDArray
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 from arrayx._core.escapes import LOST
 from arrayx._core.modes import modes
-from arrayx._core.payloads import read
+from arrayx._core.payloads import is_on_the_host, read
 from arrayx._core.snapshots import handed_over
-from arrayx._core.storages import stored_memory
+from arrayx._core.storages import move_into_memory, stored_memory, stored_value
 from arrayx._core.tracers import carries_derivative
+from arrayx._host.values import copied
 
 
 def loses_gradient(x: Array) -> bool:
@@ -35,7 +35,10 @@ def numpy(x: Array, /, *, force: bool = False) -> NDArray:
 
     An array that requires grad is refused, unless `force` is true.
     """
-    return handed_over(as_numpy(x, "numpy()", force))
+    host = as_numpy(x, "numpy()", force)
+    if x.device is not CPU and shares(x):
+        (host := copied(host)).setflags(write=False)
+    return handed_over(host)
 
 
 def as_numpy(x: Array, op: str, force: bool = False) -> NDArray:
@@ -52,10 +55,23 @@ def shares(x: Array) -> bool:
     return stored_memory(x) is not None
 
 
+def into_memory(x: Array) -> bool:
+    """Let a lazy array on the host and its aliases go on in memory that NumPy can share. True if they do anew."""
+    if (
+        shares(x)
+        or modes.trace is not None
+        or carries_derivative(live(x))
+        or not is_on_the_host(whole := stored_value(x))
+    ):
+        return False
+    move_into_memory(x, read(whole, "conversion to NumPy"))
+    return shares(live(x))
+
+
 def to_read(x: Array, dtype: Any = None, copy: bool | None = None) -> NDArray:
     """`to_ndarray` for a caller that announces its writes."""
-    if not copy and (dtype is None or dtype == x.dtype) and (memory := lent(x)) is not None:
-        return memory
+    if not copy and (dtype is None or dtype == x.dtype):
+        into_memory(x)
     host = as_numpy(x, "conversion to NumPy")
     if copy is False and not (x.device is CPU or x.device._host):
         raise ValueError(f"conversion to NumPy: copy=False, but an array on {x.device} needs a copy")

@@ -14,7 +14,6 @@ from arrayx._base.sizes import at_most
 from arrayx._base.wording import named
 from arrayx._core.array import Array
 from arrayx._core.dispatch import bind
-from arrayx._core.eager import computed
 from arrayx._core.modes import switch
 from arrayx._prims.elementwise.casts import at_least_single, cast, rounded_once
 from arrayx._prims.linear_algebra import products
@@ -35,8 +34,6 @@ def _product(x: Array, y: Array) -> Array:
 
 def matmul(x1: Array, x2: Array, /) -> Array:
     """The matrix product over the last two axes, broadcasting the others. A vector counts as a row or column."""
-    if (out := computed(products.small_product, x1, x2)) is not None:
-        return out
     if isinstance(x1, Sparse) or isinstance(x2, Sparse):
         return x1 @ x2
     x, y = _pair("matmul", x1, x2)

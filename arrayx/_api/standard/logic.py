@@ -11,6 +11,7 @@ from arrayx._base import dtypes
 from arrayx._base.sizes import Size
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
+from arrayx._core.operators import unpromoted
 from arrayx._core.tracing import is_weak
 from arrayx._prims.elementwise import logic
 from arrayx._prims.elementwise.casts import cast
@@ -19,7 +20,7 @@ from arrayx._prims.elementwise.pointwise import Pointwise
 
 def _compare(prim: Pointwise, x: Any, y: Any) -> Array:
     """Compare by mathematical value, also where no integer dtype holds both sides."""
-    if (out := prim.shortcut(x, y)) is not None:
+    if (out := unpromoted(prim, x, y)) is not None:
         return out
     if type(x) is int and type(y) is not int:
         return _compare_to_int(prim, as_array(y, prim.name), x, reflected=True)

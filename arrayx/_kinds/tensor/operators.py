@@ -11,6 +11,7 @@ import numpy as np
 from arrayx._base import dtypes
 from arrayx._core.dispatch import live
 from arrayx._core.modes import wants_dialect
+from arrayx._core.operators import unpromoted
 from arrayx._core.payloads import has_values
 from arrayx._core.tracers import is_traced
 from arrayx._kinds.array import Array
@@ -34,19 +35,15 @@ def _may_differ(x: Array, other: Any) -> bool:
     return isinstance(other, int | float | complex | np.number | np.bool)
 
 
-def _declined(x: Any, y: Any) -> None:
-    return None
-
-
-def _binary(
-    name: str, exact: Callable[..., Array], shortcut: Any, reflected: bool = False
-) -> Callable[..., Any]:
+def _binary(name: str, exact: Callable[..., Array], prim: Any, reflected: bool = False) -> Callable[..., Any]:
     shared = getattr(Array, name)
 
     def method(self: Array, other: Any, /, is_for_user: bool = False) -> Any:
-        # The short path takes only operands on whose result the dialects agree.
-        if (out := shortcut(other, self) if reflected else shortcut(self, other)) is not None:
-            return out
+        if prim is not None and other is not None:  # on operands that need no promotion, the dialects agree
+            if (
+                out := unpromoted(prim, other, self) if reflected else unpromoted(prim, self, other)
+            ) is not None:
+                return out
         if _may_differ(self, other) and (is_for_user or wants_dialect()):
             return exact(other, self) if reflected else exact(self, other)
         return shared(self, other)
@@ -83,9 +80,9 @@ def operators() -> dict[str, Callable[..., Any]]:
         ("lshift", "bitwise_left_shift", logic.bitwise_left_shift),
         ("rshift", "bitwise_right_shift", logic.bitwise_right_shift),
     ]:
-        exact, shortcut = FUNCTIONS[name], _declined if prim is None else prim.shortcut
-        made[f"__{short}__"] = _binary(f"__{short}__", exact, shortcut)
-        made[f"__r{short}__"] = _binary(f"__r{short}__", exact, shortcut, reflected=True)
+        exact = FUNCTIONS[name]
+        made[f"__{short}__"] = _binary(f"__{short}__", exact, prim)
+        made[f"__r{short}__"] = _binary(f"__r{short}__", exact, prim, reflected=True)
         made[f"__i{short}__"] = _augmented(f"__i{short}__", exact)
     comparisons = (
         logic.equal,
@@ -96,7 +93,7 @@ def operators() -> dict[str, Callable[..., Any]]:
         logic.greater_equal,
     )
     for name, prim in zip(("eq", "ne", "lt", "le", "gt", "ge"), comparisons):
-        made[f"__{name}__"] = _binary(f"__{name}__", FUNCTIONS[name], prim.shortcut)
+        made[f"__{name}__"] = _binary(f"__{name}__", FUNCTIONS[name], prim)
     return made
 
 

@@ -13,8 +13,9 @@ import numpy as np
 
 from arrayx._base import dtypes
 from arrayx._base.dtypes import NDArray
-from arrayx._base.settings import BLOCK_BYTES
-from arrayx._base.shapes import Spec, with_ones, without
+from arrayx._base.shapes import Spec, with_ones
+from arrayx._host.kernels import Kernels
+from arrayx._host.reductions import reduce
 
 Axes = tuple[int, ...]
 
@@ -36,51 +37,28 @@ def count_of(x: Any, axes: Axes) -> int:
     return math.prod([x.shape[axis] for axis in axes])
 
 
-def reduced(ufunc: np.ufunc, x: NDArray, axes: Axes, **options: Any) -> Any:
-    """`ufunc.reduce`. NumPy starts a loop for each row, which for short ones takes ten times as long as the work."""
-    if x.size < 4096 or x.ndim < 2 or len(axes) != 1 or not 1 < x.shape[-1] <= 64:
-        return ufunc.reduce(x, axes, **options)
-    width, last = x.shape[-1], x.ndim - 1
-    # Up to seven terms, NumPy adds them in turn too.
-    if axes[0] == last and width <= (7 if ufunc is np.add else 32) and x.nbytes <= 2 * BLOCK_BYTES:
-        keepdims = options.pop("keepdims", False)
-        result = ufunc.reduce(np.ascontiguousarray(x.transpose(last, *range(last))), 0, **options)
-        return result[..., None] if keepdims else result
-    if axes[0] == last - 1 and x.shape[-2] >= 256 and x.flags.c_contiguous:
-        rest, lead = x.shape[-2] % 32, x.shape[:-2]
-        long = x[..., rest:, :].reshape(*lead, -1, 32 * width)
-        folded = ufunc.reduce(long, -2, options.get("dtype")).reshape(*lead, 32, width)
-        x = np.concatenate([x[..., :rest, :], folded], -2) if rest else folded
-    return ufunc.reduce(x, axes, **options)
+KERNELS: dict[Any, Kernels] = {
+    ufunc: Kernels(ufunc) for ufunc in (np.add, np.maximum, np.minimum, np.logical_or, np.logical_and)
+}
+
+
+def reduced(ufunc: np.ufunc, x: NDArray, axes: Axes, keepdims: Any = False, **options: Any) -> Any:
+    """`ufunc.reduce`, in the executor where that can."""
+    result = reduce(KERNELS[ufunc], np.asarray(x), axes)
+    if result is None:
+        return ufunc.reduce(x, axes, keepdims=keepdims, **options)
+    if "initial" in options:
+        ufunc(result, options["initial"], out=result)
+    return result.reshape(with_ones(x.shape, axes)) if keepdims else result
 
 
 def total(x: NDArray, axes: Axes, keepdims: Any = False) -> Any:
     """The sum over sorted axes, in the dtype of `x`."""
     if x.itemsize == 2 and x.dtype in HALF:
         return total(x.astype(np.float32), axes, keepdims).astype(x.dtype)
-    if x.size <= SHORT_SUM or x.dtype not in SINGLE or count_of(x, axes) <= SHORT_SUM:
-        return reduced(np.add, x, axes, dtype=x.dtype, keepdims=keepdims)
-    shape = (with_ones if keepdims else without)(x.shape, axes)
-    last = tuple([axis for k, axis in enumerate(axes) if axis == x.ndim - len(axes) + k])
-    if last and x.flags.c_contiguous:
-        x = np.add.reduce(x, last, keepdims=True)
-    for axis in axes:
-        x = _along(x, axis)
-    return x.reshape(shape)
-
-
-def _along(x: NDArray, axis: int) -> Any:
-    length, before = x.shape[axis], (slice(None),) * axis
-    if length == 1:
-        return x
-    if length <= SHORT_SUM or (x.strides[axis] == x.itemsize and 0 not in x.strides):
-        return np.add.reduce(x, axis, keepdims=True)
-    # Adding up long stretches of the axis also gives NumPy long rows, which is faster.
-    count = SHORT_SUM // 4
-    rest = length % count
-    stretches = x[(*before, slice(length - rest))].reshape(*x.shape[:axis], count, -1, *x.shape[axis + 1 :])
-    result = _along(np.add.reduce(stretches, axis), axis)
-    return result + np.add.reduce(x[(*before, slice(-rest, None))], axis, keepdims=True) if rest else result
+    if x.ndim > 8 and x.dtype in SINGLE:  # beyond the executor
+        return np.add.reduce(x, axes, double_of(x.dtype), keepdims=keepdims).astype(x.dtype)
+    return reduced(np.add, x, axes, keepdims, dtype=x.dtype)
 
 
 def mean(x: NDArray, axes: Axes, keepdims: Any = False) -> Any:
@@ -106,14 +84,6 @@ def squared_deviations(x: NDArray, axes: Axes) -> Any:
     if x.dtype in SINGLE and not _in_range(squares, x, axes, centre):
         return squared_deviations(x.astype(np.float64), axes)
     return squares.astype(np.float64, copy=False)
-
-
-def wide_total(x: NDArray, axes: Axes) -> Any:
-    """A block's part of a mean, in double precision."""
-    result = total(x, axes)
-    if x.dtype in SINGLE and not np.isfinite(result).all():
-        return np.add.reduce(x, axes, double_of(x.dtype))
-    return result.astype(double_of(x.dtype))
 
 
 def moments(x: NDArray, axes: Axes) -> NDArray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -27,7 +28,6 @@ from arrayx._prims.elementwise import kinks
 from arrayx._prims.elementwise.arithmetic import as_weights
 from arrayx._prims.elementwise.casts import at_least_single, cast
 from arrayx._prims.elementwise.logic import choose, isnan
-from arrayx._prims.structure import rewrites
 from arrayx._prims.structure.layout import (
     batch_by_shifting,
     broadcast,
@@ -62,20 +62,19 @@ def reduction(
         name,
         spec=spec,
         cuts=of_reduction(merging),
-        rewrite=rewrites.reduction,
         batch=batch_by_shifting(lambda: prim),
         **fields,
     )
     return prim
 
 
-def _of_parts(kernel: Routine) -> Routine:
-    return lambda parts, axes: kernel(parts, (0,))
-
-
-def _associative(kernel: Routine) -> dict[str, Any]:
-    """The fields of a reduction whose kernel also combines its own results."""
-    return {"numpy": kernel, "merging": Merging(kernel, _of_parts(kernel))}
+def _folding(ufunc: np.ufunc, kernel: Routine | None = None, folds: Routine | bool = True) -> dict[str, Any]:
+    """The fields of a reduction that the executor has."""
+    return {
+        "numpy": kernel or partial(kernels.reduced, ufunc),
+        "kernels": kernels.KERNELS[ufunc],
+        "folds": folds,
+    }
 
 
 def kept(result: Array, shape: Shape, axes: Axes) -> Array:
@@ -93,20 +92,17 @@ def _spread(g: Array, operand_shape: Shape, axes: Axes) -> Array:
 
 reduce_sum = reduction(
     "sum",
-    **_associative(kernels.total),
+    **_folding(np.add, kernels.total),
     vjp=(_spread,),
     forward=Forward.LINEAR,
     mask=(_spread,),
 )
 
 
-def _mean(name: str, kernel: Routine, start: Routine, xla: Routine) -> Primitive:
+def _mean(name: str, xla: Routine, **fields: Any) -> Primitive:
     return reduction(
         name,
-        numpy=kernel,
-        merging=Merging(
-            start, _of_parts(kernels.total), lambda total, x, axes: total / _count(x.shape, axes)
-        ),
+        **fields,
         xla=xla,
         vjp=(lambda g, operand_shape, axes: _spread(g / _count(operand_shape, axes), operand_shape, axes),),
         forward=Forward.LINEAR,
@@ -117,21 +113,19 @@ def _mean(name: str, kernel: Routine, start: Routine, xla: Routine) -> Primitive
 # Of single or double precision, like `squared_deviations` and `norm`. In single, none of them overflows on the way.
 reduce_mean = _mean(
     "wide_mean",
-    kernels.mean,
-    kernels.wide_total,
     lambda j, x, axes: lowerings.mean(j, j.operands[0], axes).astype(x.dtype),
+    numpy=kernels.mean,
 )
 # This one overflows where the sum does. NumPy's does, and SciPy's tests expect it of every library.
 plain_mean = _mean(
     "mean",
-    lambda x, axes: kernels.total(x, axes) / _count(x.shape, axes),
-    kernels.total,
     lambda j, x, axes: j.divide(lowerings.reduced(j, "sum", j.operands[0], axes), _count(x.shape, axes)),
+    **_folding(np.add, lambda x, axes: kernels.total(x, axes) / _count(x.shape, axes), operator.truediv),
 )
 
-reduce_any = reduction("any", **_associative(partial(kernels.reduced, np.logical_or)))
+reduce_any = reduction("any", **_folding(np.logical_or))
 
-reduce_all = reduction("all", **_associative(partial(kernels.reduced, np.logical_and)))
+reduce_all = reduction("all", **_folding(np.logical_and))
 
 
 def spread_mask(g: Array, axes: Axes, shape: Shape) -> Array:
@@ -165,7 +159,7 @@ def _extreme(name: str, ufunc: np.ufunc) -> Primitive:
     return reduction(
         name,
         identity=False,
-        **_associative(partial(kernels.reduced, ufunc)),
+        **_folding(ufunc),
         vjp=(_extreme_vjp,),
         mask=(lambda g, x, out, axes: kept(g, x.shape, axes) & _attains(x, out, axes),),
         selects=True,
@@ -225,7 +219,8 @@ def _norm_vjp(g: Array, x: Array, out: Array, axes: Axes) -> Array:
 # The Euclidean length, of real numbers. Its subgradient at zero is zero.
 norm = reduction(
     "norm",
-    **_associative(kernels.norm),
+    numpy=kernels.norm,
+    merging=Merging(kernels.norm, lambda parts, axes: kernels.norm(parts, (0,))),
     xla=lambda j, x, axes: lowerings.norm(j, j.operands[0], axes),
     vjp=(_norm_vjp,),
     mask=(_spread,),

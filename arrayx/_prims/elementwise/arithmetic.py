@@ -137,6 +137,9 @@ def _sign(x: NDArray, **options: Any) -> Any:
     )
 
 
+_sign.on_real = np.sign  # type: ignore[attr-defined]  # for the executor
+
+
 def _sign_vjp(g: Array, x: Array, out: Array) -> Array:
     if x.dtype.kind != "c":
         return flat(g)

@@ -14,7 +14,7 @@ from arrayx._base.shapes import Spec
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import Primitive
-from arrayx._prims.structure import rewrites
+from arrayx._host.kernels import CASTS
 from arrayx._prims.structure.layout import batch_by_broadcasting
 
 
@@ -22,7 +22,6 @@ def _linear(name: str, **fields: Any) -> Primitive:
     prim: Primitive = Primitive(
         name,
         elementwise=True,
-        rewrite=rewrites.elementwise,
         forward=Forward.LINEAR,
         mask=(lambda g: g,),
         batch=batch_by_broadcasting(lambda: prim),
@@ -56,6 +55,7 @@ _cast = _linear(
     "cast",
     spec=lambda x, dtype, source: Spec(x.shape, dtype),
     numpy=_converted,
+    kernels=("dtype", CASTS),
     ufunc=True,
     xla=_lower_cast,
     vjp=(lambda g, source: cast(real(g) if g.dtype.kind == "c" and source.kind != "c" else g, source),),

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from arrayx._base import dtypes
-from arrayx._base.dtypes import NDArray
 from arrayx._base.primitive import Forward
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
+from arrayx._host.kernels import WHERE
 from arrayx._prims.elementwise.pointwise import (
     ANY,
     BITS,
@@ -19,6 +19,7 @@ from arrayx._prims.elementwise.pointwise import (
     REAL_FLOATING,
     Domain,
     Pointwise,
+    as_ufunc,
     binary,
     pointwise,
     unary,
@@ -63,27 +64,11 @@ bitwise_left_shift = _same_in_both("bitwise_left_shift", 2, INTEGRAL)
 bitwise_right_shift = _same_in_both("bitwise_right_shift", 2, INTEGRAL)
 
 
-def _where(condition: NDArray, x: NDArray, y: NDArray, out: NDArray | None = None, order: str = "C") -> Any:
-    """`np.where` branches on each element. Most masks are all alike, and for the others bit operations are faster."""
-    if out is None:
-        return np.asarray(np.where(condition, x, y), order="C")
-    count = np.count_nonzero(condition)
-    if count in (0, condition.size):
-        out[...] = x if count else y
-    elif out.itemsize > 8 or out.size < 2048:
-        out[...] = np.where(condition, x, y)
-    else:
-        bits = np.dtype(f"u{out.itemsize}")
-        flips = np.bitwise_xor(x.view(bits), y.view(bits), out=np.empty_like(out, bits))
-        np.multiply(flips, condition, out=flips)
-        np.bitwise_xor(flips, y.view(bits), out=out.view(bits))
-    return out
-
-
 where: Pointwise = pointwise(
     "where",
     ("condition", "x", "y"),
-    numpy=_where,
+    numpy=as_ufunc(np.where),
+    kernels=WHERE,
     rounds=False,
     xla=lambda j, condition, x, y: j.np.where(condition, x, y),
     domain=ANY,

@@ -14,9 +14,8 @@ from arrayx._base.primitive import Forward, Routine
 from arrayx._base.shapes import Spec
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
-from arrayx._core.eager import Shortcut
+from arrayx._host.kernels import Kernels
 from arrayx._prims.elementwise.casts import at_least_single, cast
-from arrayx._prims.structure import rewrites
 from arrayx._prims.structure.layout import batch_by_broadcasting, zeros_for
 
 # Domains: the dtype in which operands of each promoted dtype are computed. Others are refused.
@@ -49,7 +48,6 @@ class Pointwise(Primitive):
 
     domain: Domain
     unconverted: frozenset[DType]
-    shortcut: Shortcut
 
 
 def as_ufunc(function: Routine) -> Routine:
@@ -136,6 +134,11 @@ def pointwise(
         fields = {"selects": True, "singular": any(rule is not flat for rule in derivatives), **fields}
     if "vjp" in fields:
         fields = {"mask": (lambda g: g,), "singular": True, **fields}
+    unconverted = frozenset(dtype for dtype in domain if domain[dtype] is dtype)
+    if hasattr(numpy, "on_real"):
+        fields["kernels"] = Kernels(numpy.on_real, unconverted - {dtypes.complex64, dtypes.complex128})
+    elif isinstance(numpy, np.ufunc):
+        fields["kernels"] = Kernels(numpy, unconverted)
     prim: Pointwise = Pointwise(
         name,
         operands=operands,
@@ -143,11 +146,9 @@ def pointwise(
         numpy=numpy,
         xla=_rounded_once(xla) if rounds else xla,
         batch=batch_by_broadcasting(lambda: prim),
-        **{"ufunc": True, "elementwise": True, "rewrite": rewrites.elementwise, **fields},
+        **{"ufunc": True, "elementwise": True, **fields},
     )
-    prim.domain = domain
-    prim.unconverted = frozenset(dtype for dtype in domain if domain[dtype] is dtype)
-    prim.shortcut = Shortcut(prim, prim.unconverted)
+    prim.domain, prim.unconverted = domain, unconverted
     return prim
 
 

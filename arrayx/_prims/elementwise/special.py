@@ -67,7 +67,6 @@ def _special(name: str, operands: str, *derivatives: Routine, **fields: Any) -> 
         "numpy": lambda *values, **options: _scipy(name)(*values, **options),
         "domain": REAL,
         "cost": 10.0,
-        "prefers_numpy": lambda *specs: specs[0].dtype.kind == "c",
     }
     return pointwise(name, operands.split(), derivatives=derivatives, **{**defaults, **fields})
 
@@ -249,7 +248,6 @@ gammainc = _special(
     _missing("gammainc", "a"),
     _gamma_density,
     xla=_in_double(functools.partial(lower.incomplete_gamma, upper=False)),
-    prefers_numpy=True,
 )
 gammaincc = _special(
     "gammaincc",
@@ -257,7 +255,6 @@ gammaincc = _special(
     _missing("gammaincc", "a"),
     lambda a, x: -_gamma_density(a, x),
     xla=_in_double(functools.partial(lower.incomplete_gamma, upper=True)),
-    prefers_numpy=True,
 )
 betainc = _special(
     "betainc",
@@ -266,7 +263,6 @@ betainc = _special(
     _missing("betainc", "b"),
     lambda a, b, x: exp(xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b)),
     numpy=_widened("betainc"),
-    prefers_numpy=True,
 )
 
 
@@ -292,7 +288,6 @@ stdtr = _special(
     _student_density,
     numpy=_widened("stdtr"),
     xla=_in_double(_lower_stdtr),
-    prefers_numpy=True,
 )
 
 
@@ -341,7 +336,7 @@ def _of_fixed_order(name: str, derivative: Routine) -> Pointwise:
         return bessel.decaying(j.np, j.while_loop, j.np.full_like(x, int(name[1])), x, 0, name[-1] == "e")
 
     # XLA's loops run every element for as long as the slowest, so on the host SciPy is faster.
-    return _special(name, "x", derivative, xla=_in_double(xla), prefers_numpy=True)
+    return _special(name, "x", derivative, xla=_in_double(xla))
 
 
 k0: Pointwise = _of_fixed_order("k0", lambda x: -k1(x))
@@ -373,7 +368,6 @@ def _of_any_order(scaled: bool, by_order: int) -> Pointwise:
         (lambda v, x, out: out + slope(v, x)) if scaled else slope,
         numpy=as_ufunc(kernel),
         xla=_in_double(lambda j, v, x: bessel.decaying(j.np, j.while_loop, v, x, by_order, scaled)),
-        prefers_numpy=True,
         cost=60.0,
     )
     return prim

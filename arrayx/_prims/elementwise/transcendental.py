@@ -11,6 +11,7 @@ import numpy as np
 from arrayx._base.dtypes import NDArray
 from arrayx._base.primitive import Routine
 from arrayx._core.array import Array
+from arrayx._host.kernels import POWERS
 from arrayx._prims.elementwise import circular_lowerings as circular, complex_lowerings as cx, kinks
 from arrayx._prims.elementwise.arithmetic import as_weights, sqrt, square
 from arrayx._prims.elementwise.logic import choose
@@ -229,10 +230,11 @@ power: Pointwise = binary(
 )
 
 
-# x ** n for a small fixed n of at least 3, which the compiler turns into products.
+# x ** n for a small fixed n of at least 3, as products.
 small_power: Pointwise = unary(
     "small_power",
     numpy=lambda x, n, **options: np.power(x, x.dtype.type(n), **options),
+    kernels=("n", POWERS),
     xla=lambda j, x, n: j.lax.integer_pow(x, n),
     domain=NUMERIC,
     derivative=lambda x, n: n * (square(x) if n == 3 else small_power(x, n=n - 1)),

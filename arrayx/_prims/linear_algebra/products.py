@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._backends.numpy.blocks import MAX_WIDENING
 from arrayx._base import dtypes, shapes
 from arrayx._base.cuts import Cut, Merging
 from arrayx._base.dtypes import NDArray
@@ -81,7 +80,7 @@ def _matmul_cuts(result: Spec, x: Spec, y: Spec) -> list[Cut]:
         return []
     if y.size <= _SMALL_MATRIX and x.shape[0] >= x.shape[1]:
         return [Cut(0, (0, None))]
-    return [Cut(None, (1, 0), None, _ALONG_SUMS)] if result.size <= _SMALL_MATRIX else []
+    return [Cut(None, (1, 0), _ALONG_SUMS)] if result.size <= _SMALL_MATRIX else []
 
 
 def _by_small(x: NDArray, y: NDArray, out: NDArray | None) -> NDArray:
@@ -117,19 +116,9 @@ def matmul_kernel(x: NDArray, y: NDArray, out: NDArray | None = None) -> Any:
     if x.size > LONG_PRODUCT and _is_long_and_thin(x, y) and x.dtype in kernels.SINGLE:
         return _in_runs(np.matmul, kernels.total, x, y)
     if x.size * y.shape[-1] > _FOR_ONE_THREAD and x.ndim == y.ndim == 2 and y.size <= _SMALL_MATRIX:
-        if x.nbytes <= MAX_WIDENING * BLOCK_BYTES and x.dtype.kind == "f":
+        if x.nbytes <= BLOCK_BYTES and x.dtype.kind == "f":
             return _by_small(x, y, out)
     return np.matmul(x, y, out)
-
-
-def small_product(x: NDArray, y: NDArray) -> Any:
-    """The product of vectors or matrices, if `matmul_kernel` would leave it to NumPy. Else None."""
-    if x.ndim > 2 or y.ndim > 2 or x.itemsize == 2 or (x.size > LONG_PRODUCT and x.dtype in kernels.SINGLE):
-        return None
-    if x.ndim == y.ndim == 1:
-        return x.dot(y)
-    work = x.size * (y.shape[1] if y.ndim == 2 else 1)
-    return np.matmul(x, y) if 0 < work <= _FOR_ONE_THREAD else None
 
 
 def _lower_product(j: Any, x: Any, y: Any) -> Any:

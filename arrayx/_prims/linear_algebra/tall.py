@@ -5,15 +5,13 @@ LAPACK starts with a QR factorisation too, but passes over the whole matrix for 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from arrayx._backends.numpy import threads
 from arrayx._base.dtypes import NDArray
 from arrayx._base.settings import BLOCK_BYTES
-from arrayx._memory.pool import recycled_empty
+from arrayx._host.threads import for_each
 
 _ELEMENTS = 8000  # of a block; with more, BLAS wakes threads of its own
 _MAX_COLUMNS = 48  # with more, the blocks are hardly taller than their factors
@@ -39,20 +37,20 @@ def svd(x: NDArray, vectors: bool) -> Any:
     end, double = count * rows, np.dtype(np.float64)
     parts = [slice(k, k + _BLOCKS_PER_TASK) for k in range(0, count, _BLOCKS_PER_TASK)]
     blocks = x[:end].reshape(count, rows, width)
-    u = recycled_empty(x.shape if vectors else (0, width), double)
+    u = np.empty(x.shape if vectors else (0, width), double)
     q = u[:end].reshape(-1, rows, width)
     # The rows that are left over join the triangular factors as they are.
     stacked = np.empty((count * width + len(x) - end, width))
     r, stacked[count * width :] = stacked[: count * width].reshape(count, width, width), x[end:]
 
-    def factor(tasks: Iterator[int]) -> None:
-        for part in map(parts.__getitem__, tasks):
-            if vectors:
-                q[part], r[part] = np.linalg.qr(blocks[part].astype(double, copy=False))
-            else:
-                r[part] = np.linalg.qr(blocks[part].astype(double, copy=False), "r")
+    def factor(task: int) -> None:
+        part = parts[task]
+        if vectors:
+            q[part], r[part] = np.linalg.qr(blocks[part].astype(double, copy=False))
+        else:
+            r[part] = np.linalg.qr(blocks[part].astype(double, copy=False), "r")
 
-    threads.share(factor, len(parts), len(parts))
+    for_each(factor, len(parts))
     if not np.isfinite(stacked).all():  # LAPACK scales a matrix whose columns' lengths would overflow
         return _by_lapack(x, vectors)
     if not vectors:
@@ -60,9 +58,8 @@ def svd(x: NDArray, vectors: bool) -> Any:
     inner, values, vh = svd(stacked, True)
     turns, u[end:] = inner[: count * width].reshape(r.shape), inner[count * width :]
 
-    def combine(tasks: Iterator[int]) -> None:
-        for part in map(parts.__getitem__, tasks):
-            q[part] = q[part] @ turns[part]
+    def combine(task: int) -> None:
+        q[parts[task]] = q[parts[task]] @ turns[parts[task]]
 
-    threads.share(combine, len(parts), len(parts))
+    for_each(combine, len(parts))
     return tuple(y.astype(x.dtype, copy=False) for y in (u, values, vh))

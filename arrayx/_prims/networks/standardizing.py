@@ -14,7 +14,6 @@ from arrayx._base.primitive import Wants
 from arrayx._base.shapes import Shape, Spec, with_ones
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
-from arrayx._memory.pool import recycled_empty
 from arrayx._prims.along_axes import reduction_kernels as kernels, reduction_lowerings as lowerings
 from arrayx._prims.along_axes.reduction_kernels import Axes
 from arrayx._prims.along_axes.reductions import kept, reduce_mean, reduce_sum, spread_mask
@@ -44,7 +43,7 @@ def _total_of_products(a: NDArray, b: NDArray, axes: Axes) -> Any:
 
 def _moments(x: NDArray, axes: Axes) -> tuple[Any, Any, Any]:
     mean = kernels.mean(x, axes, keepdims=True)
-    centred = np.subtract(x, mean, out=recycled_empty(x.shape, x.dtype))
+    centred = np.subtract(x, mean, out=np.empty(x.shape, x.dtype))
     return centred, mean, _total_of_products(centred, centred, axes) / kernels.count_of(x, axes)
 
 

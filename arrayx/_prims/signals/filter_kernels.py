@@ -11,7 +11,6 @@ from numpy.lib.stride_tricks import as_strided
 
 from arrayx._base.dtypes import NDArray
 from arrayx._base.shapes import Shape
-from arrayx._memory.pool import recycled_empty
 from arrayx._prims.linear_algebra.products import matmul_kernel
 from arrayx._prims.signals.geometry import Geometry, filter_shape, image_shape, mirrored, output_shape
 
@@ -40,7 +39,7 @@ def _columns(x: NDArray, geometry: Geometry) -> Iterator[tuple[slice, NDArray]]:
             (down, *np.multiply(steps, geometry.dilation), across, *np.multiply(steps, geometry.stride)),
         )
         if not windows.flags.c_contiguous:
-            memory = recycled_empty((windows.size,), x.dtype) if memory is None else memory
+            memory = np.empty((windows.size,), x.dtype) if memory is None else memory
             source, windows = windows, memory[: windows.size].reshape(windows.shape)
             windows[...] = source
         yield batch, windows.reshape(geometry.groups, -1, len(images) * math.prod(geometry.output))
@@ -55,7 +54,7 @@ def _output_rows(y: NDArray, geometry: Geometry) -> NDArray:
 
 
 def conv(x: NDArray, w: NDArray, geometry: Geometry) -> Any:
-    out, rows = recycled_empty(output_shape(x.shape, w.shape, geometry), x.dtype), _filter_rows(w, geometry)
+    out, rows = np.empty(output_shape(x.shape, w.shape, geometry), x.dtype), _filter_rows(w, geometry)
     for batch, columns in _columns(x, geometry):
         target = out[batch].swapaxes(0, 1)
         if target.flags.c_contiguous:
@@ -75,7 +74,7 @@ def conv_image(y: NDArray, w: NDArray, geometry: Geometry) -> Any:
     ):
         turned = rows.reshape(*rows.shape[:2], -1, len(taps))[..., ::-1].swapaxes(1, 2)
         return conv(y, turned.reshape(shape[1], -1, *geometry.window), transpose)
-    out = recycled_empty(shape, y.dtype)
+    out = np.empty(shape, y.dtype)
     for batch in _batches(shape, geometry, y.itemsize):
         columns = (rows.mT @ _output_rows(y[batch], geometry)).reshape(
             shape[1], len(taps), -1, *geometry.output

@@ -23,7 +23,7 @@ from arrayx._base.sizes import at_most
 from arrayx._core.array import Array
 from arrayx._core.cotangents import AddInto, ClearFrom
 from arrayx._core.dispatch import Primitive
-from arrayx._memory.host import aligned_copy
+from arrayx._host.values import copied
 from arrayx._prims.along_axes.reduction_kernels import HALF, SHORT_SUM, SINGLE, double_of
 from arrayx._prims.elementwise.logic import choose
 from arrayx._prims.structure.layout import (
@@ -224,7 +224,7 @@ def _scatter_in_place(x: NDArray, values: NDArray, *indices: NDArray, axis: int,
 
 
 def _scatter(x: NDArray, values: NDArray, *indices: NDArray, axis: int, add: bool) -> NDArray:
-    out = aligned_copy(x)
+    out = copied(x)
     _scatter_in_place(out, values, *indices, axis=axis, add=add)
     return out
 

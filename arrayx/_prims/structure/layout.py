@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._backends.numpy import blocks
-from arrayx._base.cuts import Cut, beside_axes, with_shape
 from arrayx._base.dtypes import DType, NDArray
 from arrayx._base.primitive import Forward, Params, Routine, View
 from arrayx._base.shapes import Shape, Spec, check_broadcasts_to, without
@@ -17,8 +15,10 @@ from arrayx._base.sizes import least, most
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import Primitive, bind
+from arrayx._host.kernels import COPY
+from arrayx._host.values import assign
 from arrayx._lazy.graph import Node
-from arrayx._memory.host import UNTOUCHED
+from arrayx._memory.host import LARGE
 
 
 def routing(name: str, *, vjp: Sequence[Routine | None], **fields: Any) -> Primitive:
@@ -100,16 +100,8 @@ def _reshape_spec(x: Spec, shape: Shape) -> Spec:
     return result
 
 
-def _reshape_cuts(result: Spec, x: Spec, shape: Shape) -> list[Cut]:
-    """An axis can be cut if it keeps its size and the number of elements before it."""
-    old = {(math.prod(x.shape[:axis]), size): axis for axis, size in enumerate(x.shape)}
-    new = [(math.prod(shape[:axis]), size) for axis, size in enumerate(shape)]
-    return [Cut(axis, (old[place],), with_shape) for axis, place in enumerate(new) if place in old]
-
-
 reshape: Primitive = routing(
     "reshape",
-    cuts=_reshape_cuts,
     spec=_reshape_spec,
     numpy=lambda x, shape: x.reshape(shape),
     xla=lambda j, x, shape: j.lax.reshape(x, shape),
@@ -125,7 +117,6 @@ reshape: Primitive = routing(
 
 permute: Primitive = routing(
     "permute",
-    cuts=lambda result, x, axes: [Cut(new, (old,)) for new, old in enumerate(axes)],
     spec=lambda x, axes: Spec(tuple(x.shape[axis] for axis in axes), x.dtype),
     numpy=lambda x, axes: x.transpose(axes),
     xla=lambda j, x, axes: j.layouts.transpose(x) if axes == (1, 0) else j.lax.transpose(x, axes),
@@ -161,12 +152,13 @@ broadcast: Primitive = routing(
 )
 
 
-def _fill(x: NDArray, shape: Shape, out: NDArray | None = None) -> NDArray:
-    if (out is None or out.nbytes >= UNTOUCHED) and not x.ndim and not any(x.tobytes()):
-        return np.zeros(shape, x.dtype)  # untouched pages
-    out = np.empty(shape, x.dtype) if out is None else out
-    out[...] = x
-    return out
+_UNTOUCHED = 1 << 23  # zeros, from which the system gives their pages only when they are written to
+
+
+def _fill(x: NDArray, shape: Shape) -> NDArray:
+    if not x.ndim and not any(x.tobytes()) and math.prod(shape) >= _UNTOUCHED:
+        return np.zeros(shape, x.dtype)
+    return assign(np.empty(shape, x.dtype), x)
 
 
 def _shared(prim: Primitive, args: Sequence[Node], params: Params) -> Node | None:
@@ -184,8 +176,9 @@ fill: Primitive = routing(
     "fill",
     spec=_broadcast_spec,
     numpy=_fill,
+    kernels=COPY,
+    cuts=lambda *specs, shape: [],
     rewrite=_shared,
-    takes_out=True,
     xla=lambda j, x, shape: j.np.broadcast_to(x, shape),
     vjp=(lambda g: g,),
     elementwise=True,
@@ -267,12 +260,13 @@ def _concat_spec(*parts: Spec, axis: int) -> Spec:
     return Spec((*first[:axis], sum(part.shape[axis] for part in parts), *first[axis + 1 :]), parts[0].dtype)
 
 
-def _concat(*parts: NDArray, axis: int, out: NDArray | None = None) -> NDArray:
-    if out is None:
+def _concat(*parts: NDArray, axis: int) -> NDArray:
+    if parts[0].nbytes < LARGE:
         return np.concatenate(parts, axis)
+    out = np.empty(*_concat_spec(*parts, axis=axis))  # type: ignore[arg-type]
     before, start = (slice(None),) * axis, 0
     for part in parts:
-        blocks.copy(out[(*before, slice(start, start := start + part.shape[axis]))], part)
+        assign(out[(*before, slice(start, start := start + part.shape[axis]))], part)
     return out
 
 
@@ -286,11 +280,9 @@ def _concat_vjp(g: Array, shapes: Sequence[Shape], axis: int) -> list[Array]:
 
 concat: Primitive = routing(
     "concat",
-    cuts=beside_axes,
     operands=("*parts",),
     spec=_concat_spec,
     numpy=_concat,
-    takes_out=True,
     cost=0.6,
     xla=lambda j, *parts, axis: j.np.concatenate(parts, axis),
     vjp=(_concat_vjp,),

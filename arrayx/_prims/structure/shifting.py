@@ -16,7 +16,7 @@ from arrayx._base.spans import whole
 from arrayx._core.array import Array
 from arrayx._core.cotangents import AddInto, ClearFrom
 from arrayx._core.dispatch import Primitive
-from arrayx._memory.host import aligned_copy
+from arrayx._host.values import copied
 from arrayx._prims.structure.layout import all_batched, padded, routing
 from arrayx._prims.structure.slicing import lower_put, lower_select, put_in_place
 
@@ -57,7 +57,7 @@ def _put_in_place(x: NDArray, values: NDArray, *shifts: NDArray, add: bool, **pl
 
 
 def _put(x: NDArray, *operands: NDArray, **params: Any) -> NDArray:
-    out = aligned_copy(x)
+    out = copied(x)
     _put_in_place(out, *operands, **params)
     return out
 

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from arrayx._base import keys
-from arrayx._base.cuts import Cut
 from arrayx._base.dtypes import NDArray
 from arrayx._base.keys import Key
 from arrayx._base.primitive import Params, View
@@ -20,8 +18,7 @@ from arrayx._base.spans import Span, length_of, whole
 from arrayx._core.array import Array
 from arrayx._core.cotangents import AddInto, ClearFrom
 from arrayx._core.dispatch import Primitive
-from arrayx._memory.host import aligned_copy
-from arrayx._prims.structure import rewrites
+from arrayx._host.values import assign, copied
 from arrayx._prims.structure.layout import all_batched, copy, padded, routing
 
 
@@ -77,28 +74,12 @@ def _merge(first: Params, then: Params) -> Params | None:
     return None if key is None else {"key": key}
 
 
-def _select_cuts(result: Spec, x: Spec, key: Key) -> list[Cut]:
-    """The axes that the key leaves whole."""
-    cuts = []
-    for place, item in enumerate(key):
-        old = place - key[:place].count(None)
-        if item is not None and item == range(x.shape[old]):
-            cuts.append(Cut(len(keys.shape_of(key[:place])), (old,), partial(_with_range, place)))
-    return cuts
-
-
-def _with_range(place: int, params: Params, axis: int, length: int) -> Params:
-    return {"key": (*params["key"][:place], range(length), *params["key"][place + 1 :])}
-
-
 select: Primitive = routing(
     "select",
-    cuts=_select_cuts,
     spec=lambda x, key: Spec(keys.shape_of(key), x.dtype),
     numpy=lambda x, key: x[keys.for_numpy(key)],
     xla=lower_select,
     runtime=_starts_at_run_time,
-    rewrite=rewrites.selection,
     view=View(lambda old, new, key: put(old, new, key=key, add=False), merge=_merge),
     vjp=(lambda g, key: AddInto(put, (g,), {"key": key, "add": True}),),
     selects=True,
@@ -117,25 +98,13 @@ def put_in_place(x: NDArray, values: NDArray, key: Key, add: bool) -> None:
         np.add(part, values, out=part)
     else:
         # In one dimension, NumPy misses some overlaps of a source and a target that have different strides.
-        part[...] = values.copy() if np.may_share_memory(part, values) else values
+        assign(part, values.copy() if np.may_share_memory(part, values) else values)
 
 
 def _put(x: NDArray, values: NDArray, key: Key, add: bool) -> NDArray:
-    out = aligned_copy(x)
+    out = copied(x)
     put_in_place(out, values, key, add)
     return out
-
-
-def _window(x: NDArray, values: Spec, out: NDArray, key: Key, add: bool) -> NDArray | None:
-    part: NDArray = out[keys.for_numpy(key)]
-    spans = [range(item, item + 1) if isinstance(item, int) else item for item in key if item is not None]
-    if add or part.shape != values.shape or (out is not x and any(span.step != 1 for span in spans)):
-        return None
-    for axis, span in enumerate(spans if out is not x else ()):
-        for edge in slice(span.start), slice(span.stop, None):
-            place = (*[slice(inner.start, inner.stop) for inner in spans[:axis]], edge)
-            out[place] = x[place]
-    return part
 
 
 def lower_put(j: Any, x: Any, values: Any, key: Key, add: bool, starts: Sequence[Any]) -> Any:
@@ -179,8 +148,6 @@ put: Primitive = routing(
     spec=_put_spec,
     numpy=_put,
     in_place=put_in_place,
-    window=_window,
-    rewrite=rewrites.write,
     xla=lower_put,
     runtime=_starts_at_run_time,
     vjp=(

@@ -13,7 +13,7 @@ from arrayx._api.standard.creation import zeros_like
 from arrayx._base import dtypes
 from arrayx._base.devices import META, Device
 from arrayx._base.shapes import Spec
-from arrayx._core.array import Array, alias_of, wrap
+from arrayx._core.array import Array, alias_of
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import Primitive, bind, live, on_device
 from arrayx._core.modes import modes, setting
@@ -146,7 +146,7 @@ class Closure:
             values = [
                 scalar(value.params["number"], value.spec.dtype, self._device)
                 if type(value) is Op
-                else wrap(from_host(value, self._device), False)
+                else from_host(value, self._device)
                 for value in literals
             ]
             fixed.update({id(x): x for x in values})

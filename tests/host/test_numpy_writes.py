@@ -17,7 +17,7 @@ def mode(request, monkeypatch):
 def ones(size=3):
     x = ax.zeros(size, device="xla") + 1
     if x.device != "xla:0" or x.__dlpack_device__()[0] != 1:
-        pytest.skip("only the host's memory is lent")
+        pytest.skip("only the host's memory is shared")
     return x
 
 
@@ -29,30 +29,22 @@ def test_scipy_fills_an_output_argument():
 
 
 @pytest.mark.parametrize("size", [3, LARGE])
-@pytest.mark.parametrize("holder", [lambda x: x + 0, lambda x: x.clone(), lambda x: x.numpy(), np.asarray])
+@pytest.mark.parametrize("holder", [lambda x: x + 0, lambda x: x.clone(), lambda x: x.numpy()])
 def test_a_write_reaches_no_other_value(holder, size):
     x = ones(size)
-    before = holder(x)
-    if holder is np.asarray:
-        x.sum().item()  # ends the first loan
-    lent = np.asarray(x)
-    lent[0] = 5
-    window, after = lent[:], x * 2
+    before, shared = holder(x), np.asarray(x)
+    shared[0] = 5
+    window, after = shared[:], x * 2
     window[0] = 7
-    assert (float(before[0]), x[0].item(), after[0].item()) == (1, 5, 10)
-    assert not lent.flags.writeable
+    assert (float(before[0]), x[0].item(), after[0].item()) == (1, 7, 10)
 
 
-def test_views_share_the_loan_of_their_base():
+def test_views_share_the_memory_of_their_base():
     x = ones(4)
     grid = x.reshape(2, 2)
     row, column = map(np.asarray, [grid[0], grid.mT[0]])
     row[1], column[1] = 3, 5
     assert (grid.tolist(), x.tolist()) == ([[1, 3], [5, 1]], [1, 3, 5, 1])
-
-
-def test_a_small_part_of_a_large_array_is_a_snapshot():
-    assert not np.asarray(ones(LARGE)[:2]).flags.writeable
 
 
 def test_a_write_does_not_change_a_saved_value():
@@ -70,10 +62,3 @@ def test_a_compiled_function_sees_a_write_to_what_it_captured():
     assert total().item() == 3
     np.asarray(x)[0] = 2
     assert total().item() == 4
-
-
-def test_reading_a_fresh_result_copies_nothing():
-    x = ones(LARGE)
-    address = x.numpy().ctypes.data
-    assert np.asarray(x).ctypes.data == address
-    assert x.numpy().ctypes.data == address

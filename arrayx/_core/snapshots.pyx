@@ -1,63 +1,61 @@
 """Values that later writes do not change.
 
-Other payloads are immutable, so only cpu memory needs care. A snapshot shares that memory, and gets a copy of
+Other payloads are immutable, so only the host's memory needs care. A snapshot shares that memory, and gets a copy of
 its own just before arrayx writes to it, or hands it to code that may. Snapshots are filed under the memory's
 owner, so that it does not matter through which alias the write comes. Memory that
 other code can reach is copied at once, since NumPy announces no write.
 """
 
-from __future__ import annotations
-
-import functools
 import threading
 import weakref
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from arrayx._base.dtypes import NDArray
+from cpython.weakref cimport PyWeakref_NewRef
+
+from arrayx._core.array cimport wrap
+from arrayx._core.modes cimport current
+from arrayx._host.pending cimport finish_readers
+from arrayx._host.values cimport copied, is_ours_alone
+
 from arrayx._base.forks import hold_across_forks
-from arrayx._core.array import Array, wrap
-from arrayx._core.modes import modes, switch
-from arrayx._host.values import finish_readers
-from arrayx._memory.exposure import address_going_out, going_out, is_exposed
+from arrayx._memory.exposure import address_going_out, going_out
 from arrayx._memory.host import owner_of
 
-_new: list[weakref.ref[Array]] = []
-_watchers: dict[int, list[weakref.ref[Array]]] = {}
-_last_copies: weakref.WeakValueDictionary[Any, NDArray] = weakref.WeakValueDictionary()
+cdef list _new = []  # weak references to snapshots
+cdef dict _watchers = {}  # lists of them, by the id of their memory's owner
+cdef Py_ssize_t _until_sweep = 4096
+_last_copies = weakref.WeakValueDictionary()
 _lock = threading.RLock()
-_until_sweep = 4096
 hold_across_forks(_lock)
 
 
-def snapshot(x: Array) -> Array:
+cpdef ArrayState snapshot(ArrayState x):
     """The present value of an up-to-date array, without its history."""
-    frozen = wrap(x._payload, x._traits)
-    if type(frozen._payload) is np.ndarray:
+    cdef ArrayState frozen = wrap(x.value(), x._traits, x.place)
+    if type(frozen.payload) is ndarray:
         watch(frozen)
     return frozen
 
 
-def tracked_snapshot(x: Array) -> Array:
+def tracked_snapshot(ArrayState x not None):
     """The present value of an up-to-date array, with its present history."""
-    frozen = snapshot(x)
+    cdef ArrayState frozen = snapshot(x)
     frozen._edge = x._edge
     return frozen
 
 
-def watch(frozen: Array) -> None:
-    """Protect a cpu array that users cannot reach from writes to the memory that it shares."""
-    if is_exposed(frozen._payload):
-        frozen._payload = _unrepeated_copy(frozen._payload)
+cpdef watch(ArrayState frozen):
+    """Protect an array in memory that users cannot reach from writes to the memory that it shares."""
+    if not is_ours_alone(<ndarray?>frozen.value()):
+        frozen.payload = _unrepeated_copy(frozen.payload)
         return
-    _new.append(weakref.ref(frozen))
+    _new.append(PyWeakref_NewRef(frozen, None))
     if len(_new) > 1024:
         _file_new()
 
 
-def _file_new() -> None:
+def _file_new():
     """Most snapshots die before anything is written, so they are filed only now."""
     global _until_sweep
     with _lock:
@@ -72,7 +70,7 @@ def _file_new() -> None:
             _sweep()
 
 
-def _sweep() -> None:
+def _sweep():
     global _until_sweep
     _until_sweep = 4096
     for key, references in list(_watchers.items()):
@@ -82,14 +80,14 @@ def _sweep() -> None:
             del _watchers[key]
 
 
-def _compact_copy(array: NDArray) -> NDArray:
+def _compact_copy(array):
     if 0 not in array.strides:
-        return array.copy()
-    distinct = array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
+        return copied(array)
+    distinct = array[tuple([slice(None) if stride else slice(1) for stride in array.strides])]
     return np.broadcast_to(distinct.copy(), array.shape)
 
 
-def _unrepeated_copy(array: NDArray) -> NDArray:
+def _unrepeated_copy(array):
     """A copy, or the last one of this memory if nothing has changed. A loop may save and lend it at each turn."""
     if array.nbytes < 4096 or 0 in array.strides:
         return _compact_copy(array)
@@ -100,23 +98,28 @@ def _unrepeated_copy(array: NDArray) -> NDArray:
     return last
 
 
-def before_write(memory: NDArray) -> None:
+def before_write(ndarray memory not None):
     """Finish the pending work that reads this memory, and give every snapshot of it its own copy."""
     finish_readers(memory)
-    if not switch.fast and modes.region is not None:
-        modes.region.forget(owner_of(memory))
+    if current().region is not None:
+        current().region.forget(owner_of(memory))
+    set_apart(memory)
+
+
+cdef int set_apart(ndarray memory) except -1:
     if _watchers or _new:
         _set_all_apart(memory, _compact_copy)
+    return 0
 
 
-def _set_all_apart(memory: NDArray, copy: Callable[[NDArray], NDArray]) -> None:
+def _set_all_apart(memory, copy):
     if _new:
         _file_new()
     key = id(memory if memory.base is None else owner_of(memory))
     if key not in _watchers:
         return
     with _lock:
-        copies: dict[int, tuple[NDArray, NDArray]] = {}
+        copies = {}
         for reference in _watchers.get(key, ()):
             if (frozen := reference()) is not None:
                 if id(shared := frozen._payload) not in copies:
@@ -125,22 +128,18 @@ def _set_all_apart(memory: NDArray, copy: Callable[[NDArray], NDArray]) -> None:
         _watchers.pop(key, None)
 
 
-# For the executor, which sees to its pending work itself: where snapshots are noted, and how to set them apart.
-WATCHING = _watchers, _new, functools.partial(_set_all_apart, copy=_compact_copy)
-
-
-def handed_over(memory: NDArray) -> NDArray:
+def handed_over(memory):
     """An ndarray that is about to reach other code, which may write to it without telling."""
-    if not switch.fast and modes.region is not None:
-        modes.region.distrust(owner_of(memory))
+    if current().region is not None:
+        current().region.distrust(owner_of(memory))
     if not memory.flags.writeable:
         return memory
-    finish_readers(memory)
+    finish_readers(<ndarray?>memory)
     if _watchers or _new:
         _set_all_apart(memory, _unrepeated_copy)
     return going_out(memory)
 
 
-def address_handed_over(memory: NDArray) -> None:
+def address_handed_over(memory):
     """The same for the address of an ndarray."""
     address_going_out(handed_over(memory))

@@ -1,4 +1,4 @@
-"""The blocked executor gives NumPy's answers, whatever the number of threads."""
+"""Large work on the host gives NumPy's answers, whatever the number of threads."""
 
 import os
 import subprocess
@@ -14,11 +14,10 @@ from arrayx._host.threads import allowance
 
 
 @pytest.fixture(params=["cpu", "xla"])
-def host(request, monkeypatch, use_threads):
-    monkeypatch.setenv("ARRAYX_COMPILE", "never")
+def host(request, use_threads):
     use_threads(3)
     if request.param == "xla" and not ax.device("xla")._host:
-        pytest.skip("the blocked executor is for the host")
+        pytest.skip("the executor is for the host")
     return request.param
 
 
@@ -89,8 +88,14 @@ def test_reductions_across_blocks_are_accurate_and_do_not_depend_on_the_threads(
         np.testing.assert_allclose(ours[0], expected, rtol=32 * np.finfo(dtype).eps)
 
 
-def test_an_error_in_one_block_reaches_only_what_depends_on_it(monkeypatch):
-    monkeypatch.setenv("ARRAYX_COMPILE", "never")
+def test_an_error_in_one_tile_is_raised_at_the_call(host):
+    x = ax.arange(500_000, device=host)
+    with pytest.raises(IndexError, match="index 500000 is out of bounds"):
+        x[x + 1]
+
+
+def test_a_late_error_reaches_only_what_depends_on_it(monkeypatch):
+    monkeypatch.setenv("ARRAYX_COMPILE", "record")
     x = ax.arange(500_000, device="xla")
     places = x + 1
     good, bad = places * 2, x[places] * 2
@@ -100,10 +105,8 @@ def test_an_error_in_one_block_reaches_only_what_depends_on_it(monkeypatch):
         bad.numpy()
 
 
-def test_a_chain_stores_nothing_and_overwrites_a_dead_input(monkeypatch, use_threads):
-    monkeypatch.setenv("ARRAYX_COMPILE", "never")
-    use_threads(1)
-    x = ax.asarray(np.ones(4_000_000), device="xla")
+def test_a_chain_stores_nothing_and_overwrites_a_dead_input(host):
+    x = ax.ones(4_000_000, device=host)
     ax.xla.clear_cache()
     tracemalloc.start()
     try:
@@ -158,7 +161,7 @@ def test_set_num_threads(host):
 
 
 def test_random_programs_match_numpy_in_tiny_blocks():
-    code = "from tests.fuzz.programs import batch; print(*batch(150, False, [('cpu', 'auto'), ('xla', 'never')], 0))"
+    code = "from tests.fuzz.programs import batch; print(*batch(150, False, [('cpu', 'auto'), ('xla', 'auto')], 0))"
     env, root = {**os.environ, "ARRAYX_BLOCK_BYTES": "64"}, Path(__file__).parents[2]
     done = subprocess.run([sys.executable, "-c", code], env=env, cwd=root, capture_output=True, text=True)
     assert done.stdout.split()[:1] == ["150"], done.stderr

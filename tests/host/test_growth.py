@@ -3,15 +3,11 @@
 import signal
 import threading
 import tracemalloc
-from unittest import mock
 
 import numpy as np
 import pytest
 
 import arrayx as ax
-from arrayx._backends.numpy import blocks
-from arrayx._lazy import recording
-from tests.helpers import counted
 
 MB = 1 << 20
 
@@ -58,8 +54,7 @@ def test_a_running_total_does_not_hold_its_terms(step):
 @pytest.mark.parametrize(
     "reduce", [ax.mean, lambda x: (x + 1)[3, 4].copy(), lambda x: (x * 2)[::8, ::4].copy()]
 )
-def test_unread_results_do_not_hold_their_batches(reduce, monkeypatch):
-    monkeypatch.setattr(recording, "MAX_BYTES_ORPHANED", 8 * MB)
+def test_unread_results_do_not_hold_their_batches(reduce):
     batch = np.ones((1024, 512))
     assert peak_of(lambda: [reduce(xla(batch)) for _ in range(40)]) < 48 * MB
 
@@ -82,11 +77,8 @@ def keep_sums(x, i, kept):
 @pytest.mark.parametrize("step", [fill_rows, keep_rows, keep_sums])
 def test_a_loop_over_rows_does_not_copy_the_array_for_each(step):
     x, kept = ax.zeros((200, 1000), device="xla"), []
-    with mock.patch.object(blocks, "copied", wraps=blocks.copied) as copied:
-        for i in range(200):
-            step(x, i, kept)
-        assert x[:, 7].tolist() == list(range(1, 201))
-    assert copied.call_count <= 2
+    assert peak_of(lambda: [step(x, i, kept) for i in range(200)]) < x.nbytes / 2
+    assert x[:, 7].tolist() == list(range(1, 201))
 
 
 def test_a_write_in_place_changes_no_value_that_was_taken_before():
@@ -121,18 +113,6 @@ def test_a_chain_of_views_stays_short(turn, device):
     assert len(x._alias.steps) <= 9 and base.tolist() == data.tolist()
 
 
-def test_a_long_chain_of_sines_is_not_compiled_for_a_few_runs():
-    start = xla(np.linspace(0, 1, 150_000))
-    with counted() as moved:
-        for _ in range(4):
-            x, v = start, start * 0
-            for _ in range(40):
-                v = v - 0.01 * ax.sin(x)
-                x = x + 0.01 * v
-            ax.sync(x)
-    assert moved["compiles"] == 0
-
-
 def test_a_view_s_source_is_not_donated_under_another_reader(monkeypatch):
     monkeypatch.setenv("ARRAYX_COMPILE", "always")
     for n in (600, 601):
@@ -151,7 +131,7 @@ def test_a_view_s_source_is_not_donated_under_another_reader(monkeypatch):
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer that interrupts")
 @pytest.mark.parametrize("place", ["cpu", "xla", "compiled"])
 def test_after_an_interrupt_an_array_is_old_or_new(place, monkeypatch):
-    monkeypatch.setenv("ARRAYX_COMPILE", "always" if place == "compiled" else "never")
+    monkeypatch.setenv("ARRAYX_COMPILE", "always" if place == "compiled" else "auto")
     x = ax.zeros(1_000_000, device="cpu" if place == "cpu" else "xla")
 
     def step(x):
@@ -173,10 +153,21 @@ def test_after_an_interrupt_an_array_is_old_or_new(place, monkeypatch):
         signal.signal(signal.SIGVTALRM, before)
 
 
-def test_a_read_does_not_fail_for_other_work_that_lacks_memory():
+def test_a_fused_intermediate_may_exceed_the_memory():
     x = xla(np.ones(400_000))
     beyond_memory = x[:, None] * x
-    unread = beyond_memory.sum()
     assert (x + 1).sum().item() == 800_000
     with pytest.raises(MemoryError):
-        unread.item()
+        beyond_memory[0]
+
+
+def test_a_loop_holds_no_more_than_numpy_would():
+    def loop():
+        x, total, frames = xla(np.ones(250_000)), xla(np.zeros(250_000)), []
+        for _ in range(100):
+            x = x * 0.999 + 0.001
+            total += x
+            frames.append(x[::50] * 1)
+        assert total[0].item() == 100
+
+    assert peak_of(loop) < 1.5 * (4 * 2e6 + 100 * 40e3)

@@ -1,0 +1,13 @@
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from arrayx._base.primitive import Record
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+NUMBERS: frozenset[type]
+
+def numpy_operator(general: _F, theirs: Any, ufunc: Any, prim: Record | None, form: str = "") -> _F: ...
+def numpy_unary(general: _F, theirs: Any, ufunc: Any) -> _F: ...
+def numpy_ufunc(general: _F) -> _F: ...
+def array_ufunc(general: _F, reflected: dict[Any, str]) -> _F: ...
