@@ -43,7 +43,7 @@ def has_many_slices(function: Function) -> bool:
 def is_unrolled(function: Function) -> bool:
     """Whether a function still has the turns of a long loop, one after another."""
     ops = _all_ops(function)
-    loops = sum(["length" in op.params for op in ops if op.prim.nested is not None])
+    loops = sum(["body" in op.params for op in ops if op.prim.nested is not None])
     slices = sum(["key" in op.params for op in ops])
     return len(ops) > MAX_COMPILED or loops > _MAX_LOOPS or slices > _MAX_SLICES or has_many_slices(function)
 

@@ -10,7 +10,7 @@ import arrayx as ax
 SIZE = 12
 
 
-def _statement(rng):
+def _statement(rng, uneven):
     """A function of the namespace, the state, and the numbers of the turns."""
     a, b, c = (rng.choice("uvw") for _ in range(3))
     step, shift, every, special = (
@@ -42,6 +42,21 @@ def _statement(rng):
     def triangle(xp, s, i, j):
         k = at(i, j)
         s[a][k, k] = xp.tanh(s[b][k, :k] @ s[c][:k, k])
+
+    def prefix(xp, s, i, j):
+        k = at(i, j, SIZE + 1)
+        s[a][at(j, i), :k] += 0.1 * s[b][:k, j % SIZE][::-1] * s[c][0, SIZE - k :]
+
+    def corner(xp, s, i, j):
+        k = at(i, j)
+        s[a][k:, k:] -= 0.05 * xp.tanh(s[b][k:, :k] @ s[c][k:, :k].T + s[b][k:, k, None])
+
+    def tail(xp, s, i, j):
+        k = at(i, j)
+        part = xp.sin(s[b][k:, 1:3])
+        part[0] = 0.5
+        s[a][k:, k] = xp.sum(part, axis=1) * 0.3 + xp.mean(s[c][k, k:] * xp.ones(SIZE - k)) * 0.1
+        s[c][:k:2, 0] = 0.1
 
     def swap(xp, s, i, j):
         s[a], s[b] = s[b], s[a]
@@ -81,16 +96,17 @@ def _statement(rng):
         s[a][s["order"][:3]] = s[b][s["order"][at(i, j)]] * 0.5
 
     kinds = [blend, row, element, window, overlap, triangle, swap, total, invariant, listed, earlier, keep]
-    return rng.choice([*kinds, keep_some, keep_one, odd_one, odd_operation, indexed, blend, row, element])
+    kinds += [keep_some, keep_one, odd_one, odd_operation, indexed, blend, row, element]
+    return rng.choice(kinds + [prefix, corner, tail] * 2 * uneven)
 
 
-def program(seed):
+def program(seed, uneven):
     rng = random.Random(seed)
     loops = [
         (
             rng.choice([5, 9, 30, 45]),
-            rng.choice([0, 0, 6]),
-            *[[_statement(rng) for _ in range(rng.randint(1, 4))] for _ in "oi"],
+            rng.choice([0, 0, 6, 9][: 3 + uneven]),
+            *[[_statement(rng, uneven) for _ in range(rng.randint(1, 4))] for _ in "oi"],
         )
         for _ in range(rng.randint(1, 2))
     ]
@@ -110,7 +126,7 @@ def program(seed):
             for i in range(turns // 2 if inner_turns else turns):
                 for statement in outer:
                     statement(xp, state, i, 0)
-                for j in range(inner_turns):
+                for j in range(6 if inner_turns == 6 else min(i, inner_turns)):
                     for statement in inner:
                         statement(xp, state, i, j)
         kept = state["kept"]
@@ -125,9 +141,9 @@ def program(seed):
     return run
 
 
-def check(seed, device):
+def check(seed, device, uneven=False):
     """`compile` gives NumPy's values; and inside or outside of it, the gradient is that of the plain loops."""
-    run, rng = program(seed), np.random.default_rng(seed)
+    run, rng = program(seed, uneven), np.random.default_rng(seed)
     data, order = rng.uniform(-1, 1, (3, SIZE, SIZE)), rng.permutation(SIZE)
     x, positions = ax.asarray(data, device=device), ax.asarray(order, device=device)
 
@@ -157,8 +173,11 @@ if __name__ == "__main__":
     parser.add_argument("count", type=int)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--device", default="xla")
+    parser.add_argument(
+        "--uneven", action="store_true", help="with more slices and loops that change their length"
+    )
     options = parser.parse_args()
     passes.MIN_WORK = wiring.MIN_WORK = 24  # so that short loops are rolled too
     for seed in range(options.seed, options.seed + options.count):
-        check(seed, options.device)
+        check(seed, options.device, options.uneven)
     print(f"{options.count} programs agree")

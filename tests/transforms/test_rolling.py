@@ -1,4 +1,4 @@
-"""`compile` turns Python loops into scans, and replays on NumPy's kernels those that it cannot."""
+"""`compile(pure=True)` turns Python loops into scans, and replays on NumPy's kernels those that it cannot."""
 
 import numpy as np
 import pytest
@@ -178,19 +178,60 @@ def test_random_numbers_and_checkpoints_in_a_loop(functions, monkeypatch):
     assert functions and all(map(scans, functions))
 
 
+def factor(xp, a):
+    for i in range(len(a)):
+        for j in range(i):
+            a[i, j] = (a[i, j] - a[i, :j] @ a[:j, j]) / a[j, j]
+        for j in range(i, len(a)):
+            a[i, j] -= a[i, :i] @ a[:i, j]
+    return a[-1, ::-1]
+
+
+def mirror(xp, a):
+    y = a[0] * 1
+    for k in list(range(1, len(a))) * 6:
+        y[:k] += 0.001 * xp.flip(y[:k]) * xp.sum(a[-k:, k])
+    return y[:k] * 2
+
+
+@pytest.mark.parametrize("kernel", [factor, mirror])
+def test_triangular_loops_are_rolled_with_masks(kernel, kernel_device, functions):
+    agrees(kernel, kernel_device, grid(40, 40) + 40 * np.eye(40))
+    assert size(functions[0]) < 400
+
+
+def test_what_lies_beyond_a_slice_reaches_no_value_and_no_gradient(functions):
+    def total(a):
+        return sum(ax.log(a[i, :i]) @ ax.sqrt(a[i, :i]) for i in range(len(a)))
+
+    a = ax.asarray(np.where(np.tri(200, k=-1), grid(200, 200) + 1, np.nan))
+    found, expected = (ax.value_and_grad(f)(a) for f in (ax.compile(total, pure=True), total))
+    for x, y in zip(found, expected):
+        np.testing.assert_allclose(x, y, rtol=1e-10, equal_nan=False)
+    assert scans(functions[0])
+
+
 @pytest.mark.parametrize("place", ["cpu", "xla"])
-def test_slices_that_change_their_length_are_replayed_and_never_compiled(place, monkeypatch):
-    def factor(xp, a):
+def test_large_slices_that_change_their_length_are_not_compiled_on_the_host(place, monkeypatch):
+    def covariance(xp, a):
+        c = xp.zeros_like(a)
         for i in range(len(a)):
-            for j in range(i):
-                a[i, j] = (a[i, j] - a[i, :j] @ a[:j, j]) / a[j, j]
-            a[i, i:] -= a[i, :i] @ a[:i, i:]
-        return a[-1, ::-1]
+            c[i, i:] = a[:, i] @ a[:, i:]
+        return c
 
     monkeypatch.setenv("ARRAYX_COMPILE", "auto")
     before = ax.xla.stats()["compiles"]
-    agrees(factor, place, grid(30, 30) + 30 * np.eye(30))
+    agrees(covariance, place, grid(150, 150))
     assert ax.xla.stats()["compiles"] == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("mode", "seeds"), [("never", range(200, 260)), ("always", range(300, 302))])
+def test_random_loops_with_padding(mode, seeds, monkeypatch):
+    monkeypatch.setenv("ARRAYX_COMPILE", mode)
+    monkeypatch.setattr(variants, "rolled", lambda body, _: passes._rolled(passes.padded(body), True, False))
+    for seed in seeds:
+        loops.check(seed, "cpu", uneven=True)
 
 
 @pytest.mark.slow

@@ -42,7 +42,7 @@ def close(step: Step, carry: list[Array], op: str = "while_loop") -> Closure:
 def repeat(closure: Closure, carry: list[Array]) -> list[Array]:
     """The last carry."""
     return closure.run(
-        _while, closure.operands(carry), body=closure.functions[0], constants=len(closure.constants)
+        while_primitive, closure.operands(carry), body=closure.functions[0], constants=len(closure.constants)
     )
 
 
@@ -164,7 +164,7 @@ def _vjp(
 
 
 # Its operands are the constants and the first carry; its body takes the same, and gives the next carry.
-_while: Primitive = Primitive(
+while_primitive: Primitive = Primitive(
     "while",
     operands=("*operands",),
     multiple=True,

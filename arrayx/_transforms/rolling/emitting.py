@@ -12,11 +12,35 @@ from arrayx._base.dtypes import DType, NDArray
 from arrayx._base.shapes import Spec
 from arrayx._ir.function import Builder, Function
 from arrayx._ir.ops import LITERAL, PICK, Op, op_for
+from arrayx._prims.elementwise.arithmetic import add
+from arrayx._prims.elementwise.logic import less
 from arrayx._prims.structure.layout import fill
 from arrayx._prims.structure.shifting import put_at, select_at
 from arrayx._prims.structure.slicing import select
+from arrayx._transforms.control.closures import split
 from arrayx._transforms.control.scans import scan_primitive
+from arrayx._transforms.control.whiles import while_primitive
 from arrayx._transforms.rolling.steps import Loop, Step
+
+
+def _first_turns(
+    builder: Builder, count: int, operands: list[int], body: Function, constants: int, carries: int
+) -> list[int]:
+    """The carry of a scan after `count` of its turns, which is at least one."""
+    fixed, start, tables = split(operands, constants, carries)
+    first, going = builder.literal(np.zeros((), np.int64)), builder.literal(np.ones((), bool))
+    given, inner = [count, *fixed, *tables, *start, first, going], Builder()
+    end, *inputs, turn, _ = [inner.input(builder.spec(n)) for n in given]
+    fixed, tables, carry = split(inputs, constants, len(tables))
+    place = {"starts": (0,), "moving": (0,)}
+    rows = [
+        inner.apply(select_at, (n, turn), {"key": (0, *keys.whole(inner.spec(n).shape[1:])), **place})
+        for n in tables
+    ]
+    carry = inner.inline(body, [*fixed, *carry, *rows])
+    turn = inner.apply(add, (turn, inner.literal(np.ones((), np.int64))), {})
+    step = inner.finish([*carry, turn, inner.apply(less, (turn, end), {})])
+    return builder.apply(while_primitive, given, {"body": step, "constants": len(given) - carries - 2})[:-2]  # type: ignore[no-any-return]
 
 
 class _Scope:
@@ -65,6 +89,7 @@ class _Scope:
 
     def _scan(self, loop: Loop, operands: list[int], data: NDArray) -> list[int]:
         inner, carried = _Scope(self._literals, self), loop.constants + loop.carries
+        count, data = (self._entry(data[..., 0], None), data[..., 1:]) if loop.is_cut else (None, data)
         inputs = list(map(inner.builder.input, loop.inputs))
         lasts = loop.spec[loop.carries : loop.carries + loop.lasts]
         unread = list(map(inner.builder.input, lasts))
@@ -84,6 +109,8 @@ class _Scope:
             *inner.rows.values(),
         ]
         sizes = {"constants": len(inner.constants) + loop.constants, "carries": loop.carries + loop.lasts}
+        if count is not None:
+            return _first_turns(self.builder, count, given, body, **sizes)
         params = {"body": body, "length": loop.turns, "reverse": False, **sizes}
         return self.builder.apply(scan_primitive, given, params)  # type: ignore[no-any-return]
 

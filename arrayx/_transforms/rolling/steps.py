@@ -36,6 +36,7 @@ class Loop:
     carries: int
     lasts: int
     turns: int
+    is_cut: bool = False  # whether it stops early. Its data then begin with the number of turns that it runs
 
     def __post_init__(self) -> None:
         results, single = [self.body[n].kind.spec for n in self.outputs], self.carries + self.lasts

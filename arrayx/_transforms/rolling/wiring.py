@@ -40,8 +40,10 @@ class Wiring(NamedTuple):
 class Flow:
     """Steps, with where their values go."""
 
-    def __init__(self, inputs: Sequence[Spec], steps: list[Step], outputs: Sequence[int]) -> None:
-        self.inputs, self.steps = inputs, steps
+    def __init__(
+        self, inputs: Sequence[Spec], steps: list[Step], outputs: Sequence[int], min_work: int
+    ) -> None:
+        self.inputs, self.steps, self.min_work = inputs, steps, min_work
         self.last_use = {n: k for k, step in enumerate(steps) for n in step.operands}
         self.last_use.update(dict.fromkeys(outputs, len(steps)))
 
@@ -96,7 +98,8 @@ class Flow:
     def _is_worth(self, loop: Wiring) -> bool:
         body = self.steps[loop.start : loop.start + loop.period]
         return (
-            loop.turns >= MIN_TURNS and loop.turns * sum([weight_of(step.kind) for step in body]) >= MIN_WORK
+            loop.turns >= MIN_TURNS
+            and loop.turns * sum([weight_of(step.kind) for step in body]) >= self.min_work
         )
 
     def loops(self, run: Run) -> Iterator[Wiring]:
