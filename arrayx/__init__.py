@@ -379,6 +379,7 @@ if _typing.TYPE_CHECKING:
         nn as nn,
         numpy as numpy,
         optim as optim,
+        scipy as scipy,
         sharding as sharding,
         stats as stats,
         tensorboard as tensorboard,
@@ -387,10 +388,24 @@ if _typing.TYPE_CHECKING:
     )
     from arrayx._exporting.programs import Exported as Exported, load_exported as load_exported
     from arrayx._exporting.recording import export as export
+    from arrayx._implicit.rule import implicit as implicit
     from arrayx._saving import load as load, save as save
 else:
-    _MODULES = "cuda", "data", "nn", "numpy", "optim", "sharding", "stats", "tensorboard", "torch", "vision"
+    _MODULES = (
+        "cuda",
+        "data",
+        "nn",
+        "numpy",
+        "optim",
+        "scipy",
+        "sharding",
+        "stats",
+        "tensorboard",
+        "torch",
+        "vision",
+    )
     _FUNCTIONS = {
+        "implicit": "_implicit.rule",
         "load": "_saving",
         "save": "_saving",
         "export": "_exporting.recording",

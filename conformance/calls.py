@@ -133,6 +133,8 @@ DIFFERENTIABLE = {
     "integrate.romb": lambda x: integrate.romb(x[:17, :], axis=0),
     "cluster.vq.whiten": lambda x: cluster.vq.whiten(x),
     "Rotation.align_vectors": lambda x: Rotation.align_vectors(x, other(x))[0].as_matrix(),
+    "sk.mean_squared_error": lambda x: metrics.mean_squared_error(other(x), x),
+    "sk.log_loss": lambda x: metrics.log_loss(labels(x), col(x)),
     "sk.linear_kernel": lambda x: pairwise.linear_kernel(x, other(x)),
     "sk.rbf_kernel(X,X)": lambda x: pairwise.rbf_kernel(x),
     "sk.polynomial_kernel": lambda x: pairwise.polynomial_kernel(x, other(x)),
@@ -318,8 +320,6 @@ LEAVE_THE_NAMESPACE = {
     "interpolate.RBFInterpolator": lambda x: interpolate.RBFInterpolator(other(x), col(x))(
         other(x)[:4, :] + 0.01
     ),
-    "sk.mean_squared_error": lambda x: metrics.mean_squared_error(other(x), x),
-    "sk.log_loss": lambda x: metrics.log_loss(labels(x), col(x)),
     "sk.LogisticRegression.fit": lambda x: linear_model.LogisticRegression(tol=1e-10).fit(x, labels(x)).coef_,
     "stats.cramervonmises": lambda x: stats.cramervonmises(col(x), special.ndtr).statistic,
     "stats.trimboth": lambda x: stats.trimboth(x, 0.1).sum(0),

@@ -125,6 +125,9 @@ CALLS = {
     "arrayx.optim": optim,
     "arrayx.optim.lr_scheduler": lr_scheduler,
     "arrayx.random": lambda module: near(ax.sort(module.randperm(3)), [0, 1, 2]),
+    "arrayx.scipy": lambda module: near(
+        ax.grad(lambda a: module.linalg.sqrtm(a).sum())(ax.ones((1, 1))), [[0.5]]
+    ),
     "arrayx.sharding": lambda module: near(ax.ones(4, device=module.Mesh()).sum(), 4),
     "arrayx.sparse": sparse,
     "arrayx.special": lambda module: near(module.erf(ax.ones(1)), [math.erf(1)]),

@@ -33,6 +33,7 @@ LAYERS = [
         "sharding",
         "cuda",
         "xla",
+        "_implicit",
         "_saving",
         "_exporting",
         "_shorthands",
@@ -43,7 +44,7 @@ LAYERS = [
     {"_interop"},
     {"__init__", "__main__"},
 ]
-PUBLIC_ONLY = {"nn", "numpy", "optim", "data", "vision", "tensorboard", "torch"}
+PUBLIC_ONLY = {"nn", "numpy", "optim", "scipy", "data", "vision", "tensorboard", "torch"}
 # Their way to NumPy itself, and to their kind of array.
 FOR_FACADES = ("_api.interop.host_calls.", "_api.interop.elements.", "_kinds.")
 FOR_FACADES += (
@@ -55,6 +56,7 @@ FOR_FACADES += (
     "_transforms.compiled.following.",
 )
 FOR_FACADES += ("_api.interop.direct_calls.", "_alias.memory_order.", "_alias.strided_views.")
+FOR_FACADES += ("_implicit.", "_interop.contents.", "_interop.scipy_calls.")
 RANK = {name: rank for rank, names in enumerate([*LAYERS, PUBLIC_ONLY]) for name in names}
 
 

@@ -132,6 +132,7 @@ class Call:
 
     has_steps = False  # whether it passes its arguments on to calls that choose their own routes
     has_estimators = False  # whether it calls other estimators
+    advice = "call .detach() first"
 
     @staticmethod
     def is_concerned(scope: Scope, given: tuple[Any, ...]) -> bool:
@@ -312,12 +313,12 @@ class Call:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         self.exits.close()
-        if not isinstance(error, Exception) or self.border.device is None:
-            return
-        if _WHERE in str(error) and not self.computes_itself:
+        if not isinstance(error, Exception) or error is self.refusal:
             return
         if self.refusal is not None:
             raise self.refusal from None
+        if self.border.device is None or (_WHERE in str(error) and not self.computes_itself):
+            return
         if LOST in str(error) or (self.is_native and self.reason and not self.has_steps):
             raise self._refused() from error
 
@@ -330,11 +331,14 @@ class Call:
         bound = list(filter(is_bound_to_arrayx, arrays_in(self.named.values(), objects=False) + self.state()))
         if bound and not any(map(loses_gradient, bound)):
             return TypeError(f"{why}, which needs values, and inside vmap or compile there are none")
-        refusal = RuntimeError(f"{why}, {_WHERE}; call .detach() first")
+        refusal = RuntimeError(f"{why}, {_WHERE}; {self.advice}")
+        self.tell_outer_calls(refusal)
+        return refusal
+
+    def tell_outer_calls(self, refusal: Exception) -> None:
         outer = self.outer.call
         while outer is not None and (outer.has_steps or outer.has_estimators):
             outer.refusal, outer = refusal, outer.outer.call
-        return refusal
 
     def _count(self, calls: int, to_numpy: int = 0, to_device: int = 0) -> None:
         outer = self.outer.call

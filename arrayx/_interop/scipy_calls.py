@@ -12,7 +12,6 @@ from typing import Any
 from arrayx._api.interop.to_numpy import to_ndarray
 from arrayx._base.dtypes import float32, float64, int64
 from arrayx._core.array import Array
-from arrayx._interop import roots
 from arrayx._interop.contents import arrays_in, converted
 from arrayx._interop.diverting import divert, methods_of, uncounted
 from arrayx._interop.routing import NOT_PORTED, Call, Entry, arrays_win, obstacle_in
@@ -92,14 +91,18 @@ class ScipyEntry(Entry):
 
 class ScipyCall(Call):
     entry: ScipyEntry
+    advice = "call .detach() first, or see which calls have gradients in arrayx.scipy"
 
     def _is_ported(self) -> bool:
+        return _Known.seam and self._is_listed()
+
+    def _is_listed(self) -> bool:
         public = self.entry.public if self.subject is None else type(self.subject)
         if getattr(public, "__module__", None) in _FFT_BACK_ENDS:
             public = getattr(sys.modules.get("scipy.fft"), self.entry.name, None)
         table = getattr(sys.modules.get("scipy._lib._array_api"), "xp_capabilities_table", {})
         is_listed = not table.get(public, {}).get("np_only", True)
-        return _Known.seam and (is_listed or getattr(public, "__name__", None) in _UNLISTED)
+        return is_listed or getattr(public, "__name__", None) in _UNLISTED
 
     def _special(self) -> Callable[..., Any] | None:
         """arrayx's own form of a function for which SciPy has only a kernel."""
@@ -139,7 +142,8 @@ class ScipyCall(Call):
             if any(isinstance(value, list | tuple | range) for value in values):
                 return "a list"
         elif not self._is_ported() or entry.name in _CONVERT_INSIDE:
-            return NOT_PORTED
+            is_waiting = self._is_listed() and not _Known.seam
+            return "until arrayx.enable_dispatch() is called" if is_waiting else NOT_PORTED
         elif entry.package not in _PACKAGES and entry.public.__name__ not in _BESIDES:
             return "SciPy computes it in NumPy"
         elif self.subject is not None and entry.name != "__init__":
@@ -177,8 +181,10 @@ class ScipyCall(Call):
 
     def for_device(self, name: str, value: Any) -> Any:
         self.function = self._special() or self._formula() or self.function
-        if self.entry.name in roots.NAMES:
-            self.function = roots.with_implicit_gradient(self.entry.original, self.entry.name)
+        if self.entry.name in ("find_root", "find_minimum"):
+            from arrayx._interop.roots import with_implicit_gradient
+
+            self.function = with_implicit_gradient(self.entry.original, self.entry.name)
         value = super().for_device(name, value)
         # For any array but NumPy's, SciPy makes a rotation's matrix orthogonal where the caller has it.
         is_overwritten = self.entry.package == "spatial" and name == "matrix" and isinstance(value, Array)
@@ -231,6 +237,15 @@ def ufunc_call(ufunc: Any) -> Callable[..., Any] | None:
     """What to call in the place of a ufunc or of `numpy.sinc`, if it is one of `scipy.special`'s."""
     public = getattr(sys.modules.get("scipy.special"), ufunc.__name__, None)
     return _ufunc_entry(ufunc) if public is not None and ufunc in (public, inspect.unwrap(public)) else None
+
+
+def routed(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function or bound method of SciPy's that takes Arrays as under dispatch, whether that is on or not."""
+    if _Known.seam:
+        return function
+    home = getattr(function, "__module__", None) or ""
+    package = home.split(".")[1] if home.startswith("scipy.") else "special" * hasattr(function, "nin")
+    return ScipyEntry(package, function, function.__name__, None, function)
 
 
 def forget() -> None:

@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 
 from arrayx._core.array import Array
-from arrayx._interop import routing
+from arrayx._core.escapes import LOST
+from arrayx._implicit.attached import is_tracked
+from arrayx._interop import report, routing, scores
 from arrayx._interop.contents import SCALARS, arrays_in, converted, is_estimator, is_numeric, with_state
-from arrayx._interop.diverting import divert, methods_of
+from arrayx._interop.diverting import divert, methods_of, uncounted
 from arrayx._interop.routing import NOT_PORTED, Call, Entry, Scope, arrays_win, obstacle_in
 
 
@@ -26,7 +28,7 @@ def _words(text: str) -> frozenset[str]:
 _STEPS = _words("""Pipeline FeatureUnion GridSearchCV RandomizedSearchCV FrozenEstimator cross_val_score cross_validate
     cross_val_predict train_test_split shuffle resample""")
 # Beyond those with the tag `array_api_support`: whole estimators, and methods by the class that defines them.
-_ESTIMATORS = _words("""PCA RidgeClassifier MaxAbsScaler EmpiricalCovariance GaussianRandomProjection
+_ESTIMATORS = _words("""PCA RidgeClassifier MaxAbsScaler EmpiricalCovariance.fit GaussianRandomProjection
     LabelBinarizer FixedThresholdClassifier SelfTrainingClassifier SequentialFeatureSelector
     FunctionTransformer LinearModel.predict MultiOutputLinearModel.predict LinearClassifierMixin.decision_function
     LinearClassifierMixin.predict LogisticRegression.predict_proba _GeneralizedLinearRegressor.predict
@@ -67,11 +69,11 @@ _LEFT_ALONE = _words(
 )
 
 
-def _is_theirs(thing: Any) -> bool:
+def is_theirs(thing: Any) -> bool:
     return (getattr(thing, "__module__", None) or "").startswith("sklearn.")
 
 
-def _is_learnt(name: str) -> bool:
+def is_learnt(name: str) -> bool:
     return name.endswith("_") or name.startswith("_")
 
 
@@ -102,6 +104,8 @@ def _unsupported_setting(estimator: Any) -> str | None:
         "PCA.svd_solver": lambda value: value == "arpack",
         "PCA.power_iteration_normalizer": lambda value: value == "LU",
         "LinearDiscriminantAnalysis.solver": lambda value: value != "svd",
+        "Ridge.solver": lambda value: value not in ("auto", "svd"),
+        "Ridge.positive": bool,
         "RidgeClassifier.solver": lambda value: value not in ("auto", "svd"),
         "RidgeClassifier.positive": bool,
         "PolynomialFeatures.order": lambda value: value != "C",
@@ -131,7 +135,7 @@ class SklearnCall(Call):
     def has_estimators(self) -> bool:  # type: ignore[override]
         if self.estimator is None:
             return any(map(is_estimator, self.named.values()))
-        return self.has_steps or not _is_theirs(type(self.estimator)) or self._wraps_estimators()
+        return self.has_steps or not is_theirs(type(self.estimator)) or self._wraps_estimators()
 
     def _wraps_estimators(self) -> bool:
         names = ("estimator", "estimators", "regressor", "transformers")
@@ -142,6 +146,30 @@ class SklearnCall(Call):
         return scope.is_native or Call.is_concerned(
             scope, given
         )  # with its switch on, it refuses some ndarrays
+
+    def __enter__(self) -> None:
+        arrays = arrays_in([*self.named.values()]) + self.state(objects=True)
+        if not any(map(is_tracked, arrays)):
+            return super().__enter__()
+        from arrayx._interop.fits.rules import rule_for
+
+        if (rule := rule_for(self, arrays)) is not None:
+            report.add([(self.title, "NumPy", "its gradient comes from a rule", 1, 0, 0)])
+            self.function = functools.partial(self._by_rule, rule)
+            return None
+        super().__enter__()
+        if self.has_estimators:  # a worker would get a copy, without the history
+            self.exits.enter_context(sys.modules["joblib"].parallel_config(backend="sequential"))
+        return None
+
+    @uncounted
+    def _by_rule(self, rule: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return rule(*args, **kwargs)
+        except RuntimeError as error:
+            if LOST in str(error):
+                self.tell_outer_calls(error)
+            raise
 
     def is_transparent(self) -> bool:
         outer = self.outer.call
@@ -156,13 +184,13 @@ class SklearnCall(Call):
     def _is_read(self, name: str) -> bool:
         """A fit from the start reads nothing that an earlier one has left, which may be of a finished transform."""
         starts_again = self.learns and self.entry.name != "partial_fit"
-        return not (starts_again and _is_learnt(name) and not vars(self.estimator).get("warm_start"))
+        return not (starts_again and is_learnt(name) and not vars(self.estimator).get("warm_start"))
 
-    def state(self) -> list[Array]:
+    def state(self, objects: bool = False) -> list[Array]:
         if self.estimator is None:
             return []
         values = [value for name, value in vars(self.estimator).items() if self._is_read(name)]
-        return arrays_in(values, objects=False)
+        return arrays_in(values, objects)
 
     def is_decided_by_state(self) -> bool:
         return not any(
@@ -178,7 +206,7 @@ class SklearnCall(Call):
             if getattr(self.named.get("X"), "nbytes", 0) < routing.LARGE_ENOUGH:
                 return _SMALL
         settings = {} if self.estimator is None else vars(self.estimator)
-        if any(_is_users_code(v) for k, v in (settings | self.named).items() if not _is_learnt(k)):
+        if any(_is_users_code(v) for k, v in (settings | self.named).items() if not is_learnt(k)):
             return "it calls a function of yours"
         output = settings.get("_sklearn_output_config", {}).get("transform")
         if "transform" in self.entry.name and not self.has_steps:
@@ -199,15 +227,15 @@ class SklearnCall(Call):
             ]
             return next((f"the option {key}" for key in given if key not in _OPTIONS), None)
         kind = type(estimator)
-        if not _is_theirs(kind) and not any(
-            "__sklearn_tags__" in vars(c) for c in kind.__mro__ if not _is_theirs(c)
+        if not is_theirs(kind) and not any(
+            "__sklearn_tags__" in vars(c) for c in kind.__mro__ if not is_theirs(c)
         ):
             return NOT_PORTED
-        if _is_theirs(kind) and f"{owner.__name__}.{name}" in _ESTIMATORS:
+        if is_theirs(kind) and f"{owner.__name__}.{name}" in _ESTIMATORS:
             return None
         if reason := _unsupported_setting(estimator):
             return reason
-        if _is_theirs(kind) and kind.__name__ in _ESTIMATORS:
+        if is_theirs(kind) and kind.__name__ in _ESTIMATORS:
             return None
         if kind.__name__ == "GaussianMixture" and not self.learns:
             return None
@@ -235,10 +263,10 @@ class SklearnCall(Call):
         if self.estimator is None:
             return not self.entry.original.__module__.startswith("sklearn.utils")
         is_in_place = vars(self.estimator).get("copy") is False
-        return _is_theirs(type(self.estimator)) and not is_in_place and not hasattr(self.estimator, "func")
+        return is_theirs(type(self.estimator)) and not is_in_place and not hasattr(self.estimator, "func")
 
     def for_numpy(self, name: str, value: Any) -> Any:
-        is_only_counted = name == "X" and self.entry.name in _OF_SPLITTERS and _is_theirs(self.subject)
+        is_only_counted = name == "X" and self.entry.name in _OF_SPLITTERS and is_theirs(self.subject)
         return value if is_only_counted else super().for_numpy(name, value)
 
     def for_device(self, name: str, value: Any) -> Any:
@@ -256,9 +284,7 @@ class SklearnCall(Call):
         before = vars(self.estimator)
         state = {name: self._attribute(name, value) for name, value in before.items()}
         state |= (
-            _overrides(self.estimator)
-            if self.is_native and self.learns and _is_theirs(self.estimator)
-            else {}
+            _overrides(self.estimator) if self.is_native and self.learns and is_theirs(self.estimator) else {}
         )
         keeps_arrays = self.is_offloaded or self.reason == _SMALL
         if not keeps_arrays and all(state[name] is value for name, value in before.items()):
@@ -271,7 +297,7 @@ class SklearnCall(Call):
         border = self.border
         if not self._is_read(name):
             return value
-        if self.is_native and _is_learnt(name):
+        if self.is_native and is_learnt(name):
             return value if self.has_steps or not getattr(value, "ndim", 0) else border.to_device(value)
         # An estimator inside this one may be fitted in place, so only a frozen one can be replaced by a copy.
         is_kept = self.is_native or (self.learns and type(value).__name__ != "FrozenEstimator")
@@ -283,7 +309,7 @@ class SklearnCall(Call):
         for name in given.keys() - theirs.keys():
             ours.pop(name, None)
         for name, value in theirs.items():
-            if name not in given or value is not given[name] or (self.learns and _is_learnt(name)):
+            if name not in given or value is not given[name] or (self.learns and is_learnt(name)):
                 if self.is_offloaded:
                     value = converted(value, self.border.result_to_numpy, self.border.result_to_numpy)
                 elif self.reason == _SMALL and self.border.device is not None:
@@ -342,11 +368,11 @@ def _config_context(**settings: Any) -> Iterator[None]:
 
 
 def _divert_methods(cls: type) -> None:
-    is_theirs = _is_theirs(cls)
+    is_own = is_theirs(cls)
     for name, function, takes_instance in methods_of(cls):
         is_called = name == "__call__" or (name == "__init__" and not hasattr(cls, "get_params"))
         is_public = (is_called or not name.startswith("_")) and name not in _NOT_DIVERTED
-        if is_public if is_theirs else name in _OF_ANY_ESTIMATOR:
+        if is_public if is_own else name in _OF_ANY_ESTIMATOR:
             title = name if takes_instance else f"{cls.__name__}.{name}"
             divert(function, functools.partial(Entry, SklearnCall, title, cls if takes_instance else None))
 
@@ -366,7 +392,7 @@ def divert_other_estimators() -> None:
     """Those of users and of other packages, now and whenever one is defined."""
     for base in _extensible():
         for cls in _subclasses(base):
-            if not _is_theirs(cls):
+            if not is_theirs(cls):
                 _divert_methods(cls)
         if "__init_subclass__" not in vars(base):
             base.__init_subclass__ = classmethod(functools.partial(_on_subclass, base))
@@ -374,7 +400,7 @@ def divert_other_estimators() -> None:
 
 def _on_subclass(base: Any, cls: type, /, **options: Any) -> None:
     super(base, cls).__init_subclass__(**options)
-    if not _is_theirs(cls):
+    if not is_theirs(cls):
         _divert_methods(cls)
 
 
@@ -403,15 +429,22 @@ def loaded(module: ModuleType) -> None:
         divert(module.config_context, Switch.around)
     elif name == "sklearn.base":
         divert_other_estimators()
+        divert(module.clone, scores.clone_keeping_gradients)
+    elif (
+        name == "sklearn.model_selection._validation"
+        and {"_score", "_aggregate_score_dicts"} <= members.keys()
+    ):
+        divert(module._score, scores.score_keeping_gradients)
+        divert(module._aggregate_score_dicts, scores.table_keeping_gradients)
     if "._" in name or not _LEFT_ALONE.isdisjoint(name.split(".")):
         return
     for key, value in list(members.items()):
         if key.startswith("_") or key in _NOT_DIVERTED or not isinstance(value, FunctionType | type):
             continue
-        if not _is_theirs(value) or (key not in members.get("__all__", ()) and value.__module__ != name):
+        if not is_theirs(value) or (key not in members.get("__all__", ()) and value.__module__ != name):
             continue
         if isinstance(value, FunctionType):
             divert(value, functools.partial(Entry, SklearnCall, key, None))
         elif hasattr(value, "get_params") or not value.__module__.startswith("sklearn.utils"):
-            for cls in filter(_is_theirs, value.__mro__):
+            for cls in filter(is_theirs, value.__mro__):
                 _divert_methods(cls)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
+from collections.abc import Callable
 from typing import Unpack
 
 from arrayx._api.arguments.operands import Operand, as_array, common_dtype, either, in_domain, promoted, unary
@@ -15,12 +17,14 @@ from arrayx._base.shapes import Axes
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
 from arrayx._core.operators import unpromoted
+from arrayx._implicit.attached import is_tracked, with_value
 from arrayx._prims.along_axes import softmax as normalised
 from arrayx._prims.elementwise import special
 from arrayx._prims.elementwise.casts import cast
 from arrayx._prims.elementwise.logic import choose
 from arrayx._prims.elementwise.pointwise import Pointwise
 from arrayx._prims.structure.ranges import iota
+from arrayx.special import _tails
 
 __all__ = [
     "betainc",
@@ -83,6 +87,14 @@ def _apply(prim: Pointwise, *operands: Operand) -> Array:
     else:
         result = prim(*promoted(prim.name, *operands, domain=prim.domain))
     return cast(result, dtype) if dtype in dtypes.HALVES else result
+
+
+def _tail(prim: Pointwise, integral: Callable[..., Array], *operands: Operand) -> Array:
+    """A primitive that has no derivative by its shape parameters. If one is tracked, `integral` supplies it."""
+    if not any(map(is_tracked, operands[:-1])):
+        return _apply(prim, *operands)
+    value = _apply(prim, *[x.detach() if isinstance(x, Array) else x for x in operands])
+    return with_value(value, integral(*promoted(prim.name, *operands, domain=prim.domain)))
 
 
 def erf(x: Operand, /) -> Array:
@@ -251,22 +263,22 @@ def betaln(a: Operand, b: Operand, /) -> Array:
 
 
 def gammainc(a: Operand, x: Operand, /) -> Array:
-    """The regularised lower incomplete gamma function. It is differentiable in `x` only."""
-    return _apply(special.gammainc, a, x)
+    """The regularised lower incomplete gamma function."""
+    return _tail(special.gammainc, _tails.of_gamma, a, x)
 
 
 def gammaincc(a: Operand, x: Operand, /) -> Array:
-    """`1 - gammainc(a, x)`, accurate in the upper tail. It is differentiable in `x` only."""
-    return _apply(special.gammaincc, a, x)
+    """`1 - gammainc(a, x)`, accurate in the upper tail."""
+    return _tail(special.gammaincc, functools.partial(_tails.of_gamma, upper=True), a, x)
 
 
 def betainc(a: Operand, b: Operand, x: Operand, /) -> Array:
-    """The regularised incomplete beta function. It is differentiable in `x` only."""
-    return _apply(special.betainc, a, b, x)
+    """The regularised incomplete beta function."""
+    return _tail(special.betainc, _tails.of_beta, a, b, x)
 
 
 def chdtr(v: Operand, x: Operand, /) -> Array:
-    """The probability below `x` of chi-squared with `v` degrees of freedom. Differentiable in `x` only."""
+    """The probability below `x` of chi-squared with `v` degrees of freedom."""
     v, x = promoted("chdtr", v, x, domain=special.REAL)
     return gammainc(v / 2, x / 2)
 
@@ -278,8 +290,8 @@ def chdtrc(v: Operand, x: Operand, /) -> Array:
 
 
 def stdtr(df: Operand, t: Operand, /) -> Array:
-    """The probability below `t` of Student's distribution. It is differentiable in `t` only."""
-    return _apply(special.stdtr, df, t)
+    """The probability below `t` of Student's distribution."""
+    return _tail(special.stdtr, _tails.of_student, df, t)
 
 
 def _fisher(op: str, dfn: Operand, dfd: Operand, x: Operand, upper: bool) -> Array:
@@ -294,7 +306,7 @@ def _fisher(op: str, dfn: Operand, dfd: Operand, x: Operand, upper: bool) -> Arr
 
 
 def fdtr(dfn: Operand, dfd: Operand, x: Operand, /) -> Array:
-    """The probability below `x` of the F distribution. It is differentiable in `x` only."""
+    """The probability below `x` of the F distribution."""
     return _fisher("fdtr", dfn, dfd, x, upper=False)
 
 

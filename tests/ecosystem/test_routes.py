@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.ensemble import VotingRegressor
-from sklearn.linear_model import Lasso, LogisticRegression, Ridge
+from sklearn.linear_model import Lasso, Ridge
 from sklearn.metrics import silhouette_score
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -91,10 +91,8 @@ def test_numpy_reads_the_memory_of_a_host_array_without_a_copy(put):
 
 REFUSED = {
     "SVC.fit": lambda x: SVC().fit(x, LABELS),
-    "KMeans.fit": lambda x: KMeans(2).fit(x),
-    "LogisticRegression.fit": lambda x: LogisticRegression().fit(x, LABELS),
     "SVR.fit": lambda x: GridSearchCV(Pipeline([("m", Ridge())]), {"m": [Ridge(), SVR()]}, cv=2).fit(x, Y),
-    "cross_val": lambda x: cross_val_score(Ridge(), x, Y, n_jobs=2),
+    "SVR": lambda x: cross_val_score(SVR(), x, Y, n_jobs=2),
     "silhouette_s": lambda x: silhouette_score(x, LABELS),
     "expm": lambda x: linalg.expm(x[:4]),
     "filtfilt": lambda x: signal.filtfilt(*signal.butter(2, 0.2), x[:, 0]),

@@ -57,10 +57,6 @@ def test_incomplete_functions_have_their_density_at_the_ends():
 @pytest.mark.parametrize(
     "f",
     [
-        lambda a: special.gammainc(a, 1.0),
-        lambda a: special.gammaincc(a, 1.0),
-        lambda a: special.betainc(a, 2.0, 0.5),
-        lambda b: special.betainc(2.0, b, 0.5),
         lambda x: special.zeta(x, 2.0),
         special.zeta,
         lambda n: special.polygamma(n, 2.0),

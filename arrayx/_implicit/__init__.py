@@ -1,0 +1,1 @@
+"""Derivatives for values that another solver has found."""
