@@ -8,10 +8,11 @@ from arrayx._base.caches import Cache
 from arrayx._base.devices import Device
 from arrayx._base.settings import Options
 from arrayx._ir.costs import size_of
-from arrayx._memory.host import share_of_mappings
+from arrayx._memory.host import release_freed_memory, share_of_mappings
 
 MAX_PROGRAM_NODES = 2000
 MAX_SHARE_OF_MAPPINGS = 0.75
+MAX_OPERATIONS_KEPT = 20_000  # in the programs for the host, where each takes some 25 kB
 
 _programs: Cache[tuple[Blueprint, Device, tuple[object, ...]], Program] = Cache(512)
 _uncounted = 0  # operations compiled since the memory mappings were counted
@@ -22,18 +23,28 @@ def compiled(blueprint: Blueprint, device: Device) -> Program:
     program = _programs.get(key)
     if program is not None:
         return program
-    _spare_mappings(sum([size_of(op) for op, _, _ in blueprint.function.instructions]))
+    _make_room(_size(blueprint))
     return _programs.put(key, Program(blueprint, device))
 
 
-def _spare_mappings(coming: int) -> None:
+def _size(blueprint: Blueprint) -> int:
+    return sum([size_of(op) for op, _, _ in blueprint.function.instructions])
+
+
+def _is_too_full() -> bool:
     """Each kernel on the host takes three memory mappings, and XLA ends the process when it gets no more."""
+    kept = sum([_size(blueprint) for (blueprint, device, _), _ in _programs.items() if device._host])
+    return kept > MAX_OPERATIONS_KEPT or share_of_mappings() > MAX_SHARE_OF_MAPPINGS
+
+
+def _make_room(coming: int) -> None:
     global _uncounted
     _uncounted += coming
     if _uncounted >= MAX_PROGRAM_NODES // 4:
         _uncounted = 0
-        while _programs and share_of_mappings() > MAX_SHARE_OF_MAPPINGS:
+        while _programs and _is_too_full():
             _programs.shrink(1 / 4)
+        release_freed_memory()
 
 
 def forget() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
 from typing import Any
@@ -36,6 +37,12 @@ def share_of_mappings() -> float:
             return mappings.read().count(b"\n") / int(limit.read())
     except OSError:
         return 0.0
+
+
+def release_freed_memory() -> None:
+    """Have glibc give back what it keeps for each thread. After XLA's compiler, that is hundreds of megabytes."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)) is not None:
+        trim(0)
 
 
 def is_aligned(array: NDArray) -> bool:

@@ -43,6 +43,13 @@ def test_programs_are_freed_before_the_process_runs_out_of_mappings(growth, monk
     assert last < 2.5 * first
 
 
+def test_programs_are_freed_when_they_have_too_many_operations(growth, monkeypatch):
+    monkeypatch.setattr(programs, "MAX_OPERATIONS_KEPT", 10)
+    monkeypatch.setattr(programs, "MAX_PROGRAM_NODES", 80)
+    first, *_, last = (growth() for _ in range(5))
+    assert last < 2.5 * first
+
+
 def test_a_hot_program_survives_any_number_of_cold_shapes(monkeypatch):
     def hot():
         monkeypatch.setenv("ARRAYX_COMPILE", "always")
