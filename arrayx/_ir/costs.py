@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from arrayx._base import keys
 from arrayx._ir.function import Function, once_per_function
-from arrayx._ir.ops import Op
+from arrayx._ir.ops import OVERHEAD, Op
 from arrayx._ir.passes import inner_functions
 
 # With more instructions, loops or slices than these, compiling takes from ten seconds to hours.
@@ -49,22 +49,29 @@ def is_unrolled(function: Function) -> bool:
 
 
 @once_per_function
-def is_left_to_libraries(function: Function) -> bool:
-    """Whether nearly all of its time on the host goes to large products, factorisations and sorts.
+def gains_nothing_on_host(function: Function) -> bool:
+    """Whether a program would be no faster than the host's engine.
 
-    XLA gains nothing on those, and would copy their operands and results.
+    So it is where nearly all the time goes to large products, factorisations and sorts; and where a little is
+    written to a large array, all of which a program would copy out and back.
     """
-    theirs = 0.0
-    for op, _, _ in function.instructions:
+    theirs = rest = copying = 0.0
+    outputs = set(function.outputs)
+    for k, (op, _, _) in enumerate(function.instructions):
         if op.prefers_numpy:
             side = min([min(x.shape[-2:]) for x in op.operand_specs if len(x.shape) > 1], default=0)
             theirs += op.cost * max(side / _SIDE_OF_ONE_PASS, 1)
-    rest = sum([op.cost for op, _, _ in function.instructions if not op.prefers_numpy])
-    return theirs > _MOSTLY * rest + _WORTH_A_CHOICE
+        elif op.prim.in_place is not None:
+            rest += OVERHEAD + _PER_COPIED_BYTE * sum([x.nbytes for x in op.operand_specs[1:]])
+            copying += 2 * _PER_COPIED_BYTE * op.nbytes * (k in outputs)
+        else:
+            rest += op.cost
+    return theirs > _MOSTLY * rest + _WORTH_A_CHOICE or copying > theirs + rest + _WORTH_A_CHOICE
 
 
 # A product of matrices with this side takes as long as its `cost` says, and a larger one longer in proportion.
-_SIDE_OF_ONE_PASS, _MOSTLY, _WORTH_A_CHOICE = 100, 4, 200e3
+_SIDE_OF_ONE_PASS = 100
+_MOSTLY, _PER_COPIED_BYTE, _WORTH_A_CHOICE = 4, 0.15, 200e3  # the last two in nanoseconds
 
 
 def costly_to_repeat(function: Function) -> set[int]:

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy import asarray, ndarray
+from numpy import ndarray
 
 from arrayx._backends.numpy import interpreter
 from arrayx._backends.xla.discovery import host_device
 from arrayx._backends.xla.options import can_keep_subnormals
+from arrayx._backends.xla.program import Program
 from arrayx._backends.xla.runtime import forked_after_start
 from arrayx._backends.xla.signature import Blueprint
 from arrayx._backends.xla.transfers import on_device
@@ -26,8 +27,8 @@ from arrayx._ir.function import Builder, Function, once_per_function
 from arrayx._ir.ops import Op, starts_of
 from arrayx._ir.passes import executable, opened
 from arrayx._lazy import buffers, evaluation, policy, programs, running
-from arrayx._lazy.graph import holding, leaf
-from arrayx._memory.host import LARGE, Writable
+from arrayx._lazy.graph import Node, holding, leaf
+from arrayx._memory.host import LARGE, is_aligned
 
 
 class _Prepared:
@@ -65,14 +66,17 @@ def call(*payloads: Any, body: Function) -> list[Any]:
 
 def compiled_on_host(function: Function, values: Sequence[NDArray]) -> list[NDArray]:
     """The results in memory of their own. Large ones stay where XLA has left them."""
-    device = host_device()
-    inputs = [holding(data, device) for data in values]
-    taken, results = set(inputs), []
-    for node in _compiled(function, inputs, device):
-        y = buffers.host_value(node)
-        stays = y.nbytes >= 2 * LARGE and node not in taken and node.buffer is not None
-        results.append(asarray(Writable(y, node)).view(y.dtype) if stays else copied(y))
-        taken.add(node)
+    device, prepared = host_device(), _prepared(function)
+    made: list[NDArray] = []
+    if prepared.function.outputs:
+        program, numbers, packs = _program(prepared, device, ())
+        arguments = [x if x.nbytes < LARGE or is_aligned(x) else copied(x) for x in values]
+        arguments += [buffers.argument(node) for node in numbers if node.shape]
+        made = running.run_on_host(program, [*arguments, *packs])
+    given, places = [*values, *prepared.numbers], prepared.places
+    results = [made[n] if n >= 0 else copied(given[~n]) for n in places]
+    if len(set(places)) < len(places):
+        results = [y if places.index(n) == k else copied(y) for k, (n, y) in enumerate(zip(places, results))]
     return results
 
 
@@ -112,18 +116,31 @@ def _interpreted(function: Function, values: list[Any]) -> list[Any]:
     return interpreter.owned(roomy().run(interpreter.run, function, values))
 
 
+def _program(
+    prepared: _Prepared, device: Device, layouts: tuple[Any, ...]
+) -> tuple[Program, list[Node], list[Any]]:
+    """The program, with the nodes of the function's numbers and their packs."""
+    with evaluation.lock:
+        program = programs.compiled(Blueprint(prepared.function, prepared.scalars, (), layouts), device)
+    if device not in prepared.on_devices:
+        numbers = [holding(x, device) for x in prepared.numbers]
+        inputs: list[Any] = [None] * (len(prepared.function.inputs) - len(numbers)) + numbers
+        packs = [on_device(pack, device) for pack in running.packed(program, inputs, prepared.starts)]
+        prepared.on_devices[device] = numbers, packs
+    return program, *prepared.on_devices[device]
+
+
 def _compiled(function: Function, inputs: list[Any], device: Device) -> list[Any]:
     prepared = _prepared(function)
-    numbers, packs = prepared.on_devices.get(device) or ([holding(x, device) for x in prepared.numbers], [])
-    inputs += numbers
     outputs = [leaf(spec, device) for spec in prepared.function.results]
-    if outputs:
-        blueprint = Blueprint(prepared.function, prepared.scalars, (), buffers.layouts(inputs, device))
-        with evaluation.lock:
-            program = programs.compiled(blueprint, device)
-        if not packs:
-            packs = [on_device(pack, device) for pack in running.packed(program, inputs, prepared.starts)]
-            prepared.on_devices[device] = numbers, packs
+    if not outputs:
+        inputs += [holding(x, device) for x in prepared.numbers]
+    else:
+        layouts = buffers.layouts(inputs, device)
+        program, numbers, packs = _program(
+            prepared, device, layouts and layouts + (None,) * len(prepared.numbers)
+        )
+        inputs += numbers
         running.run(program, inputs, packs, outputs)
         for node in outputs if program.signature.checks else ():
             if node.error is not None or node.buffer.doubts:

@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._backends.xla import verdicts
+from arrayx._backends.xla import faults, verdicts
+from arrayx._backends.xla.options import for_running
 from arrayx._backends.xla.program import Program
 from arrayx._base.call_sites import CallSite
+from arrayx._base.dtypes import NDArray
 from arrayx._lazy import buffers
 from arrayx._lazy.graph import Node, leaf
 from arrayx._lazy.interrupts import uninterrupted
+from arrayx._memory.host import LARGE, Writable
 
 
 def packed(program: Program, inputs: Sequence[Node], starts: Sequence[int]) -> list[Any]:
@@ -56,6 +59,24 @@ def run(
         uninterrupted(work)
     else:
         work()
+
+
+def run_on_host(program: Program, arguments: list[Any]) -> list[NDArray]:
+    """The results in writable memory of their own, or the first error. Large ones stay where XLA has left them."""
+    device, checks = program.device, program.signature.checks
+    arguments += [buffers.scratch(spec, device) for spec in program.scratch]
+    with for_running():  # once for all, which for small results is most of their cost
+        arrays = program.launch(arguments, program.check_room())
+        faults.awaited(arrays[-1])
+        if checks and (error := verdicts.Verdict(arrays[-1], checks, ()).error(-1)) is not None:
+            raise verdicts.told(error)
+        values = list(map(np.asarray, arrays[: len(program.results)]))
+    return [
+        y.copy()
+        if y.nbytes < 2 * LARGE
+        else np.asarray(Writable(y, buffers.Recyclable(array, spec, device))).view(y.dtype)
+        for y, array, spec in zip(values, arrays, program.results)
+    ]
 
 
 def _finish(

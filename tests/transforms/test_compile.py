@@ -294,6 +294,15 @@ def test_large_products_stay_with_blas(monkeypatch):
     assert moved["compiled_runs"] == 0
 
 
+def test_a_small_write_to_a_large_array_copies_nothing(monkeypatch):
+    monkeypatch.setenv("ARRAYX_COMPILE", "auto")
+    cache = ax.zeros((1000, 1000))
+    store = ax.compile(lambda row: cache[7].add_(row).sum(), pure=True)
+    with counted() as moved:
+        assert [store(ax.ones(1000)).item() for _ in range(3)] == [1000, 2000, 3000]
+    assert moved["compiled_runs"] == 0
+
+
 VIEWS = {
     "of an argument": lambda x, outside: [x[1:].T[::2]],
     "reshaped": lambda x, outside: [x.reshape(-1)[1:]],

@@ -13,7 +13,7 @@ from arrayx._core.array import Array, alias_of
 from arrayx._core.dispatch import live
 from arrayx._core.modes import setting
 from arrayx._core.tracing import External, Trace, is_whole, kind_of
-from arrayx._ir.costs import is_left_to_libraries
+from arrayx._ir.costs import gains_nothing_on_host
 from arrayx._transforms.calls import Routine
 from arrayx._transforms.compiled import sharing
 from arrayx._transforms.compiled.effects import Effects
@@ -68,7 +68,7 @@ class Variant:
             can_replay = (device is CPU or device._host) and COMPILE.get() == "auto"
             outputs = self._learn_outputs(recording)
             routine = Routine(recording, outputs, device, lambda body: rolled(body, can_replay))
-            if not (can_replay and self._is_repeatable and is_left_to_libraries(routine.body)):
+            if not (can_replay and self._is_repeatable and gains_nothing_on_host(routine.body)):
                 self._routine = routine
 
     def _learn_externals(self, trace: Trace, count: int) -> None:
