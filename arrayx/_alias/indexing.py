@@ -11,6 +11,7 @@ from arrayx._alias import writes
 from arrayx._alias.strided_views import has_repeats
 from arrayx._alias.strides import can_view_as
 from arrayx._alias.views import extended, view
+from arrayx._alias.windows import is_window, window_of
 from arrayx._base import dtypes, keys
 from arrayx._base.devices import CPU
 from arrayx._base.keys import Key
@@ -172,6 +173,8 @@ def getitem(x: Array, key: Any, /) -> Array:
         if _known_count(key, x) == key.size:
             return layout.copy(rows)
         return gathering.gather(rows, true_positions(key, "index"), axis=0)
+    if is_window(key):
+        return window_of(x, key)
     plan = _parse(key, x.shape)
     if not isinstance(plan, _Advanced):
         return view(x, select, {"key": plan})
@@ -230,6 +233,8 @@ def _store_all_or_none(x: Array, mask: Array, value: Array) -> bool:
 def store(x: Array, key: Any, value: Array) -> None:
     """`x[key] = value`, for a value of the same dtype."""
     x = live(x)
+    if is_window(key):
+        x, key = window_of(x, key), ...
     if _is_leading_mask(key, x):
         if _store_all_or_none(x, live(key), value):
             return

@@ -133,6 +133,8 @@ class Record:
     at_once: Routine | None = None
     # (Builder, *operand numbers, **params) -> the results' numbers, for primitives that only derivatives can see.
     expand: Routine | None = None
+    # (*operands, **params) -> the primitive, operands and parameters that a recording gets in its place.
+    recorded_as: Routine | None = None
     nested: Nested | None = None
     view: View | None = None
     # Whether the NumPy kernel takes `out=` and `order=` as a ufunc does, and reads each element once.

@@ -156,6 +156,8 @@ class Trace(Level):
 
     def process(self, prim: Primitive, args: Sequence[Array], params: Params) -> Any:
         """The payloads of the results."""
+        if prim.recorded_as is not None:
+            prim, args, params = prim.recorded_as(*args, **params)
         self.saw_no_grad = self.saw_no_grad or not modes.grad
         numbers, device = [self.number_of(x, modes.grad) for x in args], args[0].device
         if prim is transfer:

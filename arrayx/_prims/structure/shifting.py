@@ -17,7 +17,10 @@ from arrayx._core.array import Array
 from arrayx._core.cotangents import AddInto, ClearFrom
 from arrayx._core.dispatch import Primitive
 from arrayx._host.values import copied
-from arrayx._prims.structure.layout import all_batched, padded, routing
+from arrayx._prims.batching import on_rows
+from arrayx._prims.structure.gathering import gather, index_shape, scatter
+from arrayx._prims.structure.layout import all_batched, broadcast, padded, reshape, routing
+from arrayx._prims.structure.ranges import positions
 from arrayx._prims.structure.slicing import lower_put, lower_select, put_in_place
 
 Numbers = tuple[int, ...]
@@ -36,6 +39,32 @@ def _traced(j: Any, shifts: Sequence[Any], starts: Numbers, moving: Numbers) -> 
     return [j.np.asarray(start, j.np.int64) for start in _shifted(shifts, starts, moving)]
 
 
+def _indices(x: Array, shifts: Sequence[Array], key: Key, starts: Numbers, moving: Numbers) -> list[Array]:
+    """The key as one array of indices for each axis, which can differ between the rows of a vmap."""
+    items = [item for item in keys.joined(key, x.shape, starts) if item is not None]
+    spans = [item if isinstance(item, range) else range(item, item + 1) for item in items]
+    indices = [
+        positions(len(span), axis, x.ndim, x) * span.step + span.start for axis, span in enumerate(spans)
+    ]
+    axes = [axis for axis, span in enumerate(spans) if keys.extent(span) != x.shape[axis]]
+    for k, shift in zip(moving, shifts):
+        indices[axes[k]] = indices[axes[k]] + shift
+    return indices
+
+
+def _batch_select(args: Sequence[Array], batched: Sequence[bool], key: Key, **place: Any) -> Array:
+    def gathered(row: list[Array]) -> list[Array]:
+        return [
+            reshape(
+                gather(row[0], *_indices(row[0], row[1:], key, **place), axis=0), shape=keys.shape_of(key)
+            )
+        ]
+
+    if any(batched[1:]):
+        return on_rows(gathered, args, batched)[0][0]
+    return select_at(*args, key=(whole(args[0].shape[0]), *key), **place)
+
+
 def _select_vjp(g: Array, shifts: Sequence[Array], key: Key, starts: Numbers, moving: Numbers) -> AddInto:
     return AddInto(put_at, (g, *shifts), {"key": key, "starts": starts, "moving": moving, "add": True})
 
@@ -48,7 +77,7 @@ select_at: Primitive = routing(
     xla=lambda j, x, *shifts, key, **place: lower_select(j, x, key, _traced(j, shifts, **place)),
     vjp=(_select_vjp, None),
     selects=True,
-    batch=lambda args, batched, key, **place: select_at(*args, key=(whole(args[0].shape[0]), *key), **place),
+    batch=_batch_select,
 )
 
 
@@ -69,10 +98,17 @@ def _target_vjp(
     return g if add else ClearFrom(put_at, tuple(shifts), params)
 
 
-def _batch_put(args: Sequence[Array], batched: Sequence[bool], key: Key, **params: Any) -> Array:
+def _batch_put(args: Sequence[Array], batched: Sequence[bool], key: Key, add: bool, **place: Any) -> Array:
+    def scattered(row: list[Array]) -> list[Array]:
+        indices = _indices(row[0], row[2:], key, **place)
+        values = reshape(broadcast(row[1], shape=keys.shape_of(key)), shape=index_shape(indices))
+        return [scatter(row[0], values, *indices, axis=0, add=add)]
+
+    if any(batched[2:]):
+        return on_rows(scattered, args, batched)[0][0]
     x = all_batched(args[:2], batched[:2])[0]
     values = padded(args[1], len(keys.shape_of(key))) if batched[1] else args[1]
-    return put_at(x, values, *args[2:], key=(whole(x.shape[0]), *key), **params)
+    return put_at(x, values, *args[2:], key=(whole(x.shape[0]), *key), add=add, **place)
 
 
 put_at: Primitive = routing(

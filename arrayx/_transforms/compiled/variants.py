@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from arrayx._alias import writes
+from arrayx._alias.windows import window
 from arrayx._base import trees
 from arrayx._base.devices import CPU, META
 from arrayx._base.settings import COMPILE
@@ -64,7 +65,9 @@ class Variant:
         self._routine: Routine | None = None
         self.changes_state = self._effects.assigns or bool(recording.changes)
         device = device_for([recording])
-        if device is not None and device is not META and not recording.obstacles:
+        # A call could not derive a view again whose place the program computes.
+        has_windows = any(step.prim is window for view in self._views.values() for step in view.steps)
+        if device is not None and device is not META and not (recording.obstacles or has_windows):
             can_replay = (device is CPU or device._host) and COMPILE.get() == "auto"
             outputs = self._learn_outputs(recording)
             routine = Routine(recording, outputs, device, lambda body: rolled(body, can_replay))

@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from arrayx._alias.views import unshared
+from arrayx._alias.windows import UnknownLength
+from arrayx._api.arguments.operands import as_array
+from arrayx._api.standard.manipulation import stack
 from arrayx._base import dtypes, trees
 from arrayx._base.shapes import as_int
 from arrayx._core.array import Array
+from arrayx._core.dispatch import live
+from arrayx._core.modes import modes
+from arrayx._core.payloads import has_values
 from arrayx._prims.elementwise.casts import cast
 from arrayx._transforms.arguments import check_callable
 from arrayx._transforms.control import whiles
@@ -18,6 +27,13 @@ from arrayx._transforms.control.branches import switched
 from arrayx._transforms.control.scans import scanned
 
 _NOT_GIVEN: Any = object()
+
+
+class _Counting(threading.local):
+    in_python = False  # so are the loops inside, whose slices would otherwise make each another program
+
+
+_counting = _Counting()
 
 
 def _arrays(tree: Any, op: str, name: str) -> tuple[list[Array], trees.Structure]:
@@ -45,6 +61,17 @@ def _length(xs: Sequence[Array], names: Sequence[str], length: int | None) -> in
         )
         raise ValueError(f"scan: there must be one number of turns, zero or more, but {found}")
     return min(sizes.values())
+
+
+def _own(tree: Any) -> Any:
+    """A tree whose arrays a body may write to."""
+    return trees.mapped(lambda x: unshared(as_array(x, "")) if isinstance(x, Array | np.ndarray) else x, tree)
+
+
+def _as_carry(last: Any, init: Any, op: str) -> Any:
+    """What a Python loop has ended with, as a recorded one would give it."""
+    carry = Agreement(op, "carry", init)
+    return _own(trees.unflatten(carry.structure, until_settled(carry, lambda: carry.arrays(last))))
 
 
 def _scan(
@@ -81,7 +108,21 @@ def scan(
     rows go from last to first, and each `y` keeps the place of its `x`. `unroll` has no effect.
     """
     check_callable("scan", f)
-    return _scan("scan", f, init, xs, length, bool(reverse))
+    try:
+        return _scan("scan", f, init, xs, length, bool(reverse))
+    except UnknownLength:
+        if modes.trace is not None:
+            raise
+    rows, structure = _arrays(xs, "scan", "xs")
+    order = range(_length(rows, trees.paths(structure, "xs"), length))[:: -1 if reverse else 1]
+    if not order:
+        raise ValueError("scan: without a turn, the shapes of slices that change their length are unknown")
+    carry, ys = _own(init), []
+    for k in order:
+        carry, y = f(carry, _own(trees.unflatten(structure, [x[k] for x in rows])))
+        ys.append(_arrays(_own(y), "scan", "y")[0])
+    stacked = [stack(parts[:: order.step]) for parts in zip(*ys)]
+    return _as_carry(carry, init, "scan"), trees.unflatten(trees.flatten(y)[1], stacked)
 
 
 def _while(
@@ -118,11 +159,33 @@ def fori_loop(
     """Run `carry = body_fun(i, carry)` for each `i` in `range(lower, upper)`. Returns the last carry.
 
     `i` is a 0-d array that is promoted as a Python integer is. With integers as bounds this is a `scan`, and with
-    arrays a `while_loop`. `unroll` has no effect.
+    arrays a `while_loop`. If `i` decides the length of a slice, it is a Python loop over integers, which
+    `compile(pure=True)` rolls. `unroll` has no effect.
     """
     op = "fori_loop"
     check_callable(op, body_fun)
-    first, last = (cast(_single(x, op, "a bound", "iu", "integer"), dtypes.int64) for x in (lower, upper))
+    bounds = [_single(x, op, "a bound", "iu", "integer") for x in (lower, upper)]
+    is_known = not any(isinstance(x, Array) and not has_values(live(x)) for x in (lower, upper))
+    if not (is_known and _counting.in_python):
+        try:
+            return _recorded_fori(op, lower, upper, bounds, body_fun, init_val)
+        except UnknownLength:
+            if not is_known:
+                raise
+    carry, before = _own(init_val), _counting.in_python
+    try:
+        _counting.in_python = True
+        for i in range(int(lower), int(upper)):
+            carry = body_fun(i, carry)
+    finally:
+        _counting.in_python = before
+    return _as_carry(carry, init_val, op)
+
+
+def _recorded_fori(
+    op: str, lower: Any, upper: Any, bounds: list[Array], body_fun: Callable[[Any, Any], Any], init_val: Any
+) -> Any:
+    first, last = (cast(x, dtypes.int64) for x in bounds)
     carry = Agreement(op, ["carry", "i"], (init_val, 0))
 
     def turn(state: tuple[Any, Array]) -> tuple[Any, Array]:
