@@ -128,7 +128,7 @@ def unreadable(data: Any, op: str) -> Exception:
         return data.trace.escaped(op)
     return TypeError(
         f"{op}: a value is read at {user_line()}, but inside {data.trace.name} values are not known yet; use "
-        "where(), cond() or while_loop() in place of a branch or a mask, or plain Python: on xla that is fused too. "
+        "where(), cond() or while_loop() in place of a branch or a mask, or plain Python, without pure=True. "
         "To look at a value, return it"
     )
 

@@ -27,15 +27,19 @@ class Group(Followed, dict[str, Any]):
             self["lr"] = settings["lr"]
 
     def __getitem__(self, key: str) -> Any:
+        followed = self._followed  # for any key, since reading an attribute is what a recording notices
         if key == "lr":
             ax.compile_guard(self, "_lr")
-            if self._followed is not None:
+            if followed is not None:
                 return self._lr
         return super().__getitem__(key)
 
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
     @property
     def _lr(self) -> Any:
-        return self.get("lr") if self._followed is None else self._followed.item()
+        return super().get("lr") if self._followed is None else self._followed.item()
 
     def __setitem__(self, key: str, value: Any) -> None:
         if key == "lr" and hasattr(value, "__float__"):  # a user's optimiser may choose its own rate
@@ -108,7 +112,7 @@ class CyclingGroup(Group):
 
     @property
     def _cycled(self) -> Any:
-        return self.get("momentum"), self.get("betas")
+        return dict.get(self, "momentum"), dict.get(self, "betas")
 
     def __setitem__(self, key: str, value: Any) -> None:
         if key == "betas":

@@ -209,7 +209,7 @@ def on_host_rng(draw: Callable[..., Any], *parameters: Array, generator: ax.Gene
 
 
 def poisson(input: Array, generator: ax.Generator | None = None) -> Array:
-    """Counts with the given means. They are drawn on the host, so not inside `compile` or `vmap`."""
+    """Counts with the given means. They are drawn on the host, so not inside a recording or `vmap`."""
     return on_host_rng(np.random.Generator.poisson, input, generator=generator)
 
 

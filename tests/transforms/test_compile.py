@@ -243,7 +243,7 @@ def test_guards_and_grad_mode_belong_to_the_signature():
 
 def test_reading_a_value_names_the_line(device):
     x = ax.ones(2, device=device)
-    with pytest.raises(TypeError, match=r"test_compile\.py:\d+.*fused too"):
+    with pytest.raises(TypeError, match=r"test_compile\.py:\d+.*without pure=True"):
         ax.compile(lambda x: x.add_(1) if x.sum() > 0 else x, pure=True)(x)
     assert x.tolist() == [1, 1]
 

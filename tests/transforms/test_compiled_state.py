@@ -149,6 +149,14 @@ def settings(wrap, x):
         yield from (step(), step())
 
 
+def a_group_alone(wrap, x):
+    (group,) = ax.optim.SGD([x.clone().requires_grad_()], lr=0.1).param_groups
+    functions = [wrap(lambda x: x * group["weight_decay"]), wrap(lambda x: x * group.get("lr"))]
+    for k in range(3):
+        group.update(weight_decay=k, lr=k)
+        yield from (f(x) for f in functions)
+
+
 def hidden_reads(wrap, x):
     options = sys.modules["arrayx_test_options"] = types.ModuleType("arrayx_test_options")
     log = []
@@ -245,7 +253,7 @@ def counter(wrap, x):
     yield from [fast(x) for _ in range(20)]
 
 
-PURE = [module, arguments, settings, parts_of_a_model, training, generators, counter]
+PURE = [module, arguments, settings, a_group_alone, parts_of_a_model, training, generators, counter]
 ANY = [*PURE, variables, numpy_state, wrappers, logs, hidden_reads]
 
 

@@ -31,7 +31,7 @@ def allclose(
 def require(x: Array, condition: Operand, /, message: str) -> Array:
     """A copy of `x`, or a ValueError with `message` unless all of `condition` is true.
 
-    No value is read, so it works under `compile` and `vmap`. On a lazy device, reading what depends on it raises.
+    No value is read, so it works under a recording and `vmap`. On a lazy device, reading what depends on it raises.
     """
     holds = cast(as_array(condition, "require"), dtypes.bool)
     return checks.require(as_array(x, "require"), holds, message=message)

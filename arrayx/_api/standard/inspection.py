@@ -29,7 +29,7 @@ class Info:
     """The standard's inspection calls."""
 
     def capabilities(self) -> dict[str, Any]:
-        """The optional features. Inside `vmap` and `compile`, no shape can depend on the data."""
+        """The optional features. Inside `vmap` and a recording, no shape can depend on the data."""
         readable = modes.trace is None and not modes.batching
         return {"boolean indexing": readable, "data-dependent shapes": readable, "max dimensions": MAX_DIMS}
 

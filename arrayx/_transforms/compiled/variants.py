@@ -137,9 +137,9 @@ class Variant:
         if self.scene.tokens != old.scene.tokens:
             return False
         used, used_before = self._outside(), old._outside()
-        replaced = [k for k, x in old._pinned.items() if id(x) not in used and k in self._pinned]
-        replaced = [k for k in replaced if id(self._pinned[k]) not in used_before]
-        self._loose = {*self._loose, *old._loose, *replaced}
+        fresh = {k for k, x in self._pinned.items() if id(x) not in used_before}
+        replaced = {k for k, x in old._pinned.items() if id(x) not in used} & fresh
+        self._loose |= replaced | (old._loose & fresh)
         self._pinned = {k: x for k, x in self._pinned.items() if k not in self._loose}
         return bool(replaced)
 

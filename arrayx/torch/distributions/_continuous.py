@@ -213,7 +213,7 @@ class Exponential(Distribution):
 
 
 def standard_gamma(concentration: Array) -> Array:
-    """Gamma draws of rate 1, as float64. They are made on the host, so not inside `compile` or `vmap`.
+    """Gamma draws of rate 1, as float64. They are made on the host, so not inside a recording or `vmap`.
 
     A draw keeps its quantile as the concentration changes, which gives its derivative.
     """
