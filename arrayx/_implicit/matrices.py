@@ -21,12 +21,13 @@ _SMALL = 512  # unknowns, up to which zeros are not worth looking for
 
 
 def _rows(product: Callable[[Array], Array], count: int, like: Array, sparse: bool) -> Any:
-    """`product` of each unit vector."""
+    """`product` of each unit vector. With fewer than `like` has elements, each repeats along it."""
     import scipy.sparse
 
     blocks = []
     for start in range(0, count, _BLOCK):
-        units = beside(np.eye(min(_BLOCK, count - start), count, start, dtype=like.dtype), like)
+        ones = np.arange(like.size) % count == np.arange(start, min(start + _BLOCK, count))[:, None]
+        units = beside(ones.astype(like.dtype), like)
         try:
             block = host(vmap(product, randomness="same")(units) if count > 1 else product(units[0])[None])
         except TypeError:  # a derivative of the user's that reads values
@@ -38,11 +39,28 @@ def _rows(product: Callable[[Array], Array], count: int, like: Array, sparse: bo
     return matrix if matrix.nnz < matrix.shape[0] * matrix.shape[1] / 10 else matrix.toarray()
 
 
+def _banded(product: Callable[[Array], Array], y: Array) -> Any:
+    """A square Jacobian from a few products, if its entries lie near the diagonal. A random product confirms that."""
+    import scipy.sparse
+
+    probe = np.random.default_rng(0).uniform(1, 2, y.size)
+    expected = host(product(beside(probe.astype(y.dtype), y)))
+    for period in (period for period in (15, 127, 1023) if period < y.size / 4):
+        sums = scipy.sparse.coo_array(_rows(product, period, y, sparse=True))
+        rows = sums.col + (sums.row - sums.col + period // 2) % period - period // 2
+        matrix = scipy.sparse.csr_array((sums.data, (rows % y.size, sums.col)), shape=(y.size, y.size))
+        if (abs(probe @ matrix - expected) <= 1e3 * np.finfo(y.dtype).eps * (probe @ abs(matrix))).all():
+            return matrix
+    return None
+
+
 def matrix_of(function: Callable[[Array], Array], x: Array, may_be_sparse: bool = False) -> Any:
     """The Jacobian of a function from vectors to vectors."""
     x, sparse = constant(x), may_be_sparse and x.size > _SMALL
     with setting("grad", False):
         y, pull_back = vjp(function, x)
+        if sparse and (matrix := _banded(lambda unit: pull_back(unit)[0], y)) is not None:
+            return matrix
         if y.size <= max(2 * x.size, _BLOCK):
             return _rows(lambda unit: pull_back(unit)[0], y.size, y, sparse)
     with setting("grad", True):  # or a conversion to a number would pass unnoticed

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ from arrayx._implicit.attached import (
     refusing,
     transforms_of,
     with_adjoint,
+    with_value,
 )
 from arrayx._implicit.matrices import Factors, matrix_of
 from arrayx._transforms.jacobians import jacobian as jacobian_of
@@ -35,6 +37,8 @@ from arrayx.linalg import solve, svdvals
 Condition = Callable[[Array], Array]
 SINGULAR = "its condition is singular at the solution, which therefore has no gradient"
 UNCONVERGED = "the solver did not converge, so its result has no gradient"
+_CLOSE = 1e-3  # the share by which a solution may be off where its derivatives are taken
+_STEPS = 9  # of Newton's method, to bring it there
 
 
 class Tolerance(NamedTuple):
@@ -44,9 +48,9 @@ class Tolerance(NamedTuple):
     atol: float
 
 
-def tolerance_after(success: Any) -> Tolerance:
+def tolerance_after(success: Any, is_unique: bool = False) -> Tolerance:
     """A solver that reports success has met the user's own tolerance. One that does not may still have arrived."""
-    return Tolerance(0.1, 1e-3) if success else Tolerance(1e-5, 1e-8)
+    return Tolerance(math.inf if is_unique else 0.1, 1e-3) if success else Tolerance(1e-5, 1e-8)
 
 
 def _limit(residual: Array, order: int, message: str) -> Array:
@@ -88,29 +92,50 @@ def follow(
     return x
 
 
-def _fault(
-    condition: Condition, x: Array, residual: Array, factors: Factors, tolerance: Tolerance
-) -> str | None:
-    point, error = host(x), host(residual)
-    if not (np.isfinite(point).all() and np.isfinite(error).all()):
-        return UNCONVERGED
-    if factors.is_singular:
-        return SINGULAR
-    step = factors.solve(error)
-    size = np.abs(step).max()
-    if not size <= tolerance.rtol * np.abs(point).max() + tolerance.atol:
-        return (
-            f"{UNCONVERGED} (it is off by about {size:.2g}); allow more iterations, or tighten its tolerance"
-        )
-    # Near a singular solution the matrix is regular, but it changes by half or more in a step toward that.
+class _Fault(Exception):
+    """Why a solution has no gradient."""
+
+
+def _confirm_regular(condition: Condition, x: Array, step: Any, factors: Factors) -> None:
+    """Near a singular solution the matrix is regular, but it changes by half or more in a step toward that."""
+    y, pull_back = vjp(condition, beside((host(x) - step).astype(x.dtype), x))
+    for direction in (step, factors.weakest):
+        v = direction / np.abs(direction).max()
+        (row,) = pull_back(beside(factors.solve_adjoint(v).astype(y.dtype), y))
+        if abs(host(row) @ v / (v @ v) - 1) > 0.35:
+            raise _Fault(f"{SINGULAR}, or the solver stopped too far from it to tell")
+
+
+def _settled(
+    condition: Condition, matrix: Callable[[Array], Any], x: Array, error: Any, tolerance: Tolerance
+) -> tuple[Array, Factors]:
+    """The point at which to take derivatives, and the factors there.
+
+    A solver with a loose tolerance would pass its error on to them. So Newton's method finishes its work.
+    """
+    scale, message = np.abs(host(x)).max(), ""
+    for steps_left in reversed(range(_STEPS)):
+        if not (np.isfinite(scale) and np.isfinite(error).all()):
+            raise _Fault(UNCONVERGED)
+        if (factors := Factors(matrix(x))).is_singular:
+            raise _Fault(SINGULAR)
+        size = np.abs(step := factors.solve(error)).max()
+        if not message:
+            message = f"{UNCONVERGED} (it is off by about {size:.2g}); allow more iterations, or tighten its tolerance"
+            if not size <= tolerance.rtol * (scale or 1e-300) + tolerance.atol:
+                raise _Fault(message)
+        if size <= _CLOSE * scale + 1e-12 or not steps_left:
+            break
+        for share in 0.5 ** np.arange(8):
+            moved = beside((host(x) - share * step).astype(x.dtype), x)
+            if np.abs(factors.solve(error := host(condition(moved)))).max() < size:
+                break
+        x, scale = moved, max(scale, np.abs(host(moved)).max())
     if size:
-        with setting("grad", False):
-            y, pull_back = vjp(condition, beside((point - step).astype(x.dtype), x))
-            for v in (step / size, factors.weakest / np.abs(factors.weakest).max()):
-                (row,) = pull_back(beside(factors.solve_adjoint(v).astype(y.dtype), y))
-                if abs(host(row) @ v / (v @ v) - 1) > 0.35:
-                    return f"{SINGULAR}, or the solver stopped too far from it to tell"
-    return None
+        _confirm_regular(condition, x, step, factors)
+    if size > 10 * _CLOSE * scale + min(tolerance.atol, 1e-6):
+        raise _Fault(message)
+    return x, factors
 
 
 def _without_values(
@@ -151,15 +176,22 @@ def solution_of(
         )
     if not (is_readable(x) and is_readable(residual)):
         return _without_values(name, flat, x, residual, tolerance).reshape(shape)
-    with setting("grad", False):
-        matrix = (
+
+    def matrix(x: Array) -> Any:
+        found = (
             matrix_of(flat, x, may_be_sparse=True) if jacobian is None else host(jacobian(x.reshape(shape)))
         )
-    factors = Factors(matrix if np.ndim(matrix) == 2 else np.reshape(matrix, (x.size, x.size)))
-    if fault := _fault(flat, x, residual, factors, tolerance):
+        return found if np.ndim(found) == 2 else np.reshape(found, (x.size, x.size))
+
+    try:
+        with setting("grad", False):
+            settled, factors = _settled(flat, matrix, x, host(residual), tolerance)
+    except _Fault as fault:
         return refusing(x, [residual], f"{name}: {fault}").reshape(shape)
     adjoint = functools.partial(linear_map, factors.solve_adjoint, factors.solve)
-    return follow(name, flat, x, adjoint, residual).reshape(shape)
+    if settled is x:
+        return follow(name, flat, x, adjoint, residual).reshape(shape)
+    return with_value(x, follow(name, flat, settled, adjoint)).reshape(shape)
 
 
 def slopes_of(condition: Condition, x: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -16,8 +17,9 @@ from arrayx._implicit.rule import UNCONVERGED
 from arrayx.scipy._jumps import note_switches
 from arrayx.scipy._quadrature import integral
 from arrayx.scipy._rules import Followed
+from arrayx.scipy._sketches import Sketch
 from arrayx.scipy._solving import Solve, solver
-from arrayx.scipy._trajectories import trajectory
+from arrayx.scipy._trajectories import resolution, trajectory
 
 
 @solver("integrate", "quad quad_vec")
@@ -54,6 +56,18 @@ def _event(solve: Solve, event: Any, path: Callable[[Array], Array], time: float
     return solve.solution(lambda t: event.on_arrays(t, path(t[None])[0]), time, True)
 
 
+def _sketched(solve: Solve, method: Any, rtol: Any, run: Callable[[Any], Any]) -> tuple[Any, Any]:
+    """The result of `solve_ivp`, and if there is a gradient to find, its trajectory."""
+    sketch = Sketch(method, resolution(rtol) / 10, lambda: solve.tracked)
+    result = run(sketch.method)
+    if solve.tracked and not sketch.is_whole:  # a later branch has used a tracked array
+        return _sketched(solve, method, rtol, run)
+    events = np.concatenate(result.t_events) if result.status == 1 else None
+    return result, sketch.taken(
+        None if events is None else events[abs(events - host(solve["t_span"][0])).argmax()]
+    )
+
+
 @solver("integrate")
 def solve_ivp(solve: Solve) -> Any:
     args = () if solve["args"] is None else tuple(solve["args"])
@@ -62,18 +76,22 @@ def solve_ivp(solve: Solve) -> Any:
     options = {"jac": solve.model(solve["jac"], args)} if "jac" in solve.named else {}
     options |= {"fun": fun, "events": None if solve["events"] is None else events, "args": None}
     note_switches(solve, fun.raw, hosted(solve["t_span"][0]), hosted(solve["y0"]))
-    result = solve.run(**options, dense_output=bool(solve.tracked) or solve["dense_output"])
+    method, rtol = solve["method"], 1e-3 if solve["rtol"] is None else solve["rtol"]
+    if solve["dense_output"] or not isinstance(
+        getattr(scipy.integrate, method, None) if isinstance(method, str) else method, type
+    ):
+        result = solve.run(**options)
+        dense, result.sol = result.sol, None if solve.tracked else result.sol
+    else:
+        result, dense = _sketched(solve, method, rtol, lambda method: solve.run(**options, method=method))
     if not solve.tracked:
         return solve.returned(result)
-    if result.sol is None:  # only the run has shown what the function closes over
-        result = solve.run(**options, dense_output=True)
-    dense, result.sol = result.sol, None
 
     def slope(t: Any, y: Array) -> Array:
         return fun.on_arrays(t, y[:, None] if solve["vectorized"] else y).reshape(-1).broadcast_to(y.shape)  # type: ignore[no-any-return]
 
     (start, end), fault = solve["t_span"], None if result.success else UNCONVERGED
-    path = trajectory(solve, slope, dense, start, solve["y0"], np.min(solve["rtol"] or 1e-3), fault)
+    path = trajectory(solve, slope, dense, start, solve["y0"], rtol, fault)
     out, times = solve.returned(result), floating(result.t, *solve.arrays)
     if events:
         found = [[_event(solve, e, path, t) for t in ts] for e, ts in zip(events, result.t_events)]
@@ -105,22 +123,23 @@ def odeint(solve: Solve) -> Any:
     values, times = result[0] if solve["full_output"] else result, floating(solve["t"], *solve.arrays)
     # It keeps no dense output, so the same method runs once more.
     rtol, atol = (1.49012e-8 if solve[name] is None else hosted(solve[name]) for name in ("rtol", "atol"))
-    again = scipy.integrate.solve_ivp(
+    run = functools.partial(
+        scipy.integrate.solve_ivp,
         lambda t, y: np.ravel(func(*(t, y)[order])),
         host(times)[[0, -1]],
         np.ravel(hosted(solve["y0"])),
-        "LSODA",
-        dense_output=True,
+        t_eval=[],
         rtol=np.maximum(rtol, 1e-13),
         atol=atol,
         max_step=solve["hmax"] or np.inf,
     )
+    again, dense = _sketched(solve, "LSODA", rtol, run)
 
     def slope(t: Any, y: Array) -> Array:
         return func.on_arrays(*(t, y)[order]).reshape(-1)  # type: ignore[no-any-return]
 
     fault = None if again.success else UNCONVERGED
-    found = trajectory(solve, slope, again.sol, times[0], solve["y0"], np.min(rtol), fault)(times)
+    found = trajectory(solve, slope, dense, times[0], solve["y0"], rtol, fault)(times)
     slack = 1e3 * max(1e-6, np.max(rtol), np.max(atol) / max(np.abs(host(found)).max(), 1e-300))
     if not agrees(values, found, min(slack, 0.1)):
         found = refusing(found, [found, *solve.tracked], f"odeint: {UNCONVERGED}")

@@ -12,7 +12,7 @@ import scipy.signal
 import arrayx as ax
 from arrayx import Array
 from arrayx._implicit.attached import beside, host, linear_map
-from arrayx._implicit.formulas import NoRule, floating
+from arrayx._implicit.formulas import NoRule, floating, needs_formula
 from arrayx.scipy._convolving import along, convolved, extended, recursion
 from arrayx.scipy._rules import formula
 
@@ -45,6 +45,13 @@ def lfilter(b: Array, a: Array, x: Array, axis: int, zi: Array | None) -> Any:
 
 @_formula()
 def sosfilt(sos: Array, x: Array, axis: int, zi: Array | None) -> Any:
+    if zi is None and not needs_formula([sos]):
+        run, sections = functools.partial(scipy.signal.sosfilt, axis=axis), host(sos)
+        return linear_map(
+            functools.partial(run, sections),
+            lambda g: np.flip(run(sections.conj(), np.flip(g, axis)), axis),
+            x,
+        )
     states = []
     for k, section in enumerate(sos.reshape(-1, 6)):
         x = lfilter(section[:3], section[3:], x, axis, None if zi is None else zi[k])

@@ -37,6 +37,11 @@ _ROUNDS = 16
 _BLOCK = 1 << 18  # elements of Jacobians in one pass
 
 
+def resolution(rtol: Any) -> float:
+    """The share of a signal that a polynomial may leave out. The error of the derivatives is smaller."""
+    return float(np.clip(np.min(host(rtol)) ** (2 / 3), 1e-6, 1e-3))
+
+
 def _times(mesh: Any) -> Any:
     return (mesh[:-1, None] + (mesh[1:] - mesh[:-1])[:, None] * _C).reshape(-1)
 
@@ -54,8 +59,35 @@ def _jacobians(solve: Solve, slope: Slope, times: Any, states: Any) -> Any:
     return scipy.sparse.vstack(blocks, format="csr")[np.arange(count * n).reshape(n, count).T.ravel()]
 
 
-def _linearised(mesh: Any, jacobians: Any) -> Factors:
+class _Blocks:
+    """`Factors` for dense Jacobians: an inverse for each interval, through which a solve passes in turn."""
+
+    def __init__(self, mesh: Any, jacobians: Any) -> None:
+        self._n = n = jacobians.shape[1]
+        blocks = np.einsum("k,st,ktij->ksitj", -np.diff(mesh), _A, jacobians.toarray().reshape(-1, _S, n, n))
+        self.is_factored = bool(np.isfinite(blocks).all())
+        self._inverses = np.linalg.inv(np.eye(_S * n) + blocks.reshape(-1, _S * n, _S * n) * self.is_factored)
+
+    def solve(self, b: Any) -> Any:
+        x, start = b.reshape(-1, _S, self._n).astype(float), 0.0
+        for inverse, stages in zip(self._inverses, x):
+            stages.flat = inverse @ (stages + start).ravel()
+            start = stages[-1]
+        return x.ravel()
+
+    def solve_adjoint(self, g: Any) -> Any:
+        v, carried = g.reshape(-1, _S, self._n).astype(float), 0.0
+        for inverse, stages in zip(self._inverses[::-1], v[::-1]):
+            stages[-1] += carried
+            stages.flat = stages.ravel() @ inverse
+            carried = stages.sum(0)
+        return v.ravel()
+
+
+def _linearised(mesh: Any, jacobians: Any) -> Factors | _Blocks:
     size, n = jacobians.shape
+    if jacobians.nnz > size * n / 10:
+        return _Blocks(mesh, jacobians)
     J = jacobians.tocoo()
     node, i = np.divmod(J.row.astype(np.intp), n)
     interval, stage = np.divmod(node, _S)
@@ -124,17 +156,17 @@ def _resolved(solve: Solve, slope: Slope, dense: Any, start: Any, tolerance: flo
 
 
 def trajectory(
-    solve: Solve, slope: Slope, dense: Any, t0: Any, y0: Any, rtol: float, fault: str | None
+    solve: Solve, slope: Slope, dense: Any, t0: Any, y0: Any, rtol: Any, fault: str | None
 ) -> Callable[[Array], Array]:
     """The states at given times, with their derivatives, around the solver's dense output."""
     t0, y0 = floating(t0, *solve.arrays).reshape(1), floating(y0, *solve.arrays).reshape(-1)
     if y0.dtype.kind == "c":
         raise no_gradient(solve.name, "complex states")
     y0, n = y0.astype(ax.float64), y0.size
-    if not fault and dense.ts[0] == dense.ts[-1]:
+    if not fault and (dense is None or dense.ts[0] == dense.ts[-1]):
         fault = "a span of no length has no gradient"
     if not fault:
-        mesh, states, factors = _resolved(solve, slope, dense, host(y0), np.clip(rtol ** (2 / 3), 1e-6, 1e-3))
+        mesh, states, factors = _resolved(solve, slope, dense, host(y0), resolution(rtol))
         if factors is None:
             fault = "the equation's derivative is not finite or too rough on the trajectory, so it has no gradient"
     if fault:

@@ -317,6 +317,22 @@ add(
 )
 
 
+add(
+    "solve_ivp in many steps",
+    P,
+    lambda p: swing(p, (0, 9), method="RK23", rtol=1e-7, t_eval=[4, 9]).y,
+    1e-2,
+    1e-4,
+)
+add(
+    "solve_ivp tracked late",
+    0.7,
+    lambda a: last(lambda t, u: -u if t < 0.5 else a * (t - 0.5) ** 3 - u, [1.0]),
+    **ODE,
+)
+add("solve_ivp sparse", normal(40), lambda k: last(lambda t, u: k * xp.roll(u, 1) - u**3, np.ones(40)), **ODE)
+
+
 @at([0.04, 1.0, 3.0], step=1e-3, tolerance=1e-4)
 def solve_ivp_stiff(k):
     def reactions(t, y):

@@ -86,7 +86,7 @@ add(
     lambda p: stats.multinomial.pmf([1, 2, 1], 4, xp.stack([p[0], p[1], 1 - p.sum()])),
 )
 for a in (0.01, 0.7, 30.0, 4000.0):
-    around = a + a**0.5 * np.array([-0.09, 0.0, 0.6, 3.0])
+    around = a + a**0.5 * np.array([-0.09, 0.01, 0.6, 3.0])
     add(
         f"gammainc at {a}",
         1.0,

@@ -104,3 +104,17 @@ def test_the_value_is_given_and_its_gradient_refused(condition, found, why):
 def test_a_condition_of_another_size_is_named():
     with pytest.raises(ValueError, match="1 elements for 2 unknowns"):
         ax.implicit(lambda x, a: x.sum() - a, lambda a: np.ones(2), ax.tensor(2.0, requires_grad=True))
+
+
+def test_a_jacobian_that_only_looks_banded():
+    a, far = ax.linspace(1, 2, 600), np.eye(600) + np.eye(600, k=15 * 20) / 2
+
+    def total(a):
+        return ax.implicit(lambda x, a: far @ x - a, lambda a: np.linalg.solve(far, a.numpy()), a).sum()
+
+    np.testing.assert_allclose(ax.grad(total)(a), np.linalg.inv(far).sum(0))
+
+
+def test_a_loose_solution_keeps_its_value_and_gets_the_gradient_of_the_exact_one():
+    value, slope = ax.value_and_grad(lambda a: ax.implicit(lambda x: x**3 - a, lambda: 2.1, rtol=0.1))(8.0)
+    assert value.item() == 2.1 and slope.item() == pytest.approx(1 / 12, rel=1e-3)

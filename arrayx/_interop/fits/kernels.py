@@ -12,7 +12,7 @@ from arrayx._api.standard.searching import where
 from arrayx._core.array import Array
 from arrayx._implicit.attached import beside
 from arrayx._implicit.formulas import NoRule, floating
-from arrayx._implicit.rule import solution_of, tolerance_after
+from arrayx._implicit.rule import Tolerance, solution_of
 from arrayx._interop.contents import is_estimator, with_state
 from arrayx._interop.fits.metrics import weights_for
 from arrayx._transforms.reverse import grad
@@ -186,7 +186,7 @@ class _GaussianProcess:
                 "GaussianProcessRegressor.fit",
                 lambda theta: where(is_held, theta - own.theta, slope(theta)),
                 beside(own.theta, X),
-                tolerance_after(True)._replace(rtol=0, atol=0.05),  # they are logarithms
+                Tolerance(0, 0.3),  # they are logarithms
             )
             kernel = _with_theta(kernel, own, theta)
         else:

@@ -80,7 +80,8 @@ def _minimum(
         H = _hessian(Z.detach(), slope, matrix(free)) + np.diag(np.repeat(host(l2), K))
         return (H + np.kron(np.diag(is_floating[:, 0]), np.ones((K, K))))[np.ix_(*[is_free.ravel()] * 2)]
 
-    tolerance, name = tolerance_after(_has_converged(twin)), f"{type(twin).__name__}.fit"
+    is_smooth = not (is_positive or threshold.any())
+    tolerance, name = tolerance_after(_has_converged(twin), is_smooth), f"{type(twin).__name__}.fit"
     found = matrix(
         solution_of(name, condition, beside(P[is_free], X), tolerance, jacobian)
         if rows.size
@@ -156,7 +157,9 @@ class _Huber(_Regression):
             ) + model.alpha * (p[:d] @ p[:d])
 
         start = beside(np.r_[twin.coef_, [twin.intercept_][: twin.fit_intercept], twin.scale_], X)
-        p = solution_of("HuberRegressor.fit", grad(objective), start, tolerance_after(_has_converged(twin)))
+        p = solution_of(
+            "HuberRegressor.fit", grad(objective), start, tolerance_after(_has_converged(twin), True)
+        )
         return _fitted(twin, {"coef_": p[:d], "intercept_": p[d], "scale_": p[-1]})
 
 
