@@ -87,6 +87,8 @@ def checked(name: str, result: Any, formula: Any, sources: Sequence[Array], rtol
     if type(result) in (tuple, list):
         return type(result)(checked(name, *pair, sources, rtol) for pair in zip(result, formula, strict=True))
     if not is_inexact(result):
+        if is_tracked(formula):
+            raise no_gradient(name, "a result that is rounded to integers")
         is_numeric = isinstance(result, np.ndarray) and result.dtype.kind in "biu"
         return beside(result, *sources) if is_numeric else result
     value, tracked = beside(result, *sources), list(filter(is_tracked, sources))

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
 
+from arrayx._api.extensions.sparse import from_scipy
 from arrayx._api.interop.to_numpy import to_ndarray
 from arrayx._base.dtypes import float32, float64, int64
 from arrayx._core.array import Array
@@ -157,8 +158,12 @@ class ScipyCall(Call):
                 return "it calls a function of yours"
         return next(filter(None, map(obstacle_in, values)), None)
 
+    def _is_sparse_product(self) -> bool:
+        is_product = hasattr(self.subject, "tocoo") and self.entry.name in _PRODUCTS[1:]
+        return is_product and self.subject.ndim == 2 and getattr(self.args[-1], "ndim", 0) in (1, 2)
+
     def may_keep_gradients(self) -> bool:
-        is_result = self.subject is not None and bool(self.state())
+        is_result = self.subject is not None and (bool(self.state()) or self._is_sparse_product())
         return (
             is_result or self.outer.is_native or bool(self._is_ported() or self._special() or self._formula())
         )
@@ -181,6 +186,9 @@ class ScipyCall(Call):
 
     def for_device(self, name: str, value: Any) -> Any:
         self.function = self._special() or self._formula() or self.function
+        if self._is_sparse_product():
+            product = "__rmatmul__" if self.entry.name == "__rmatmul__" else "__matmul__"
+            self.function = lambda matrix, x: getattr(from_scipy(matrix, device=x.device), product)(x)
         if self.entry.name in ("find_root", "find_minimum"):
             from arrayx._interop.roots import with_implicit_gradient
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -9,7 +10,6 @@ from typing import Any
 from arrayx._api.standard.manipulation import stack
 from arrayx._core.array import Array
 from arrayx._implicit.attached import beside, is_tracked
-from arrayx._interop import routing
 from arrayx._interop.contents import converted
 from arrayx._interop.diverting import uncounted
 
@@ -30,11 +30,19 @@ class _Score(float):
     array: Array
 
 
+def _caller() -> str | None:
+    """The innermost public function of model selection that is running. Its call may have shown no array."""
+    for frame, _ in traceback.walk_stack(None):
+        is_selecting = frame.f_globals.get("__name__", "").startswith("sklearn.model_selection")
+        if is_selecting and not frame.f_code.co_name.startswith(("_", "<")):
+            return frame.f_code.co_name
+    return None
+
+
 def _as_number(value: Any) -> Any:
     if not is_tracked(value):
         return value
-    scope = routing.current.get()
-    if scope is None or scope.call is None or scope.call.entry.name != "cross_validate":
+    if _caller() != "cross_validate":
         return float(value)  # which makes a gradient that would lack it raise
     score = _Score(value.item())
     score.array = value

@@ -63,6 +63,7 @@ _NOT_DIVERTED = _words("""clone get_config set_config config_context get_params 
     check_random_state check_cv available_if set_callbacks""")
 _OF_ANY_ESTIMATOR = _words("""fit partial_fit fit_transform fit_predict fit_resample transform inverse_transform predict
     predict_proba predict_log_proba decision_function score score_samples split""")
+_KERNELS = "sklearn.gaussian_process.kernels"
 _OF_SPLITTERS = ("split", "get_n_splits")
 _LEFT_ALONE = _words(
     "externals tests conftest estimator_checks metadata_routing exceptions callback parallel fixes"
@@ -158,6 +159,8 @@ class SklearnCall(Call):
             self.function = functools.partial(self._by_rule, rule)
             return None
         super().__enter__()
+        if self.is_native and not self.has_steps and any(is_tracked(x) and not x.ndim for x in self.state()):
+            self.reason = self.reason or "a setting has to be a number"
         if self.has_estimators:  # a worker would get a copy, without the history
             self.exits.enter_context(sys.modules["joblib"].parallel_config(backend="sequential"))
         return None
@@ -233,6 +236,8 @@ class SklearnCall(Call):
             return NOT_PORTED
         if is_theirs(kind) and f"{owner.__name__}.{name}" in _ESTIMATORS:
             return None
+        if name == "score" and getattr(getattr(estimator, "_base_loss", None), "xp", np) is None:
+            return "its loss is NumPy's"
         if reason := _unsupported_setting(estimator):
             return reason
         if is_theirs(kind) and kind.__name__ in _ESTIMATORS:
@@ -406,6 +411,9 @@ def _on_subclass(base: Any, cls: type, /, **options: Any) -> None:
 
 def forget() -> None:
     Switch.works = False
+    kernel: Any = getattr(sys.modules.get(_KERNELS), "Kernel", object)
+    if "__array_ufunc__" in vars(kernel):
+        del kernel.__array_ufunc__
     for base in _extensible():
         if isinstance(getattr(vars(base).get("__init_subclass__"), "__func__", None), functools.partial):
             del base.__init_subclass__
@@ -427,6 +435,10 @@ def loaded(module: ModuleType) -> None:
         divert(seam, arrays_win)
     elif name == "sklearn":
         divert(module.config_context, Switch.around)
+    elif name == _KERNELS:
+        module.Kernel.__array_ufunc__ = (
+            None  # so that in `amplitude * RBF()` an array gives way to the kernel
+        )
     elif name == "sklearn.base":
         divert_other_estimators()
         divert(module.clone, scores.clone_keeping_gradients)

@@ -23,6 +23,7 @@ class Entries(Followed):
 
     _constants = ("shape", "ndim", "dtype", "nnz", "format", "indices", "indptr", "row", "col", "coords")
     __array_ufunc__ = None  # so that arrays leave their operators to this class
+    __class__ = property(type)  # and SciPy's matrices too, which they would not to one of their own
 
     def __init__(
         self, values: Array, rows: Any, columns: Any, shape: Any, kind: Any = scipy.sparse.csr_array
@@ -44,7 +45,7 @@ class Entries(Followed):
         return Entries(dense.reshape(-1), *np.indices(dense.shape).reshape(2, -1), dense.shape)  # type: ignore[call-arg]
 
     def _with(self, values: Array, kind: Any = None) -> Entries:
-        return Entries(values, self._rows, self._columns, self.shape, kind or self.__class__)
+        return Entries(values, self._rows, self._columns, self.shape, kind or type(self._own))
 
     def asformat(self, format: str | None, copy: bool = False) -> Entries:
         return self._with(self._values, type(self._own.asformat(format)))
@@ -67,13 +68,13 @@ class Entries(Followed):
     T = property(transpose)
 
     def __matmul__(self, other: Any) -> Any:
-        if scipy.sparse.issparse(other):
+        if is_sparse(other):
             right = Entries.of(other)
             meeting = _incidence(self._columns, self.shape[1]) @ _incidence(right._rows, right.shape[0]).T
             i, j = meeting.nonzero()
             shape = self.shape[0], right.shape[1]
             return Entries(
-                self._values[i] * right._values[j], self._rows[i], right._columns[j], shape, self.__class__
+                self._values[i] * right._values[j], self._rows[i], right._columns[j], shape, type(self._own)
             )
         x = floating(other)
         if len(x) != self.shape[1] or x.ndim > 2:
@@ -84,16 +85,16 @@ class Entries(Followed):
     dot = __matmul__
 
     def __rmatmul__(self, other: Any) -> Any:
-        return Entries.of(other) @ self if scipy.sparse.issparse(other) else (self.T @ floating(other).T).T
+        return Entries.of(other) @ self if is_sparse(other) else (self.T @ floating(other).T).T
 
     def __add__(self, other: Any) -> Any:
-        if not scipy.sparse.issparse(other):
+        if not is_sparse(other):
             return self.toarray() + other
         if other.shape != self.shape:
             raise ValueError(f"add: shapes {self.shape} and {other.shape} differ")
         right = Entries.of(other)
         places = np.r_[self._rows, right._rows], np.r_[self._columns, right._columns]
-        return Entries(ax.concat([self._values, right._values]), *places, self.shape, self.__class__)
+        return Entries(ax.concat([self._values, right._values]), *places, self.shape, type(self._own))
 
     def __mul__(self, number: Any) -> Entries:
         if np.ndim(number):
@@ -115,6 +116,10 @@ class Entries(Followed):
         return -self + other
 
     __radd__, __rmul__ = __add__, __mul__
+
+
+def is_sparse(x: Any) -> bool:
+    return type(x) is Entries or bool(scipy.sparse.issparse(x))
 
 
 def _incidence(places: Any, size: int) -> Any:

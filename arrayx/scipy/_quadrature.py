@@ -11,7 +11,7 @@ from numpy.polynomial import legendre
 
 import arrayx as ax
 from arrayx import Array
-from arrayx._implicit.attached import host, is_tracked, refusing, transforms_of, with_value
+from arrayx._implicit.attached import host, is_tracked, refusing, transforms_of, with_adjoint, with_value
 from arrayx._implicit.formulas import floating, hosted
 from arrayx._implicit.probes import with_some_tangent
 from arrayx._implicit.rule import UNCONVERGED
@@ -52,41 +52,44 @@ def _rule(panels: Any) -> tuple[Any, Any]:
     return np.where(side, anchor + side * (1 - safe) / safe, s), (high - low) / 2 / safe**2
 
 
-def _resolved(solve: Solve, function: Callable[[Any], Array], panels: Any) -> tuple[Any, bool]:
-    """Panels on which the sum has converged, if they can be found."""
-    done, sizes, worst = [], 0.0, 0.0
-    for _ in range(_ROUNDS):
+def _resolved(solve: Solve, function: Callable[[Any], Array], panels: Any) -> tuple[Any, Any, bool]:
+    """Nodes in order, their weights, and whether the sum has converged on them."""
+    nodes, weights, sizes, worst = [], [], 0.0, 0.0
+    for rounds_left in reversed(range(_ROUNDS)):
         times, stretch = _rule(panels)
         values, tangent = with_some_tangent(lambda: at_each(function, solve, times.ravel()))  # noqa: B023
-        signals = np.stack([host(values), tangent], 1).reshape(*times.shape, 2, -1) * stretch[..., None, None]
-        shares, errors = (
-            np.einsum("n,pnsv->psv", _WEIGHTS, abs(signals)),
-            abs(np.einsum("kn,pnsv->pksv", _HIGHEST, signals)),
-        )
-        errors = (errors.sum(1).max(-1) / np.maximum((sizes + shares.sum(0)).max(-1), 1e-300)).max(-1)
-        if not np.isfinite(errors).all():
-            break
+        signals = np.stack([host(values), tangent], 1).reshape(*times.shape, 2, -1)
+        # Far out in a tail, a term of the function may overflow. SciPy's value confirms that nothing is left there.
+        is_void = ~np.isfinite(signals).all((2, 3)) & ~(abs(signals[:, :, 0]) > 1e-100).any(2)
+        signals = np.where(is_void[..., None, None], 0, signals) * stretch[..., None, None]
+        shares = np.einsum("n,pnsv->psv", _WEIGHTS, abs(signals))
+        errors = abs(np.einsum("kn,pnsv->pksv", _HIGHEST, signals)).sum(1).max(-1)
+        errors = (errors / np.maximum((sizes + shares.sum(0)).max(-1), 1e-300)).max(-1)
         is_least = panels[:, 1] - panels[:, 0] < 1e-12 * abs(panels[:, 1])  # nodes would round to the ends
-        is_done = is_least | (errors <= (_TOLERANCE if values.dtype == np.float64 else 1e-5))
-        done.append(panels[is_done])
-        sizes, worst = sizes + shares[is_done].sum(0), max(worst, errors[is_done].max(initial=0))
-        if is_done.all():
-            return np.concatenate(done), worst <= 1e-5
-        if len(panels := _quartered(panels[~is_done])) > _MOST:
+        is_done = is_least | ~(errors > (_TOLERANCE if values.dtype == np.float64 else 1e-5))
+        is_done |= not rounds_left or len(panels) > _MOST
+        nodes.append(times[is_done[:, None] & ~is_void])
+        weights.append((stretch * _WEIGHTS)[is_done[:, None] & ~is_void])
+        sizes, worst = sizes + shares[is_done].sum(0), errors[is_done].max(initial=worst)
+        if not len(panels := _quartered(panels[~is_done])):
             break
-    return np.concatenate([*done, panels]), False
+    order = np.argsort(np.concatenate(nodes))
+    return np.concatenate(nodes)[order], np.concatenate(weights)[order], worst <= 1e-5
 
 
-def _beyond(solve: Solve, function: Callable[[Any], Array], limit: Array) -> Any:
+def _beyond(function: Callable[[Any], Array], limit: Array) -> Any:
     """The integral from a limit's value to the limit itself. It is zero, and has the derivatives by that limit."""
     if not is_tracked(limit) or np.isinf(at := host(limit)):
         return 0.0
-    levels, is_on_tape = transforms_of(limit)
-    nodes, weights = legendre.leggauss(4 if is_on_tape or len(levels) > 1 else 1)
-    move = limit - at
-    if len(nodes) == 1:
-        return move * function(at)
-    return move * sum(w / 2 * function(at + move * (c + 1) / 2) for c, w in zip(nodes, weights))
+    (levels, is_on_tape), move, height = transforms_of(limit), limit - at, function(at).detach()
+    if len(levels) == 1 and not is_on_tape:
+        return move * height
+    mean = sum(w / 2 * function(at + move * (c + 1) / 2) for c, w in zip(*legendre.leggauss(4)))
+    # The rest has no part in a first derivative, which a slope that is infinite at the limit must not spoil.
+    rest = move * (mean - height)
+    return move * height + with_adjoint(
+        rest, [rest], lambda g, *_: [g if levels or ax.is_grad_enabled() else None]
+    )
 
 
 def integral(
@@ -94,18 +97,13 @@ def integral(
 ) -> Array:
     """SciPy's `value`, with derivatives. It may differ from the sum by `allowed`."""
     a, b = (floating(limit, *solve.arrays).reshape(()) for limit in (a, b))
-    total, fault = _beyond(solve, function, b) - _beyond(solve, function, a) + solve.array(0 * value), None
+    total, fault = _beyond(function, b) - _beyond(function, a) + solve.array(0 * value), None
     if not np.isfinite(host(total)).all():
         fault = "the function is not finite at a tracked limit, so Leibniz's rule gives no gradient"
     if host(a) != host(b):
         low, high = sorted([host(a), host(b)])
-        panels, has_converged = _resolved(solve, function, _first_panels(low, high, hosted(points)))
-        times, stretch = _rule(panels)
-        order = np.argsort(times.ravel())
-        times, weights = (
-            times.ravel()[order],
-            (stretch * _WEIGHTS).ravel()[order] * np.sign(host(b) - host(a)),
-        )
+        times, weights, has_converged = _resolved(solve, function, _first_panels(low, high, hosted(points)))
+        weights *= np.sign(host(b) - host(a))
         values = at_each(function, solve, times)
         total = total + ax.tensordot(solve.array(weights), values, axes=1)
         size = np.tensordot(abs(weights), abs(host(values)), 1).max()

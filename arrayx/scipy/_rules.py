@@ -39,7 +39,7 @@ def _own(value: Any) -> Any:
     if not isinstance(value, Holder):
         return value
     if any(map(is_tracked, value._sources)):
-        raise no_gradient("This function", f"a {value.__class__.__name__}")
+        raise no_gradient("This function of SciPy's", f"a {type(value._own).__name__}")
     return value._own
 
 
@@ -112,7 +112,7 @@ class Followed(Holder):
         method = getattr(self._own, name)
         if needs_formula([*sources_in([*args, kwargs]), *self._sources]):
             return derived(
-                f"{self.__class__.__name__}.{name}", method, formula, args, kwargs, self._sources, rtol
+                f"{type(self._own).__name__}.{name}", method, formula, args, kwargs, self._sources, rtol
             )
         return self._plainly(method, *args, **kwargs)
 
@@ -125,12 +125,12 @@ class Followed(Holder):
             raise AttributeError(name)
         value = getattr(self._own, name)
         if name not in self._constants and not name.startswith("__") and any(map(is_tracked, self._sources)):
-            raise no_gradient(self.__class__.__name__, name)
+            raise no_gradient(type(self._own).__name__, name)
         return functools.partial(self._plainly, value) if hasattr(value, "__self__") else value
 
     def __setattr__(self, name: str, value: Any) -> None:
         if any(map(is_tracked, [*sources_in(value), *self._sources])) and name not in self._constants:
-            raise no_gradient(self.__class__.__name__, f"an assignment to {name}")
+            raise no_gradient(type(self._own).__name__, f"an assignment to {name}")
         setattr(self._own, name, hosted(value))
 
     def __reduce_ex__(self, protocol: Any) -> Any:

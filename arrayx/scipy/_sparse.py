@@ -15,7 +15,7 @@ from arrayx._implicit.attached import beside, host, is_tracked, linear_map, refu
 from arrayx._implicit.formulas import floating, hosted, no_gradient, signature_of, sources_in
 from arrayx._implicit.matrices import Factors
 from arrayx._implicit.rule import SINGULAR, UNCONVERGED, solution_of, tolerance_after
-from arrayx.scipy._entries import Entries, root_of, solved
+from arrayx.scipy._entries import Entries, is_sparse, root_of, solved
 from arrayx.scipy._rules import Followed, plainly, rule
 
 _SYMMETRIC = ("cg", "minres")
@@ -64,6 +64,9 @@ def _matrix(original: Any, arg1: Any, /, *args: Any, **kwargs: Any) -> Any:
         places = [compressed if own.format == "csr" else compressed[::-1]]
     rows, columns = map(np.array, places[0])
     return Entries(floating(data).astype(own.dtype), rows, columns, own.shape, original)
+
+
+rule("sparse", "issparse")(lambda original, x: is_sparse(x))
 
 
 @rule("sparse", "diags diags_array spdiags")
@@ -134,6 +137,13 @@ def _operator(original: Any, /, *args: Any, **kwargs: Any) -> Any:
     return made
 
 
+@rule("sparse.linalg", "aslinearoperator")
+def _as_operator(original: Any, A: Any) -> Any:
+    if not _has_tracked(A):
+        return original(hosted(A))
+    return _operator(scipy.sparse.linalg.LinearOperator, A.shape, A.__matmul__)
+
+
 def _iterating(name: str, A: Any, named: dict[str, Any], is_adjoint: bool) -> Any:
     """The user's method as a solver for any right side. Where it fails, a matrix is factored."""
     rtol, M = (
@@ -190,7 +200,7 @@ def _iterative(original: Any, /, *args: Any, **kwargs: Any) -> Any:
             linear_map, operator.matvec, operator.matvec if name in _SYMMETRIC else operator.rmatvec
         )
     else:
-        times = (Entries.of(A) if scipy.sparse.issparse(A) else floating(A)).__matmul__
+        times = (Entries.of(A) if is_sparse(A) else floating(A)).__matmul__
     if name in _LEAST_SQUARES:
         start = 0.0 if named["x0"] is None else floating(named["x0"])
         slope = ax.grad(lambda v: ((times(v) - b) ** 2).sum() + named["damp"] ** 2 * ((v - start) ** 2).sum())

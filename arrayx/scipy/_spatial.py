@@ -103,6 +103,7 @@ _METRICS["jensenshannon"] = jensenshannon
 
 def _distances(u: Array, v: Array, samples: Callable[[], Array], metric: Any, **options: Any) -> Array:
     name = getattr(metric, "__name__", metric) if "scipy" in getattr(metric, "__module__", "scipy") else None
+    name = getattr(getattr(scipy.spatial.distance, "_METRIC_ALIAS", {}).get(name), "canonical_name", name)
     if name not in _METRICS:
         raise NoRule(f"metric={metric!r}")
     given = {

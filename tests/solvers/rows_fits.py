@@ -7,7 +7,7 @@ from sklearn import cluster, covariance, linear_model as linear, metrics, model_
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from tests.solvers.checking import Table, normal, put, stats, xp
 
@@ -127,9 +127,7 @@ for kernel in ("linear", "rbf", "laplacian", "poly", "sigmoid", "cosine"):
     )
 add("rbf_kernel by gamma", 0.4, lambda g: metrics.pairwise.rbf_kernel(put(X), gamma=g))
 KERNELS = {
-    "RBF": lambda a, b: (
-        kernels.ConstantKernel(a) * kernels.RBF(xp.stack([a, b, a + b]) * 3) + kernels.WhiteKernel(b)
-    ),
+    "RBF": lambda a, b: a * kernels.RBF(xp.stack([a, b, a + b]) * 3) + kernels.WhiteKernel(b),
     "Matern": lambda a, b: kernels.Matern(3 * a, nu=1.5) + kernels.Matern(b, nu=0.8),
     "RationalQuadratic": lambda a, b: kernels.RationalQuadratic(a, b) * kernels.DotProduct(b) ** 2,
     "ExpSineSquared": lambda a, b: kernels.ExpSineSquared(3 * a, 90 * b),
@@ -291,3 +289,26 @@ def cross_validate_with_several_scores(alpha):
 
 
 add("Welch's test", Y[:7], lambda x: stats.ttest_ind(x, put(Y[7:] + 1), equal_var=False).pvalue)
+add(
+    "cross_val_score of a closure",
+    [1.0, 2, 3],
+    lambda s: (
+        selection.cross_val_score(
+            make_pipeline(FunctionTransformer(lambda x: x * s), KernelRidge()), X, Y, cv=3
+        )
+        * put(1.0)
+    ),
+)
+add(
+    "cross_val_score of counts",
+    0.5,
+    lambda a: selection.cross_val_score(
+        linear.PoissonRegressor(alpha=a, **TIGHT), put(X), put(np.exp(Y / 3)), cv=2
+    ),
+    **ROUGH,
+)
+add(
+    "products with SciPy's sparse array",
+    X,
+    lambda x: (scipy.sparse.csr_array(X.T) @ x, x[0] @ scipy.sparse.csr_array(NEW.T)),
+)

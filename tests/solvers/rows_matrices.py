@@ -125,6 +125,11 @@ add(
     DATA,
     lambda d: solvers.spsolve((matrix(d).T @ matrix(d) * d[0] - scipy.sparse.eye_array(3) / 9).tocsc(), V),
 )
+add(
+    "spsolve of SciPy's and ours",
+    V,
+    lambda d: solvers.spsolve(scipy.sparse.csc_array(A) + sparse.diags_array(d * d), V),
+)
 add("sparse products", DATA, lambda d: (matrix(d) @ d[:3], V @ matrix(d), (-matrix(d) / 2).toarray()))
 for unit in (False, True):
     add(

@@ -263,6 +263,27 @@ add(
     [0.7, 3.0],
     lambda p: integrate.quad(lambda t: xp.exp(p[0] * t), 0, 2, weight="sin", wvar=p[1])[0],
 )
+add(
+    "quad of a circle",
+    1.2,
+    lambda r: integrate.quad(lambda t: xp.sqrt(r * r - t * t), 0, r)[0],
+    1e-2,
+    1e-5,
+    1,
+)
+add(
+    "quad that overflows",
+    1.2,
+    lambda a: integrate.quad(lambda t: t**3 / (xp.exp(a * t) - 1), 0, np.inf)[0],
+    **FINE,
+)
+add(
+    "a root of an integral",
+    2.0,
+    lambda a: optimize.brentq(
+        lambda t: integrate.quad(lambda s: xp.exp(-a * s * s), 0, t)[0] - 0.3, 0, 3, xtol=1e-14
+    ),
+)
 add("quad_vec", [0.7, 1.2], lambda p: integrate.quad_vec(lambda t: xp.exp(-p * t), 0, 2)[0])
 
 # Differential equations

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from sklearn import cluster, linear_model, model_selection, svm
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+from sklearn.kernel_approximation import Nystroem
 
 import arrayx as ax
 from arrayx.scipy import integrate, interpolate, linalg, ndimage, optimize, signal, sparse, stats
@@ -67,6 +68,8 @@ NO_RULE = {
     "a class": lambda a: interpolate.BarycentricInterpolator(LINE, a * LINE)(0.3),
     "an option": lambda a: signal.filtfilt([1, 0.5], [1, 0.2], a * Y, method="gust"),
     "an output": lambda a: ndimage.gaussian_filter(a * X, 1, output=np.empty_like(X)),
+    "integers": lambda a: ndimage.gaussian_filter(np.arange(9), a),
+    "a setting of a ported one": lambda a: Nystroem(gamma=a, n_components=3).fit_transform(ax.asarray(X)),
     "a method": lambda a: interpolate.CubicSpline(LINE, a * LINE - 0.5).roots(),
     "an object passed on": lambda a: interpolate.PPoly.from_spline(
         interpolate.make_interp_spline(LINE, a * LINE)
