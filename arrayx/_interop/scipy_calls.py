@@ -160,7 +160,7 @@ class ScipyCall(Call):
 
     def _is_sparse_product(self) -> bool:
         is_product = hasattr(self.subject, "tocoo") and self.entry.name in _PRODUCTS[1:]
-        return is_product and self.subject.ndim == 2 and getattr(self.args[-1], "ndim", 0) in (1, 2)
+        return is_product and self.args[0].ndim == 2 and getattr(self.args[-1], "ndim", 0) in (1, 2)
 
     def may_keep_gradients(self) -> bool:
         is_result = self.subject is not None and (bool(self.state()) or self._is_sparse_product())

@@ -47,14 +47,16 @@ def _exact(
             pass
         return np.atleast_2d(scipy.optimize.approx_fprime(x, lambda x: np.ravel(plain(x))))
 
+    def is_confirmed(x: Any, size: float) -> bool:
+        move = size * np.where(x, x, 1) * np.random.default_rng(0).uniform(0.5, 1, x.size)
+        matrix, here = (exact(x) + exact(x + move)) / 2, np.ravel(plain(x))
+        error = np.abs(np.ravel(plain(x + move)) - here - matrix @ move)
+        return bool((error <= 1e-3 * np.abs(matrix) @ np.abs(move) + 1e-13 * np.abs(here)).all())
+
     try:
         x = np.array(start, float).ravel()
-        move = 1e-7 * np.where(x, x, 1) * np.random.default_rng(0).uniform(0.5, 1, x.size)
-        matrix, here = exact(x), np.ravel(plain(x))
-        error = np.abs(np.ravel(plain(x + move)) - here - (matrix + exact(x + move)) @ move / 2)
-        return (
-            jacobian if (error <= 1e-4 * np.abs(matrix) @ np.abs(move) + 1e-13 * np.abs(here)).all() else None
-        )
+        # The longer move rises above the noise of a function that calls a solver.
+        return jacobian if is_confirmed(x, 1e-7) or is_confirmed(x, 1e-3) else None
     except Exception:  # SciPy meets it again if it is the function's own
         return None
 
@@ -63,7 +65,7 @@ def _inside(start: Any, limits: tuple[Any, Any]) -> Any:
     """A point near the start around which the function may be called."""
     low, high = (host(floating(limit)) for limit in limits)
     x = np.clip(np.ravel(hosted(start)), low, high)
-    room = np.minimum(1e-6 * np.where(x, np.abs(x), 1), (high - low) / 2)
+    room = np.minimum(2e-3 * np.where(x, np.abs(x), 1), (high - low) / 2)
     return np.clip(x, low + room, high - room)
 
 

@@ -7,7 +7,18 @@ from importlib.metadata import version
 from pathlib import Path
 
 import arrayx as ax
-from tests.benchmarks import borders, growth, jobs, kernels, libraries, networks, peers, report, small
+from tests.benchmarks import (
+    borders,
+    growth,
+    jobs,
+    kernels,
+    libraries,
+    networks,
+    peers,
+    report,
+    small,
+    solvers,
+)
 
 SECTIONS = {
     section.__name__: section
@@ -21,6 +32,7 @@ SECTIONS = {
         networks.networks,
         libraries.libraries,
         borders.borders,
+        solvers.solvers,
         growth.shapes,
         growth.batches,
         growth.growth,

@@ -10,10 +10,10 @@ import numpy as np
 from arrayx._api.standard.manipulation import stack
 from arrayx._api.standard.searching import where
 from arrayx._core.array import Array
-from arrayx._implicit.attached import beside
+from arrayx._implicit.attached import beside, is_tracked
 from arrayx._implicit.formulas import NoRule, floating
 from arrayx._implicit.rule import Tolerance, solution_of
-from arrayx._interop.contents import is_estimator, with_state
+from arrayx._interop.contents import arrays_in, is_estimator, with_state
 from arrayx._interop.fits.metrics import weights_for
 from arrayx._transforms.reverse import grad
 from arrayx.linalg import cho_solve, cholesky, diagonal, solve, solve_triangular
@@ -180,6 +180,10 @@ class _GaussianProcess:
             found = {"_y_train_mean": y.mean(0), "_y_train_std": where(spread > 1e-15, spread, 1)}  # type: ignore[dict-item]
             y = (y - found["_y_train_mean"]) / found["_y_train_std"]
         if model.optimizer is not None and own.n_dims:
+            if any(
+                map(is_tracked, arrays_in(v for k, v in kernel.get_params().items() if k.endswith("bounds")))
+            ):
+                raise NoRule("a kernel's bounds")
             slope = grad(lambda theta: _likelihood(model, _with_theta(kernel, own, theta), X, y)[0])
             is_held = np.isclose(own.theta[:, None], own.bounds, rtol=0, atol=1e-10).any(1)
             theta = solution_of(

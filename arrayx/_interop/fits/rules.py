@@ -78,6 +78,8 @@ def _fit(call: SklearnCall, rule: Any, model: Any, /, *args: Any, **kwargs: Any)
             found = rule.fit(model, twin, **given | {"X": floating(given["X"], *sources)})
     except NoRule as lacking:
         raise no_gradient(call.title, lacking) from None
+    for name in before.keys() - vars(twin).keys():
+        del vars(model)[name]
     for name, value in vars(twin).items():
         if is_inexact(value) and name not in _CONSTANTS and is_learnt(name):
             # A part that is not tracked is a constant, which the rule has no need to confirm.
