@@ -14,13 +14,16 @@ extensions = [
     Extension(
         ".".join(path.with_suffix("").parts),
         [path.as_posix()],
-        include_dirs=[numpy.get_include(), "arrayx/_host"],
-        depends=[header.as_posix() for header in Path("arrayx/_host").glob("*.h")],
+        include_dirs=[numpy.get_include(), path.parent.as_posix()],
+        depends=[header.as_posix() for header in path.parent.glob("*.h")],
         define_macros=[("NPY_NO_DEPRECATED_API", OLDEST_NUMPY), ("NPY_TARGET_VERSION", OLDEST_NUMPY)],
     )
     for path in sorted(Path("arrayx").rglob("*.pyx"))
 ]
+generated = (
+    f"build/numpy-{numpy.__version__}"  # C that is made for one NumPy may not compile against an older one
+)
 setup(
-    ext_modules=cythonize(extensions, build_dir="build/cython", compiler_directives=DIRECTIVES),
+    ext_modules=cythonize(extensions, build_dir=generated, compiler_directives=DIRECTIVES),
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

@@ -3,6 +3,7 @@
 import inspect
 import pkgutil
 import re
+import types
 from importlib import import_module
 from pathlib import Path
 
@@ -33,7 +34,8 @@ def _members(cls):
     names = {name for base in bases for name in vars(base)}
     for name in sorted(names):
         value = inspect.getattr_static(cls, name)
-        special = name.endswith("__") and hasattr(value, "__code__") and name not in _UNLISTED
+        is_function = hasattr(value, "__code__") or isinstance(value, types.WrapperDescriptorType)
+        special = name.endswith("__") and is_function and name not in _UNLISTED
         if special or not name.startswith("_"):
             yield name, value if isinstance(value, property) else getattr(cls, name)
 

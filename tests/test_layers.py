@@ -52,7 +52,6 @@ FOR_FACADES += (
     "_core.storages.all_or_nothing",
     "_core.outside_draws.",
     "_api.interop.numpy_operators.",
-    "_host.kernels.",
     "_transforms.compiled.following.",
 )
 FOR_FACADES += ("_api.interop.direct_calls.", "_alias.memory_order.", "_alias.strided_views.")

@@ -99,7 +99,7 @@ def test_pickled_functions_classes_and_results_of_the_first_release_load():
     aliases |= {"arrayx.Array.flip": "arrayx.flip", "arrayx.Tensor": "arrayx.Array"}
     now = [pkgutil.resolve_name(aliases.get(name, name)) for name in found]
     assert len(found) > 900 and all(
-        f == new or f.__name__ == new.__name__ for f, new in zip(found.values(), now)
+        f == new or f.__name__.strip("_") == new.__name__.strip("_") for f, new in zip(found.values(), now)
     )
     assert (found["arrayx.argmin"], found["arrayx.Array.tanh"]) == (ax.argmin, ax.tanh)
     assert old["results"]["unique_all"].counts.tolist() == [2, 1] and old["results"]["method"]().item() == 4

@@ -21,7 +21,6 @@ from arrayx._core.array import Array, Step, alias_of, is_in_memory
 from arrayx._core.dispatch import live
 from arrayx._core.payloads import at_hand, from_host, node_of, raise_now, read
 from arrayx._core.storages import stored, writing
-from arrayx._core.subscripts import reader
 from arrayx._core.tracers import carries_derivative
 from arrayx._memory.nesting import leaf_types
 from arrayx._prims.along_axes.reductions import reduce_sum
@@ -183,9 +182,6 @@ def getitem(x: Array, key: Any, /) -> Array:
     if node_of(live(source)) is not None and 0 in source.shape[axis : axis + len(indices)]:
         _check_bounds(indices, source.shape[axis : axis + len(indices)], axis)
     return gathering.gather(source, *indices, axis=axis)
-
-
-getitem = reader(getitem)
 
 
 def _fitted(value: Array, shape: Shape) -> Array:

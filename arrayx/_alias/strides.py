@@ -105,7 +105,7 @@ def can_view_as(x: Array, shape: Shape) -> bool:
     return not steps or all(step.prim is layout.reshape for step in steps) or layout_is(x, _reshapes, shape)
 
 
-def without_cycle(steps: Steps, base: Array) -> Steps:
+def without_cycle(steps: Steps, base: Any) -> Steps:
     """A chain, or the start of it that gives the same elements in the same places."""
     if is_symbolic((base.shape, *[tuple(params.values()) for _, params in steps])):
         return steps

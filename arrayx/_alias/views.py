@@ -10,8 +10,9 @@ from arrayx._base.primitive import Params
 from arrayx._base.shapes import Shape
 from arrayx._base.traits import DIALECT
 from arrayx._core.array import Alias, Array, Step, Steps, alias_of, bare, index_with, is_in_memory
-from arrayx._core.dispatch import Primitive, bind, live, without_derivatives
+from arrayx._core.dispatch import Primitive, live, without_derivatives
 from arrayx._core.modes import modes
+from arrayx._core.subscripts import linked_view
 from arrayx._core.tracers import edge_of, set_dialect
 from arrayx._prims.structure import layout
 from arrayx._prims.structure.slicing import select
@@ -30,37 +31,30 @@ def extended(steps: Steps, step: Step) -> Steps:
     return (*steps, step)
 
 
-def _steps_of_index(key: Any, before: Steps, path: Steps | None, shape: Shape) -> tuple[Steps, Steps]:
-    step = Step(select, {"key": keys.parse(key if type(key) is tuple else (key,), shape)})
+def _found_steps(key: Any, root: Any, before: Steps, path: Steps | None, shape: Shape) -> tuple[Steps, Steps]:
+    step = (
+        key
+        if type(key) is Step
+        else Step(select, {"key": keys.parse(key if type(key) is tuple else (key,), shape)})
+    )
     steps = extended(before, step)
-    return steps, steps if path is before or not before else extended(path or (), step)
+    if before and path is not before:
+        return steps, extended(path or (), step)
+    steps = without_cycle(steps, root) if len(steps) > _LONG_CHAIN else steps
+    return steps, steps
 
 
-index_with(_steps_of_index)
+_LONG_CHAIN = 8
+index_with(_found_steps)
 
 
 def view(x: Array, prim: Primitive, params: Params) -> Array:
     """Apply a view primitive, and keep the result linked to `x`."""
-    x = live(x)
-    out: Array = bind(prim, (x,), params)
-    parent = x._alias or alias_of(x)
-    step = _new_step(Step, (prim, params))
-    steps = extended(parent.steps, step) if parent.steps else (step,)
-    if not modes.grad and edge_of(x) is not None:
-        alias = out._alias = Alias(parent.storage, steps, None, ())
-        alias.frozen = alias.detached = True
-    elif parent.base is None:
-        out._alias = Alias(parent.storage, steps, x, (step,) if parent.steps else steps)
-    else:
-        path = steps if parent.path is parent.steps else extended(parent.path, step)
-        if len(steps) > _LONG_CHAIN and path is steps:
-            path = steps = without_cycle(steps, parent.base)
-        out._alias = Alias(parent.storage, steps, parent.base, path)
+    out = linked_view(x, prim, params)
+    if not modes.grad and edge_of(live(x)) is not None:
+        alias = alias_of(out)
+        alias.base, alias.path, alias.frozen, alias.detached = None, (), True, True
     return out
-
-
-_LONG_CHAIN = 8
-_new_step = tuple.__new__  # a named tuple's own constructor is written in Python
 
 
 def in_dialect(x: Array, dialect: int) -> Array:

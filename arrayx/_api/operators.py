@@ -17,16 +17,14 @@ from arrayx._api.interop.to_python import data_ptr
 from arrayx._base import dtypes, shapes
 from arrayx._base.call_sites import is_called_as
 from arrayx._base.wording import MISTAKES, explain
-from arrayx._core import operators as fronts
 from arrayx._core.array import Array, alias_of
 from arrayx._core.modes import switch
+from arrayx._core.operators import Operator
 from arrayx._core.storages import stored
-from arrayx._core.subscripts import writer
 from arrayx._prims.elementwise.casts import cast
 from arrayx._prims.elementwise.pointwise import Pointwise
 
 P = ParamSpec("P")
-Operator = Callable[["Array", Operand], "Array"]
 _COMMON = frozenset({int, float, ndarray})
 
 
@@ -64,14 +62,14 @@ def operator(
                 return NotImplemented  # type: ignore[no-any-return]
         return function(other, self) if reflected else function(self, other)
 
-    return method if prim is None else fronts.operator(method, prim, "r" * reflected)
+    return Operator(method, prim, "r" * reflected)
 
 
-def operator_of(prim: Pointwise, reflected: bool = False) -> Operator:
-    """The operator of a function that only applies a primitive."""
+def applying(prim: Pointwise) -> Callable[[Any, Any], Array]:
+    """The function that only applies a primitive."""
     function: Any = partial(bound, prim)
     function.__name__ = prim.name
-    return operator(function, prim, reflected)
+    return function  # type: ignore[no-any-return]
 
 
 def store_result(x: Array, result: Array, op: str) -> Array:
@@ -119,7 +117,7 @@ def augmented(function: Callable[[Any, Any], Array], prim: Pointwise | None = No
                 return self
         return store_result(self, function(self, other), op)
 
-    return method if prim is None else fronts.operator(method, prim, "i")
+    return Operator(method, prim, "i")
 
 
 def _shuffled(x: Array, place: int, row: Array) -> bool:
@@ -150,7 +148,6 @@ def setitem(x: Array, key: Any, value: Any, /) -> None:
 
 
 may_exchange = partial(is_called_as, "shuffle")
-setitem = writer(setitem, may_exchange)
 
 
 def copy_(x: Array, source: Operand, /, non_blocking: bool = False) -> Array:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
-# `os.environ[...]` costs 0.5 µs in encoding and decoding, and ARRAYX_COMPILE is read for every graph that
-# runs. Where the mapping exposes its table, the raw entry tells at a tenth of that whether it changed.
-_table = getattr(os.environ, "_data", os.environ)
+# `os.environ[...]` costs 0.5 µs in encoding and decoding, and ARRAYX_COMPILE is read for every
+# operation on xla. Where the mapping exposes its table, the raw entry tells at a tenth of that whether it changed.
+ENVIRONMENT = getattr(os.environ, "_data", os.environ)
 _encode = getattr(os.environ, "encodekey", str)
 
 
@@ -17,12 +16,11 @@ class Variable:
     """An environment variable whose current value is cheap to read."""
 
     def __init__(self, name: str, default: str, choices: tuple[str, ...] = ()) -> None:
-        self._name, self._key, self._default, self._choices = name, _encode(name), default, choices
-        self.entry = partial(_table.get, self._key)  # None if it is not set; this runs no Python
+        self._name, self.key, self._default, self._choices = name, _encode(name), default, choices
         self._last: tuple[object, str] = (None, default)
 
     def get(self) -> str:
-        raw = _table.get(self._key)
+        raw = ENVIRONMENT.get(self.key)
         seen, value = self._last
         if raw is not seen:
             value = os.environ.get(self._name) or self._default

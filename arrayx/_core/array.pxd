@@ -1,6 +1,6 @@
 from numpy cimport ndarray
 
-from arrayx._host.pending cimport Pending
+from arrayx._host.layouts cimport Value
 
 
 cdef class Storage:
@@ -15,8 +15,8 @@ cdef class Alias:
     cdef public long long epoch
     cdef public bint detached, frozen, owns_data
     cdef object known_steps, known_path  # None until they are asked for, if the array was made by indexing
-    cdef readonly object key  # the user's
-    cdef readonly bint is_indexed  # whether that key was applied to all of the storage
+    cdef object key  # the user's, or a `Step`
+    cdef readonly bint is_indexed  # whether that is the user's, and was applied to all of the storage
     cdef tuple parent  # otherwise the steps, the path or None, and the shape of the array that it was applied to
 
     cdef int resolve(self) except -1
@@ -24,7 +24,7 @@ cdef class Alias:
 
 cdef class ArrayState:
     cdef object payload  # None while `pending` is not
-    cdef Pending pending
+    cdef Value pending
     cdef object place  # the device
     cdef public object _edge
     cdef public Alias _alias
@@ -35,6 +35,10 @@ cdef class ArrayState:
 
 cdef inline bint in_memory(ArrayState x) noexcept:
     return x.pending is not None or type(x.payload) is ndarray
+
+
+cdef inline object source_of(ArrayState x):
+    return x.payload if x.pending is None else x.pending
 
 
 cdef inline bint is_stale(ArrayState x) noexcept:

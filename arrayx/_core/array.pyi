@@ -46,15 +46,13 @@ class Alias:
     def __init__(self, storage: Storage, steps: Steps, base: Array | None, path: Steps) -> None: ...
     @property
     def steps(self) -> Steps:
-        """From the storage. Most views by indexing die before anything asks, so theirs are found only then."""
+        """From the storage. Most views die before anything asks, so theirs are found only then."""
     @property
     def is_indexed(self) -> bool:
         """Whether the array is `base[key]`, where the base is all of the storage."""
-    @property
-    def key(self) -> Any: ...
 
-def index_with(function: Callable[[Any, Steps, Steps | None, Shape], tuple[Steps, Steps]]) -> None:
-    """Say how steps and path follow from a key, and the steps, path and shape of the array that it indexes."""
+def index_with(function: Callable[[Any, Any, Steps, Steps | None, Shape], tuple[Steps, Steps]]) -> None:
+    """Say how steps and path follow from a key or a step, the storage, and the parent's steps, path and shape."""
 
 @disjoint_base
 class ArrayState:

@@ -6,12 +6,17 @@ cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyTypeObject
 
-from arrayx._host.pending cimport computed, let_go
+from arrayx._host.layouts cimport Strided
+from arrayx._host.pending cimport Pending, let_go
 
 from arrayx._base.dtypes import BY_NUMPY
 from arrayx._base.traits import COMMITTED, DIALECT
 
 cnp.import_array()
+
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_IntTupleFromIntp(int, cnp.npy_intp*)
 
 Step = namedtuple("Step", ["prim", "params"], module=__name__)
 Steps = tuple[Step, ...]
@@ -42,7 +47,7 @@ cdef class Alias:
     cdef int resolve(self) except -1:
         parent = self.parent
         if self.known_steps is None:
-            found = find_steps(self.key, *(parent or ((), None, self.storage.data.shape)))
+            found = find_steps(self.key, self.storage.data, *(parent or ((), None, self.storage.data.shape)))
             if self.known_steps is None:  # unless another thread was first
                 self.known_steps, self.known_path = found
         return 0
@@ -72,18 +77,17 @@ cdef object dtype_of(ArrayState x):
         return x.payload.dtype
     cdef int number = cnp.PyArray_TYPE(<ndarray>x.payload) if x.pending is None else x.pending.type_num
     dtype = common[number] if number <= cnp.NPY_CDOUBLE else None
-    return BY_NUMPY[x.payload.dtype] if dtype is None else dtype
+    return BY_NUMPY[x.value().dtype] if dtype is None else dtype
 
 
 cdef class ArrayState:
     def __dealloc__(self):
-        if self.pending is not None:
-            let_go(self.pending)
+        let_go(self.pending)
 
     cdef object value(self):
-        cdef Pending pending = self.pending
+        cdef Value pending = self.pending
         if pending is not None:
-            data = computed(pending)
+            data = pending.computed()
             if self.pending is pending:
                 self.payload, self.pending = data, None
         return self.payload
@@ -94,13 +98,12 @@ cdef class ArrayState:
 
     @_payload.setter
     def _payload(self, data):
-        if self.pending is not None:
-            let_go(self.pending)
+        let_go(self.pending)
         self.payload, self.pending = data, None
 
     @property
     def _held(self):
-        return self.payload if self.pending is None else self.pending
+        return self.pending if type(self.pending) is Pending else self.value()
 
     @property
     def _device(self):
@@ -113,9 +116,8 @@ cdef class ArrayState:
     @property
     def shape(self):
         """The size of each axis."""
-        cdef int axis
         if self.pending is not None:
-            return tuple([self.pending.shape[axis] for axis in range(self.pending.ndim)])
+            return PyArray_IntTupleFromIntp(self.pending.ndim, self.pending.shape)
         return self.payload.shape
 
     @property
@@ -168,8 +170,8 @@ cpdef ArrayState wrap(object data, int traits, object device):
     """A new untracked array around a payload."""
     cdef ArrayState array = <ArrayState>new_instance(<PyTypeObject*>ArrayState, classes[traits], ())
     array._traits, array.place = traits, device
-    if type(data) is Pending:
-        array.pending = <Pending>data
+    if type(data) is Strided or type(data) is Pending:
+        array.pending = <Value>data
     else:
         array.payload = data
     return array

@@ -12,6 +12,7 @@ from libc.string cimport memcpy
 from arrayx._core.array cimport wrap
 from arrayx._core.modes cimport Switch, current, is_recorded
 from arrayx._host.kernels cimport TYPES, copying
+from arrayx._host.layouts cimport Layout, Strided, fresh
 
 from arrayx._base.devices import CPU, META
 from arrayx._base.errors import quiet
@@ -39,7 +40,7 @@ cdef list scalar_types = [(<object>cnp.PyArray_DescrFromType(k)).type if copying
 
 
 cdef bint as_floating(Operand* operand, double real, double imaginary) noexcept:
-    if operand.type_num == cnp.NPY_DOUBLE or operand.type_num == cnp.NPY_CDOUBLE:
+    if operand.at.type_num == cnp.NPY_DOUBLE or operand.at.type_num == cnp.NPY_CDOUBLE:
         operand.number[0], operand.number[1] = real, imaginary
         return True
     if (fabs(real) > FLT_MAX and not isinf(real)) or (fabs(imaginary) > FLT_MAX and not isinf(imaginary)):
@@ -51,8 +52,8 @@ cdef bint as_floating(Operand* operand, double real, double imaginary) noexcept:
 
 
 cdef bint as_integer(Operand* operand, int64_t whole) noexcept:
-    cdef int size = copying(operand.type_num).itemsize
-    cdef bint is_signed = cnp.PyTypeNum_ISSIGNED(operand.type_num)
+    cdef int size = copying(operand.at.type_num).itemsize
+    cdef bint is_signed = cnp.PyTypeNum_ISSIGNED(operand.at.type_num)
     cdef int64_t limit = (<int64_t>1) << (8 * size - is_signed) if size < 8 else 0
     if (whole < 0 and not is_signed) or (limit and not -limit <= whole < limit):
         return False
@@ -76,7 +77,8 @@ cdef bint as_number(Operand* operand, object number, int type_num) except -1:
     cdef bint is_double = type_num == cnp.NPY_DOUBLE or type_num == cnp.NPY_CDOUBLE
     if not copying(type_num):
         return False
-    operand.source, operand.ndim, operand.size, operand.type_num = NULL, 0, 1, type_num
+    operand.source = NULL
+    operand.at = Layout(<char*>operand.number, 0, type_num, 1, copying(type_num).itemsize, NULL, NULL)
     if type(number) is float or (is_double and type(number) is float64):
         return is_inexact and as_floating(operand, number, 0)
     if type(number) is int or (is_double and type(number) is int64):
@@ -93,9 +95,9 @@ cdef bint as_number(Operand* operand, object number, int type_num) except -1:
 
 
 cdef ArrayState holding_number(Operand* operand, object device):
-    cdef cnp.ndarray value = <cnp.ndarray>cnp.PyArray_SimpleNew(0, NULL, operand.type_num)
-    memcpy(cnp.PyArray_DATA(value), operand.number, cnp.PyArray_ITEMSIZE(value))
-    return wrap(value, 0, device) if switch.fast and not is_recorded(device) else from_host(value, device)
+    cdef Strided value = fresh(0, NULL, operand.at.type_num, 1, operand.at.itemsize)
+    memcpy(value.data, operand.number, operand.at.itemsize)
+    return wrap(value, 0, device) if switch.fast and not is_recorded(device) else from_host(value.computed(), device)
 
 
 def scalar(value, cnp.dtype dtype not None, like=CPU, op="scalar"):

@@ -6,6 +6,7 @@ from arrayx._core.array cimport Alias, alias_of, in_memory, is_stale, wrap
 from arrayx._core.kernels cimport Route, run_on_host
 from arrayx._core.modes cimport Modes, Switch, current, is_recorded
 from arrayx._core.taping cimport put_on_tape
+from arrayx._host.layouts cimport Value
 from arrayx._host.values cimport copied
 
 from arrayx._base.devices import CPU, META
@@ -122,6 +123,7 @@ cdef object at_bottom(object prim, object args, dict params, object device):
         nodes = [holding(copied(data), device) if type(data) is ndarray else data for data in payloads]
         result = prim.at_once(*nodes, **params) if prim.at_once else recording.record(prim, nodes, params, device)
     if own.region is not None and device is not meta:
+        result = (<Value>result).computed() if isinstance(result, Value) else result
         own.region.note(prim, args, params, result)
     return result
 

@@ -2,6 +2,8 @@ from numpy cimport ndarray
 
 from arrayx._core.array cimport ArrayState
 from arrayx._host.kernels cimport Kernels
+from arrayx._host.layouts cimport Layout
+from arrayx._host.values cimport Operand
 
 cdef enum:
     COMMITTED = 0b00001  # as in `_base/traits.py`
@@ -11,9 +13,9 @@ cdef enum:
 
 cdef bint is_free(ArrayState x) except -1
 cpdef object plain(ArrayState x)
+cdef ndarray to_write(ArrayState x, Layout* layout)
+# `target = kernel(target, value)`, or without kernels `target = value`, for the first of two operands.
+# That has the layout of a part of `x`, in the memory that `to_write` has given.
+cdef bint write(ArrayState x, ndarray memory, Operand* operands, Kernels kernels, object value, int how) except -1
+cdef bint update(ArrayState x, Kernels kernels, object value, int how) except -1
 cpdef ndarray writable(ArrayState x)
-# `memory = kernel(memory, value)`, or without kernels `memory = value`, for a part of what is `writable` of `x`.
-cdef bint write(ArrayState x, ndarray memory, Kernels kernels, object value, int how) except -1
-cdef bint write_element(ArrayState x, ndarray memory, char* element, object number) except -1
-# A guess, from the references to an argument of the compiled function that Python has called. No value depends on it.
-cdef int if_temporary(object x) noexcept

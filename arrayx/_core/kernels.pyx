@@ -6,7 +6,7 @@ cimport cython
 cimport numpy as cnp
 from numpy cimport ndarray, npy_intp
 
-from arrayx._core.array cimport ArrayState
+from arrayx._core.array cimport ArrayState, source_of
 from arrayx._host.operations cimport by_inner_loops
 from arrayx._host.values cimport MAY_EXCEED_MEMORY, MAY_WAIT
 
@@ -76,7 +76,7 @@ cdef object run_on_host(object prim, object args, dict params, object device, bi
     cdef ArrayState arg
     cdef int how = (MAY_WAIT if may_wait else 0) | (0 if device is cpu else MAY_EXCEED_MEMORY)
     if kernels is not None:
-        sources = [arg.payload if arg.pending is None else arg.pending for arg in args]
+        sources = [source_of(arg) for arg in args]
         result = by_inner_loops(kernels, route.folds, sources, params, how)
         if result is not None:
             return result

@@ -12,7 +12,7 @@ from cpython.object cimport PyObject, PyObject_GenericGetAttr
 
 from arrayx._base.call_sites import PACKAGE
 from arrayx._base.devices import CPU, as_device
-from arrayx._base.settings import COMPILE, DEVICE, FAST_PATHS
+from arrayx._base.settings import COMPILE, DEVICE, ENVIRONMENT, FAST_PATHS
 
 
 cdef extern from "Python.h":
@@ -28,7 +28,8 @@ cdef class Modes:
         self.autocast = self.hooks = self.observers = self.earlier_grad = ()
 
 
-cdef object by_thread = threading.local(), cpu = CPU, compile_entry = COMPILE.entry, device_entry = DEVICE.entry
+cdef object by_thread = threading.local(), cpu = CPU, last_host = None
+cdef object environment = ENVIRONMENT, compile_key = COMPILE.key, device_key = DEVICE.key
 cdef unsigned long long last_thread = 0
 cdef Modes last_modes = None
 
@@ -147,11 +148,15 @@ cpdef object current_device():
     """Where arrays go that are created without `device=`."""
     device = current().device
     if device is None:
-        return cpu if device_entry() is None else as_device(DEVICE.get(), "ARRAYX_DEVICE")
+        return as_device(DEVICE.get(), "ARRAYX_DEVICE") if device_key in environment else cpu
     return device
 
 
 cpdef bint is_recorded(object device) except -1:
+    global last_host
     if device is cpu:
         return False
-    return not device._host or (compile_entry() is not None and COMPILE.get() in ("always", "record"))
+    if device is not last_host and not device._host:
+        return True
+    last_host = device
+    return compile_key in environment and COMPILE.get() in ("always", "record")

@@ -1,10 +1,16 @@
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
+
+from typing_extensions import disjoint_base
 
 from arrayx._base.primitive import Record
 from arrayx._core.array import Array
 
-_F = TypeVar("_F", bound=Callable[..., Any])
-
 def unpromoted(prim: Record, x: Any, y: Any = None) -> Array | None: ...
-def operator(general: _F, prim: Record, form: str = "") -> _F: ...
+
+@disjoint_base
+class Operator:
+    def __init__(self, general: Callable[..., Any], prim: Record | None = None, form: str = "") -> None: ...
+    def __call__(
+        self, x: Array, other: Any = None, value: Any = None, *, is_for_user: bool = False
+    ) -> Any: ...

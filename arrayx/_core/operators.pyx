@@ -1,17 +1,15 @@
 """Operators whose operands need no promotion. Others go to a function in Python, which sees the same caller."""
 
 cimport numpy as cnp
-from numpy cimport ndarray
 
-from arrayx._core.array cimport ArrayState, dtype_of
+from arrayx._core.array cimport dtype_of
 from arrayx._core.constants cimport as_number, holding_number
 from arrayx._core.dispatch cimport bind
-from arrayx._core.eager cimport if_temporary, writable, write
+from arrayx._core.eager cimport update
 from arrayx._core.modes cimport Switch
 from arrayx._host.values cimport Operand
 
 from arrayx._core import modes
-from arrayx._core.eager import named_as
 
 cnp.import_array()
 
@@ -39,25 +37,24 @@ cpdef object unpromoted(object prim, object x, object y=None):
     return bind(prim, (x, other) if is_first else (other, y), no_params)
 
 
-cdef int form_of(str prefix) except -1:
-    return ("", "r", "i").index(prefix)
+cdef class Operator:
+    """`general`, behind a primitive if there is one. The `form` "r" is reflected, and "i" augmented."""
 
+    def __init__(self, general, prim=None, form=""):
+        self.general, self.prim, self.form = general, prim, ("", "r", "i").index(form)
 
-cdef object by_primitive(object prim, int form, object x, object other, int how):
-    if other is None:
-        return None
-    if form != AUGMENTED:
-        return unpromoted(prim, other, x) if form == REFLECTED else unpromoted(prim, x, other)
-    cdef ndarray memory = None if prim.kernels is None else writable(<ArrayState>x)
-    return x if memory is not None and write(<ArrayState>x, memory, prim.kernels, other, how) else None
+    def __call__(self, ArrayState x not None, other=None, value=None, *, bint is_for_user=False):
+        return self.call(x, other, value, 0, is_for_user)
 
+    cdef object by_primitive(self, ArrayState x, object other, int how):
+        if self.prim is None or other is None:
+            return None
+        if self.form == AUGMENTED:
+            return x if update(x, self.prim.kernels, other, how) else None
+        return unpromoted(self.prim, other, x) if self.form == REFLECTED else unpromoted(self.prim, x, other)
 
-def operator(general, prim, form=""):
-    """`general`, behind a primitive. The `form` "r" is a reflected operator, and "i" an augmented one."""
-    cdef int kind = form_of(form)
-
-    def method(ArrayState self not None, other, /):
-        out = by_primitive(prim, kind, self, other, if_temporary(other))
-        return general(self, other) if out is None else out
-
-    return named_as(method, general)
+    cdef object call(self, ArrayState x, object other, object value, int how, bint is_for_user):
+        out = self.by_primitive(x, other, how)
+        if out is None:
+            return self.general(x, other, True) if is_for_user else self.general(x, other)
+        return out

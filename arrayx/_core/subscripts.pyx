@@ -3,23 +3,27 @@
 import numpy as np
 
 cimport numpy as cnp
-from cpython.object cimport PyObject, PyTypeObject
-from cpython.ref cimport Py_INCREF
+from cpython.object cimport PyObject
 from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
+from libc.string cimport memcpy
 from numpy cimport ndarray, npy_intp
 
-from arrayx._core.array cimport Alias, ArrayState, alias_of, wrap
-from arrayx._core.eager cimport DIALECT, NUMPY, if_temporary, plain, writable, write, write_element
-from arrayx._core.modes cimport is_for_user
-from arrayx._host.plans cimport DIMS
+from arrayx._core.array cimport Alias, ArrayState, alias_of, source_of, wrap
+from arrayx._core.constants cimport as_number
+from arrayx._core.dispatch cimport bind, live
+from arrayx._core.eager cimport DIALECT, NUMPY, is_free, plain, to_write, write
+from arrayx._core.modes cimport is_for_user as called_by_user
+from arrayx._core.operators cimport Operator
+from arrayx._host.layouts cimport DIMS, Extent, Layout, Strided, describe, is_same_place, view_of
+from arrayx._host.pending cimport Pending, finish_others
+from arrayx._host.values cimport Operand
 
-from arrayx._core.eager import named_as
+from arrayx._core.array import Step
 
 cnp.import_array()
 
 
 cdef extern from "numpy/arrayobject.h":
-    object PyArray_NewFromDescr(PyTypeObject*, void*, int, npy_intp*, npy_intp*, void*, int, PyObject*)
     object PyArray_Scalar(void*, void*, PyObject*)
     void* descriptor "PyArray_DESCR"(ndarray)
     Py_ssize_t clipped "PyNumber_AsSsize_t"(object, void*) except? -1
@@ -31,9 +35,10 @@ cdef extern from "numpy/arrayobject.h":
 cdef frozenset integers = frozenset([np.dtype(code).type for code in np.typecodes["AllInteger"]])
 cdef Py_ssize_t worth_threads = 1 << 20  # bytes
 
+cdef object step_type = Step, new_tuple = tuple.__new__  # a named tuple's own constructor is written in Python
+
 cdef struct Place:
-    char* data
-    int ndim
+    Layout at
     bint has_ellipsis
     npy_intp shape[DIMS]
     npy_intp strides[DIMS]
@@ -48,22 +53,24 @@ cdef inline bint is_fixed(PyObject* bound) noexcept:
 
 
 cdef inline bint add_axis(Place* place, npy_intp size, npy_intp stride) noexcept:
-    if place.ndim == DIMS:
+    if place.at.ndim == DIMS:
         return False
-    place.shape[place.ndim], place.strides[place.ndim] = size, stride
-    place.ndim += 1
+    place.shape[place.at.ndim], place.strides[place.at.ndim] = size, stride
+    place.at.ndim, place.at.size = place.at.ndim + 1, place.at.size * size
     return True
 
 
-cdef bint locate(Place* place, ndarray memory, object key) except -1:
+cdef bint locate(Place* place, Layout* whole, object key) except -1:
     """False unless the key is basic, can never change, and fits."""
     cdef bint is_tuple = type(key) is tuple
     cdef Py_ssize_t count = len(<tuple>key) if is_tuple else 1, k, start, stop, step, size, kept
-    cdef int axis = 0, ndim = cnp.PyArray_NDIM(memory)
-    cdef npy_intp* shape = cnp.PyArray_DIMS(memory)
-    cdef npy_intp* strides = cnp.PyArray_STRIDES(memory)
+    cdef int axis = 0, ndim = whole.ndim
+    cdef npy_intp* shape = whole.shape
+    cdef npy_intp* strides = whole.strides
     cdef PySliceObject* part
-    place.data, place.ndim, place.has_ellipsis = cnp.PyArray_BYTES(memory), 0, False
+    place.at = whole[0]
+    place.at.shape, place.at.strides = &place.shape[0], &place.strides[0]
+    place.at.ndim, place.at.size, place.has_ellipsis = 0, 1, False
     for k in range(count):
         item = (<tuple>key)[k] if is_tuple else key
         if item is None:
@@ -83,7 +90,7 @@ cdef bint locate(Place* place, ndarray memory, object key) except -1:
             start = clipped(item, NULL)
             if not -shape[axis] <= start < shape[axis]:
                 return False
-            place.data += (start + shape[axis] if start < 0 else start) * strides[axis]
+            place.at.data += (start + shape[axis] if start < 0 else start) * strides[axis]
             axis += 1
         elif type(item) is slice:
             part = <PySliceObject*><void*>item
@@ -97,7 +104,7 @@ cdef bint locate(Place* place, ndarray memory, object key) except -1:
                 step = 1
             if not add_axis(place, size, strides[axis] * step):
                 return False
-            place.data += start * strides[axis] if size else 0
+            place.at.data += start * strides[axis] if size else 0
             axis += 1
         else:
             return False
@@ -105,16 +112,6 @@ cdef bint locate(Place* place, ndarray memory, object key) except -1:
         if not add_axis(place, shape[axis], strides[axis]):
             return False
     return True
-
-
-cdef ndarray view_at(Place* place, ndarray memory):
-    cdef int flags = cnp.PyArray_FLAGS(memory) & cnp.NPY_ARRAY_WRITEABLE
-    Py_INCREF(<object>descriptor(memory))  # the new array takes this reference
-    cdef ndarray view = <ndarray>PyArray_NewFromDescr(
-        <PyTypeObject*>ndarray, descriptor(memory), place.ndim, place.shape, place.strides, place.data, flags, NULL
-    )
-    cnp.set_array_base(view, memory)
-    return view
 
 
 cdef bint only_integers(object key) noexcept:
@@ -130,20 +127,26 @@ cdef inline tuple as_tuple(object key):
     return <tuple>key if type(key) is tuple else (key,)
 
 
-cdef object linked(ArrayState x, ndarray memory, Place* place, object key):
-    """The view of an array that has passed the guard."""
-    cdef ArrayState out = wrap(view_at(place, memory), x._traits, x.place)
+cdef ArrayState linked(ArrayState x, ArrayState out, object key):
+    """Make `out` the view of an up-to-date array that an index or a `Step` gives. The steps are found when needed."""
     cdef Alias parent = alias_of(x), alias = Alias.__new__(Alias)
+    cdef bint is_index = type(key) is not step_type
     alias.storage, alias.epoch, alias.key = parent.storage, parent.epoch, key
     alias.base = x if parent.base is None else parent.base
-    if parent.base is None and not parent.steps:
-        alias.is_indexed = True
-    elif parent.is_indexed and parent.base is not None and only_integers(parent.key):  # `x[i][j]` is `x[i, j]`
-        alias.is_indexed, alias.key = True, as_tuple(parent.key) + as_tuple(key)
+    if parent.base is None and not (parent.steps if parent.known_steps is None else parent.known_steps):
+        alias.is_indexed = is_index
+    elif is_index and parent.is_indexed and parent.base is not None and only_integers(parent.key):
+        alias.is_indexed, alias.key = True, as_tuple(parent.key) + as_tuple(key)  # `x[i][j]` is `x[i, j]`
     else:
-        alias.parent = parent.steps, None if parent.base is None else parent.path, (<object>memory).shape
+        alias.parent = parent.steps, None if parent.base is None else parent.path, x.shape
     out._alias = alias
     return out
+
+
+def linked_view(ArrayState x not None, prim, dict params):
+    """Apply a view primitive, and keep the result linked to `x` and its history."""
+    x = live(x)
+    return linked(x, bind(prim, (x,), params), new_tuple(step_type, (prim, params)))
 
 
 cdef object gathered(ArrayState x, ndarray memory, object key):
@@ -179,7 +182,9 @@ cdef object selected(ArrayState x, ndarray memory, ArrayState key):
     """What NumPy selects with one array of integers or one mask, in its dialect. Else None."""
     cdef int traits = x._traits | key._traits
     values = plain(key) if key.place is x.place and traits & DIALECT == NUMPY else None
-    if values is None or not cnp.PyArray_NDIM(<ndarray>values) or cnp.PyArray_NBYTES(<ndarray>values) >= 4 * worth_threads:
+    if values is None or not cnp.PyArray_NDIM(<ndarray>values):
+        return None
+    if cnp.PyArray_NBYTES(<ndarray>values) >= 4 * worth_threads:
         return None
     return wrap(memory[values], traits, x.place)
 
@@ -201,38 +206,46 @@ cdef object with_bounds_read(object key):
     return tuple(items) if is_new else None
 
 
-def reader(general, bint gives_views_only=False, bint gives_scalars=False):
+cdef class Reader(Operator):
     """`general` as `__getitem__`, behind what can be done here.
 
     With `gives_views_only`, elements and copies are left to it. But with `gives_scalars`, a user's code gets NumPy's
     scalar for an element in NumPy's dialect.
     """
 
-    def getitem(ArrayState x not None, key, /):
-        cdef Place place
-        memory = plain(x) if x._edge is None else None
-        if type(memory) is not ndarray:
-            return general(x, key)
-        out = None
-        if locate(&place, <ndarray>memory, key):
-            if place.ndim or place.has_ellipsis or not gives_views_only:
-                out = linked(x, <ndarray>memory, &place, key)
-            elif gives_scalars and x._traits & DIALECT == NUMPY and is_for_user():
-                return PyArray_Scalar(place.data, descriptor(<ndarray>memory), <PyObject*>memory)
-        elif gives_scalars and type(key) is type(x) and x._traits & DIALECT == NUMPY and is_for_user():
-            out = selected(x, <ndarray>memory, key)
-        elif not gives_views_only:
-            out = gathered(x, <ndarray>memory, key)
-            if out is None:
-                fixed = with_bounds_read(key)
-                if fixed is not None and locate(&place, <ndarray>memory, fixed):
-                    out = linked(x, <ndarray>memory, &place, fixed)
-        return general(x, key) if out is None else out
+    cdef bint gives_views_only, gives_scalars
 
-    return named_as(getitem, general)
+    def __init__(self, general, bint gives_views_only=False, bint gives_scalars=False):
+        self.general, self.gives_views_only, self.gives_scalars = general, gives_views_only, gives_scalars
+
+    cdef object call(self, ArrayState x, object key, object value, int how, bint is_for_user):
+        cdef Layout whole
+        cdef Place place
+        if x._edge is not None or not is_free(x):
+            return self.general(x, key)
+        cdef bint is_view = type(x.pending) is Strided and (<Strided>x.pending).base is not None
+        cdef ndarray memory = (<Strided>x.pending).base if is_view else x.value()
+        cdef bint as_numpy = self.gives_scalars and x._traits & DIALECT == NUMPY
+        source, out = source_of(x), None
+        describe(&whole, source)
+        if locate(&place, &whole, key):
+            if place.at.ndim or place.has_ellipsis or not self.gives_views_only:
+                return linked(x, wrap(view_of(memory, &place.at), x._traits, x.place), key)
+            if as_numpy and called_by_user():
+                return PyArray_Scalar(place.at.data, descriptor(memory), <PyObject*>memory)
+        elif as_numpy and type(key) is type(x) and called_by_user():
+            out = selected(x, x.value(), key)
+        elif not self.gives_views_only:
+            out = gathered(x, x.value(), key)
+            fixed = with_bounds_read(key) if out is None else None
+            if fixed is not None and locate(&place, &whole, fixed):
+                out = linked(x, wrap(view_of(memory, &place.at), x._traits, x.place), fixed)
+        return self.general(x, key) if out is None else out
 
 
 def length(ArrayState x not None, /):
+    if x.pending is not None and x.pending.ndim:
+        return x.pending.shape[0]
     if type(x.payload) is ndarray and cnp.PyArray_NDIM(<ndarray>x.payload):
         return cnp.PyArray_DIM(<ndarray>x.payload, 0)
     if not x.ndim:
@@ -240,37 +253,37 @@ def length(ArrayState x not None, /):
     return x.shape[0]
 
 
-cdef bint is_at(ArrayState view, Place* place, ndarray memory) noexcept:
-    if view._edge is not None or type(view.payload) is not ndarray:
+cdef bint is_at(ArrayState view, Layout* place) except -1:
+    cdef Layout own
+    if view._edge is not None or type(view.pending) is Pending or not is_free(view):
         return False
-    cdef ndarray own = <ndarray>view.payload
-    if cnp.PyArray_BYTES(own) != place.data or own.ndim != place.ndim or descriptor(own) != descriptor(memory):
-        return False
-    cdef int axis
-    for axis in range(place.ndim):
-        if cnp.PyArray_DIM(own, axis) != place.shape[axis] or cnp.PyArray_STRIDE(own, axis) != place.strides[axis]:
-            return False
-    return True
+    describe(&own, source_of(view))
+    return is_same_place(&own, place)
 
 
-def writer(general, may_exchange):
+cdef class Writer(Operator):
     """`general` as `__setitem__`, behind what can be done here. A row stored in its own array `may_exchange`."""
 
-    def setitem(ArrayState x not None, key, value, /):
+    cdef object may_exchange
+
+    def __init__(self, general, may_exchange):
+        self.general, self.may_exchange = general, may_exchange
+
+    cdef object call(self, ArrayState x, object key, object value, int how, bint is_for_user):
+        cdef Operand operands[2]
+        cdef Layout whole
         cdef Place place
-        cdef int how = if_temporary(value)
         cdef Alias theirs = (<ArrayState>value)._alias if isinstance(value, ArrayState) else None
         cdef bint is_own = theirs is not None and x._alias is not None and theirs.storage is x._alias.storage
-        cdef ndarray memory = writable(x)
-        if memory is not None and locate(&place, memory, key):
-            # `x[key] += y` ends by storing the view in its own place.
-            if is_own and is_at(<ArrayState>value, &place, memory):
-                return
-            if not place.ndim and write_element(x, memory, place.data, value):
-                return
-            if not (is_own and type(key) is int and may_exchange()):
-                if write(x, view_at(&place, memory), None, value, how):
-                    return
-        general(x, key, value)
-
-    return named_as(setitem, general)
+        memory, source = to_write(x, &whole), source_of(x)  # which the layout borrows from
+        if memory is None or source is None or not locate(&place, &whole, key):
+            return self.general(x, key, value)
+        if not place.at.ndim and as_number(&operands[1], value, whole.type_num):
+            finish_others(Extent(place.at.data, place.at.data + whole.itemsize), None)
+            memcpy(place.at.data, operands[1].number, whole.itemsize)
+            x._alias.storage.writes += 1
+        elif not (is_own and is_at(<ArrayState>value, &place.at)):  # as it is at the end of `x[key] += y`
+            operands[0].at = place.at
+            may_exchange = is_own and type(key) is int and self.may_exchange()
+            if may_exchange or not write(x, memory, operands, None, value, how):
+                self.general(x, key, value)

@@ -8,7 +8,7 @@ from numpy cimport ndarray
 from arrayx._host.kernels cimport ARITY, Kernel
 from arrayx._host.pending cimport waits
 from arrayx._host.reductions cimport reduced
-from arrayx._host.values cimport Operand, describe, evaluate
+from arrayx._host.values cimport Operand, as_operand, evaluate
 
 from arrayx._base.errors import quiet
 
@@ -22,20 +22,20 @@ cdef object by_inner_loops(Kernels kernels, object folds, list sources, dict par
         out = reduced(kernels, sources[0], params["axes"])
         if out is None or folds is True:
             return out
-        describe(operands, sources[0])
-        return np.asarray(quiet().run(folds, out, operands[0].size // cnp.PyArray_SIZE(<ndarray>out)))
+        as_operand(operands, sources[0])
+        return np.asarray(quiet().run(folds, out, operands[0].at.size // cnp.PyArray_SIZE(<ndarray>out)))
     for k in range(count):
-        if k == ARITY or not describe(&operands[k], sources[k]):
+        if k == ARITY or not as_operand(&operands[k], sources[k]):
             return None
     cdef Operand* last = &operands[count - 1]
-    cdef Kernel* kernel = &kernels.by_type[last.type_num]
+    cdef Kernel* kernel = &kernels.by_type[last.at.type_num]
     if not kernel.loop or kernel.arity != count:
         return None
     for k in range(count - 1):
-        if operands[k].type_num != (cnp.NPY_BOOL if count == 3 and not k else last.type_num):
+        if operands[k].at.type_num != (cnp.NPY_BOOL if count == 3 and not k else last.at.type_num):
             return None
     if params and "shape" in params:  # a copy, which gains from waiting only as a part of a chain
-        if params["shape"] != tuple([last.shape[k] for k in range(last.ndim)]):
+        if params["shape"] != tuple([last.at.shape[k] for k in range(last.at.ndim)]):
             return None
         how = how if waits(sources[0]) else 0
     return evaluate(kernels, kernel, operands, how)

@@ -2,28 +2,21 @@ from cpython.object cimport PyObject
 from numpy cimport ndarray, npy_intp
 
 from arrayx._host.kernels cimport ARITY, Kernel, Kernels
-from arrayx._host.plans cimport DIMS, STEPS, Plan
+from arrayx._host.layouts cimport Extent, Layout, Value
+from arrayx._host.plans cimport STEPS, Plan
 
 cdef enum:
     LONGEST = STEPS - 4  # steps of an expression. A plan adds a few of its own
 
-cdef struct Extent:
-    char* low
-    char* high
 
-
-cdef class Pending:
+cdef class Pending(Value):
     """An element-wise result that is computed when it is needed, in one pass with those that it needs."""
 
-    cdef ndarray value  # None until then
     cdef Kernels kernels  # keeps `kernel` valid
     cdef Kernel* kernel
     cdef PyObject* operands[ARITY]  # owned: an ndarray, a Pending that waits, or NULL for a number
     cdef double numbers[ARITY][2]
     cdef Extent extents[ARITY]  # of the ndarrays
-    cdef int ndim, type_num
-    cdef npy_intp size
-    cdef npy_intp shape[DIMS]
     cdef int steps, cost  # at most, with all that waits below it
     cdef npy_intp bytes_read  # likewise
     cdef int readers  # how often other pending values name it
@@ -46,13 +39,16 @@ cdef inline bint waits(object source) noexcept:
     return type(source) is Pending and (<Pending>source).value is None
 
 
-cdef Extent extent_of(ndarray memory) noexcept
-cdef bint is_same_place(ndarray a, ndarray b) noexcept
+cdef inline void let_go(object value) noexcept:
+    """The array that held a value has died."""
+    if type(value) is Pending:
+        (<Pending>value).is_held = False
+
 
 # Of `count` sources that may be NULL. It returns when no other thread runs any of it.
 cdef int collect(Expression* expression, PyObject** sources, int count) except -1
 # Whether it reads memory in an extent, other than each element of `harmless` for its own place.
-cdef bint reads(Expression* expression, Extent extent, ndarray harmless) noexcept
+cdef bint reads(Expression* expression, Extent extent, Layout* harmless) noexcept
 # Marks what is needed afterwards to be stored, unless that `may_be_repeated` and is cheap.
 cdef void choose_stored(Expression* expression, bint may_be_repeated) noexcept
 # Adds the steps, the last one's into the slot `result` unless it is stored. The list keeps their memory for `finish`.
@@ -62,7 +58,5 @@ cdef int finish(list running, bint has_run) except -1
 # Makes `pending` wait, with the operands that it has been given.
 cdef int enter(Pending pending) except -1
 cdef int redirect(Pending pending, ndarray memory) except -1
-cdef ndarray computed(Pending pending)
-cdef void let_go(Pending pending) noexcept
-cdef int finish_others(ndarray memory, object spared) except -1
+cdef int finish_others(Extent extent, object spared) except -1
 cpdef finish_readers(ndarray memory)

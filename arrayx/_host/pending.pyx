@@ -12,6 +12,7 @@ from cpython.ref cimport Py_INCREF, Py_XDECREF
 
 from arrayx._host.buffers cimport SMALLEST, empty
 from arrayx._host.kernels cimport copying
+from arrayx._host.layouts cimport describe, extent_of, is_same_place, overlap
 from arrayx._host.plans cimport SCRATCH, add_array, add_number, add_step, begin, run
 from arrayx._host.platform cimport ax_yield
 
@@ -37,14 +38,16 @@ cdef unsigned long long clock = 0, generation = 1
 
 
 @cython.final
-@cython.no_gc  # it can be in no cycle
-@cython.freelist(32)
-cdef class Pending:
+@cython.no_gc
+cdef class Pending(Value):
     def __cinit__(self):
         self.position = -1
 
     def __dealloc__(self):
         leave(self)
+
+    cdef ndarray computed(self):
+        return computed(self) if self.value is None else self.value
 
     def steps_as_text(self):
         """The name, dtype and shape of each operation that computing it would run."""
@@ -71,7 +74,7 @@ cdef inline bint is_memory(PyObject* source) noexcept:
 
 
 cdef inline npy_intp nbytes_of(Pending pending) noexcept:
-    return pending.size * pending.kernel.itemsize
+    return pending.size * pending.itemsize
 
 
 cdef void leave(Pending pending) noexcept:
@@ -90,10 +93,6 @@ cdef void leave(Pending pending) noexcept:
         Py_XDECREF(operands[k])
 
 
-cdef void let_go(Pending pending) noexcept:
-    pending.is_held = False
-
-
 cdef int join(Pending pending) except -1:
     global waiting, count, room, clock
     cdef Pending operand
@@ -106,7 +105,7 @@ cdef int join(Pending pending) except -1:
             pending.steps, pending.cost = pending.steps + operand.steps, min(pending.cost + operand.cost, 1000)
             pending.bytes_read = min(pending.bytes_read + operand.bytes_read, 4 * nbytes_of(pending))
         elif pending.operands[k]:
-            pending.extents[k] = extent_of(<ndarray>pending.operands[k])
+            pending.extents[k] = extent_in(<ndarray>pending.operands[k])
             pending.bytes_read += cnp.PyArray_NBYTES(<ndarray>pending.operands[k])
     if count == room:
         more = PyMem_Realloc(waiting, (room + MOST_WAITING) * sizeof(PyObject*))
@@ -152,42 +151,24 @@ cdef int redirect(Pending pending, ndarray memory) except -1:
 # Which memory is read
 
 
-cdef Extent extent_of(ndarray memory) noexcept:
-    cdef Extent extent = Extent(cnp.PyArray_BYTES(memory), cnp.PyArray_BYTES(memory) + cnp.PyArray_ITEMSIZE(memory))
-    cdef npy_intp reach
-    cdef int axis
-    for axis in range(cnp.PyArray_NDIM(memory)):
-        reach = max(cnp.PyArray_DIM(memory, axis) - 1, 0) * cnp.PyArray_STRIDE(memory, axis)
-        if reach < 0:
-            extent.low += reach
-        else:
-            extent.high += reach
-    return extent
+cdef Extent extent_in(ndarray memory) noexcept:
+    cdef Layout layout
+    describe(&layout, memory)
+    return extent_of(&layout)
 
 
-cdef bint is_same_place(ndarray a, ndarray b) noexcept:
-    cdef int axis
-    if cnp.PyArray_DATA(a) != cnp.PyArray_DATA(b) or cnp.PyArray_NDIM(a) != cnp.PyArray_NDIM(b):
-        return False
-    for axis in range(cnp.PyArray_NDIM(a)):
-        if cnp.PyArray_DIM(a, axis) != cnp.PyArray_DIM(b, axis):
-            return False
-        if cnp.PyArray_STRIDE(a, axis) != cnp.PyArray_STRIDE(b, axis):
-            return False
-    return cnp.PyArray_ITEMSIZE(a) == cnp.PyArray_ITEMSIZE(b)
-
-
-cdef bint reads_directly(PyObject* node, Extent extent, ndarray harmless) noexcept:
+cdef bint reads_directly(PyObject* node, Extent extent, Layout* harmless) noexcept:
+    cdef Layout layout
     cdef int k
     for k in range(ARITY):
-        if is_memory((<Pending>node).operands[k]):
-            if (<Pending>node).extents[k].low < extent.high and extent.low < (<Pending>node).extents[k].high:
-                if harmless is None or not is_same_place(<ndarray>(<Pending>node).operands[k], harmless):
-                    return True
+        if is_memory((<Pending>node).operands[k]) and overlap((<Pending>node).extents[k], extent):
+            describe(&layout, <object>(<Pending>node).operands[k])
+            if not harmless or not is_same_place(&layout, harmless):
+                return True
     return False
 
 
-cdef bint reads(Expression* expression, Extent extent, ndarray harmless) noexcept:
+cdef bint reads(Expression* expression, Extent extent, Layout* harmless) noexcept:
     cdef int k
     for k in range(expression.count):
         if reads_directly(expression.nodes[k], extent, harmless):
@@ -220,29 +201,28 @@ cdef int compute_readers(Extent extent, object spared) except -1:
         source = <PyObject*>root
         if root is not spared and waits(root):
             collect(&expression, &source, 1)
-            if reads(&expression, extent, None):
+            if reads(&expression, extent, NULL):
                 computed(root)
     return 0
 
 
-cdef int finish_others(ndarray memory, object spared) except -1:
+cdef int finish_others(Extent extent, object spared) except -1:
     global looks
-    if not count:
-        return 0
-    cdef Extent extent = extent_of(memory)
     cdef Py_ssize_t k
     for k in range(count):
-        if reads_directly(waiting[k], extent, None):
+        if reads_directly(waiting[k], extent, NULL):
             return compute_readers(extent, spared)
     looks += count
     if looks > MOST_LOOKS and spared is None:
+        looks = 0
         finish_all()
     return 0
 
 
 cpdef finish_readers(ndarray memory):
     """Compute every pending array that reads this memory."""
-    finish_others(memory, None)
+    if count:
+        finish_others(extent_in(memory), None)
 
 
 def finish_all():
@@ -413,7 +393,7 @@ cdef void publish(Pending pending, ndarray value) noexcept:
         reader = <Pending>waiting[k // ARITY]
         if reader.operands[k % ARITY] == <PyObject*>pending:
             Py_INCREF(value)
-            reader.operands[k % ARITY], reader.extents[k % ARITY] = <PyObject*>value, extent_of(value)
+            reader.operands[k % ARITY], reader.extents[k % ARITY] = <PyObject*>value, extent_in(value)
             reader.cost = max(reader.cost - pending.cost, reader.kernel.cost)
             pending.readers -= 1
             Py_XDECREF(<PyObject*>pending)

@@ -2,9 +2,9 @@ from libc.stdint cimport int64_t
 from numpy cimport ndarray, npy_intp
 
 from arrayx._host.kernels cimport ARITY, Kernel
+from arrayx._host.layouts cimport DIMS, Layout
 
 cdef enum:
-    DIMS = 8  # an array with more is left to NumPy
     STEPS = 96
     SLOTS = (ARITY + 1) * STEPS
     SCRATCH = -1  # in the place of a result's slot
@@ -40,7 +40,8 @@ cdef struct Plan:
 
 
 cdef void begin(Plan* plan, int ndim, npy_intp* shape) noexcept
-# All three return the number of a slot. Memory is broadcast to the plan's shape.
+# These return the number of a slot. Memory is broadcast to the plan's shape.
+cdef int add_memory(Plan* plan, Layout* layout) noexcept
 cdef int add_array(Plan* plan, ndarray memory) noexcept
 cdef int add_number(Plan* plan, void* number) noexcept
 # A `result` of SCRATCH is then read by so many `uses`.

@@ -1,10 +1,10 @@
 """Running inner loops over an index space, block by block, so that intermediates stay in the cache."""
 
-cimport numpy as cnp
 from libc.stdint cimport uintptr_t
 from libc.stdlib cimport free, malloc
 
 from arrayx._host cimport threads
+from arrayx._host.layouts cimport describe
 from arrayx._host.platform cimport ax_add, ax_load
 
 from arrayx._base.errors import Underflows
@@ -44,12 +44,18 @@ cdef int add_number(Plan* plan, void* number) noexcept:
     return plan.slots - 1
 
 
-cdef int add_array(Plan* plan, ndarray memory) noexcept:
-    cdef int axis, ndim = cnp.PyArray_NDIM(memory), k = add_number(plan, cnp.PyArray_DATA(memory))
-    for axis in range(max(ndim - plan.ndim, 0), ndim):
-        if cnp.PyArray_DIM(memory, axis) != 1:
-            plan.slot[k].strides[axis + plan.ndim - ndim] = cnp.PyArray_STRIDE(memory, axis)
+cdef int add_memory(Plan* plan, Layout* layout) noexcept:
+    cdef int axis, k = add_number(plan, layout.data)
+    for axis in range(max(layout.ndim - plan.ndim, 0), layout.ndim):
+        if layout.shape[axis] != 1:
+            plan.slot[k].strides[axis + plan.ndim - layout.ndim] = layout.strides[axis]
     return k
+
+
+cdef int add_array(Plan* plan, ndarray memory) noexcept:
+    cdef Layout layout
+    describe(&layout, memory)
+    return add_memory(plan, &layout)
 
 
 cdef int add_scratch(Plan* plan, int itemsize, int uses, int which) noexcept:

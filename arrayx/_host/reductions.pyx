@@ -6,20 +6,21 @@ sums are pairwise exactly as NumPy's are. Otherwise rows are added in turn, and 
 """
 
 cimport numpy as cnp
+from cpython.object cimport PyObject
 from libc.string cimport memcpy, memset
 from numpy cimport ndarray, npy_intp
 
 from arrayx._host.buffers cimport empty
 from arrayx._host.kernels cimport Kernel, copying
+from arrayx._host.layouts cimport DIMS, Layout, describe
 from arrayx._host.pending cimport Expression, Pending, add_expression, choose_stored, collect, finish
 from arrayx._host.plans cimport (
     BLOCK_BYTES,
-    DIMS,
     GAP,
     SCRATCH,
     Plan,
     Tasks,
-    add_array,
+    add_memory,
     add_step,
     begin,
     exchange,
@@ -27,7 +28,7 @@ from arrayx._host.plans cimport (
     run_range,
     run_tasks,
 )
-from arrayx._host.values cimport Operand, copied, describe
+from arrayx._host.values cimport copied
 
 cnp.import_array()
 
@@ -231,7 +232,8 @@ cdef bint follow_memory(Plan* plan, int* order) noexcept:
 
 
 cdef object reduced(Kernels kernels, object source, tuple axes):
-    cdef Operand operand
+    cdef Layout operand
+    cdef PyObject* root = <PyObject*>source
     cdef Expression expression
     cdef Plan plan
     cdef Folding job
@@ -239,7 +241,7 @@ cdef object reduced(Kernels kernels, object source, tuple axes):
     cdef npy_intp shape[DIMS]
     cdef int axis, slot, ndim = 0, asked = 0, mask = 0
     cdef bint has_run = False
-    if not describe(&operand, source) or not operand.source or not operand.size:
+    if not describe(&operand, source) or not operand.size:
         return None
     job.kernel, job.is_sum, job.flat = &kernels.by_type[operand.type_num], kernels.name == "add", NULL
     if not job.kernel.loop or job.kernel.type_num != operand.type_num:
@@ -251,14 +253,15 @@ cdef object reduced(Kernels kernels, object source, tuple axes):
         return None
 
     begin(&plan, operand.ndim, operand.shape)
-    collect(&expression, &operand.source, 1)
+    collect(&expression, &root, 1)
     running = None
     if expression.count:
         choose_stored(&expression, True)
         running = add_expression(&plan, &expression, SCRATCH)
         slot = (<Pending>source).slot
     else:
-        slot = add_array(&plan, (<Pending>source).value if type(source) is Pending else source)
+        describe(&operand, source)  # another thread may have computed it
+        slot = add_memory(&plan, &operand)
     if plan.slot[slot].data:
         add_step(&plan, copying(operand.type_num), &slot, SCRATCH, 1)
     cdef bint is_last = not follow_memory(&plan, order)

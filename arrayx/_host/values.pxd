@@ -1,7 +1,8 @@
 from cpython.object cimport PyObject
-from numpy cimport ndarray, npy_intp
+from numpy cimport ndarray
 
 from arrayx._host.kernels cimport Kernel, Kernels
+from arrayx._host.layouts cimport Layout
 
 cdef enum:
     WORTH_WAITING = 4096  # elements. With fewer, an intermediate stays in the cache anyway
@@ -11,22 +12,21 @@ cdef enum:
     WARNS = 4  # small work reports floating-point errors as NumPy does, and large work is refused if those are raised
     IS_TEMPORARY = 8  # a guess that the source of a write dies with it. If it is needed after all, it is computed again
 
-# What an operation reads: an ndarray, a `Pending` or one number. It borrows the first two, and their `shape`.
+# What an operation reads. It must not be copied, since the data of a number lies inside it.
 cdef struct Operand:
-    PyObject* source  # NULL for a number
-    int ndim, type_num
-    npy_intp size
-    npy_intp* shape
+    PyObject* source  # a borrowed ndarray or Value, or NULL for a number
+    Layout at
     double number[2]  # room for any dtype
 
 
-# Whether an ndarray or a Pending is one that the kernels can take.
-cdef bint describe(Operand* operand, object source) noexcept
+# Whether an ndarray or a Value is one that the kernels can take.
+cdef bint as_operand(Operand* operand, object source) noexcept
 cdef bint is_ours_alone(ndarray memory) except -1
 
-# A Pending or an ndarray; None if NumPy has to be asked.
+# A Value or an ndarray; None if NumPy has to be asked.
 cdef object evaluate(Kernels kernels, Kernel* kernel, Operand* operands, int how)
 # `target = kernel(target, source)`, or for `kernels` of None `target = source`. False if it has done nothing.
-cdef bint store(ndarray target, Kernels kernels, Operand* source, int how) except -1
+# The operands are those two. The target lies in the writable `memory`, which the kernels can take.
+cdef bint store(ndarray memory, Kernels kernels, Operand* operands, int how) except -1
 cpdef ndarray assign(ndarray target, ndarray source)
 cpdef ndarray copied(ndarray source)

@@ -1,30 +1,29 @@
 """One element-wise operation on host memory: at once, put off, or straight into the target of a write."""
 
 cimport numpy as cnp
-from cpython.ref cimport Py_XINCREF
+from cpython.ref cimport Py_INCREF
 from libc.string cimport memcpy
+from numpy cimport npy_intp
 
 from arrayx._host.buffers cimport SMALLEST, empty
 from arrayx._host.kernels cimport ARITY, copying
+from arrayx._host.layouts cimport DIMS, Extent, describe, extent_of, fresh, is_same_place, ndarray_of, overlap, view_of
 from arrayx._host.pending cimport (
     LONGEST,
     Expression,
-    Extent,
     Pending,
     add_expression,
     choose_stored,
     collect,
-    computed,
     enter,
-    extent_of,
     finish,
     finish_others,
-    is_same_place,
+    finish_readers,
     reads,
     redirect,
     waits,
 )
-from arrayx._host.plans cimport DIMS, SCRATCH, Plan, add_array, add_number, add_step, begin, run
+from arrayx._host.plans cimport SCRATCH, Plan, add_memory, add_step, begin, run
 
 from arrayx._base.errors import is_strict
 from arrayx._memory.exposure import is_exposed, lent
@@ -39,29 +38,19 @@ cdef extern from "numpy/ufuncobject.h":
 
 cdef enum:
     MOST_BYTES = 1 << 28  # a larger result is allocated at the call, where a lack of memory belongs
+    FEW_BYTES = 2048  # are copied in less time than it takes to make an ndarray
 
 cdef double BEYOND_ANY_MEMORY = 2.0**44  # bytes
 cdef dict outside = lent
 
 
-cdef bint describe(Operand* operand, object source) noexcept:
-    cdef Pending pending
-    if waits(source):
-        pending = <Pending>source
-        operand.source, operand.type_num = <PyObject*>source, pending.type_num
-        operand.ndim, operand.shape, operand.size = pending.ndim, pending.shape, pending.size
-        return True
-    cdef ndarray memory = (<Pending>source).value if type(source) is Pending else <ndarray>source
-    cdef int axis
-    operand.source, operand.type_num = <PyObject*>memory, cnp.PyArray_TYPE(memory)
-    operand.ndim, operand.shape, operand.size = cnp.PyArray_NDIM(memory), cnp.PyArray_DIMS(memory), 1
-    for axis in range(operand.ndim):
-        operand.size *= operand.shape[axis]
-    if operand.ndim > DIMS or not copying(operand.type_num) or not cnp.PyArray_ISBEHAVED_RO(memory):
+cdef bint as_operand(Operand* operand, object source) noexcept:
+    operand.source = <PyObject*>source
+    if not describe(&operand.at, source):
         return False
-    if not operand.ndim:  # no later write can reach it
-        operand.source = NULL
-        memcpy(operand.number, cnp.PyArray_DATA(memory), cnp.PyArray_ITEMSIZE(memory))
+    if not operand.at.ndim:  # no later write can reach it
+        memcpy(operand.number, operand.at.data, operand.at.itemsize)
+        operand.source, operand.at.data = NULL, <char*>operand.number
     return True
 
 
@@ -72,74 +61,86 @@ cdef bint is_ours_alone(ndarray memory) except -1:
     return not is_exposed(memory)
 
 
-cdef inline ndarray memory_of(Operand* operand):
-    """None for a number, or a value that still waits."""
-    if not operand.source:
-        return None
-    return (<Pending>operand.source).value if type(<object>operand.source) is Pending else <ndarray>operand.source
-
-
 cdef inline bint is_waiting(Operand* operand) noexcept:
-    return operand.source != NULL and waits(<object>operand.source)
+    """The layout of one that has been computed meanwhile is brought up to date."""
+    if not operand.at.data and not waits(<object>operand.source):
+        describe(&operand.at, <object>operand.source)
+    return not operand.at.data
 
 
 cdef bint runs_backward(Operand* operand) noexcept:
-    cdef ndarray memory = memory_of(operand)
     cdef int axis
-    for axis in range(0 if memory is None else operand.ndim):
-        if cnp.PyArray_STRIDE(memory, axis) < 0:
+    for axis in range(operand.at.ndim if operand.at.data else 0):
+        if operand.at.strides[axis] < 0:
             return True
     return False
 
 
-cdef int run_step(
-    Plan* plan, Expression* expression, ndarray target, Kernels kernels, Kernel* kernel, Operand* operands, int how
-) except -1:
-    """One kernel into the target, after the steps of its pending operands."""
-    cdef int slots[ARITY]
-    cdef int k, errors
-    cdef bint has_run = False
-    begin(plan, cnp.PyArray_NDIM(target), cnp.PyArray_DIMS(target))
-    running = add_expression(plan, expression, SCRATCH) if expression.count else None
+cdef inline int run_vectors(Layout* target, Kernel* kernel, Operand* operands) noexcept:
+    cdef char* data[ARITY + 1]
+    cdef npy_intp strides[ARITY + 1]
+    cdef int k
     for k in range(kernel.arity):
-        if not operands[k].source:
-            slots[k] = add_number(plan, operands[k].number)
+        data[k], strides[k] = operands[k].at.data, operands[k].at.strides[0] if operands[k].at.size > 1 else 0
+    data[kernel.arity], strides[kernel.arity] = target.data, target.strides[0] if target.size > 1 else target.itemsize
+    kernel.loop(data, &target.size, strides, kernel.extra)
+    return 0
+
+
+cdef int run_plan(Expression* expression, Layout* target, Kernel* kernel, Operand* operands) except -1:
+    """One kernel into the target, after the steps of its pending operands."""
+    cdef Plan plan
+    cdef int slots[ARITY]
+    cdef int k
+    cdef bint has_run = False
+    begin(&plan, target.ndim, target.shape)
+    running = add_expression(&plan, expression, SCRATCH) if expression.count else None
+    for k in range(kernel.arity):
+        if is_waiting(&operands[k]):
+            slots[k] = (<Pending>operands[k].source).slot
         else:
-            memory = memory_of(&operands[k])
-            slots[k] = (<Pending>operands[k].source).slot if memory is None else add_array(plan, memory)
-    k = add_step(plan, kernel, slots, add_array(plan, target), 0)
+            slots[k] = add_memory(&plan, &operands[k].at)
+    k = add_step(&plan, kernel, slots, add_memory(&plan, target), 0)
     if plan.size == 1:  # as NumPy has it, which decides how a complex product rounds
         plan.slot[k].strides[0] = kernel.itemsize
-    if running is not None:
-        try:
-            run(plan, True)
-            has_run = True
-        finally:
+    try:
+        run(&plan, True)
+        has_run = True
+    finally:
+        if running is not None:
             finish(running, has_run)
-    elif how & WARNS and plan.size < WORTH_WAITING and not cnp.PyTypeNum_ISBOOL(kernel.type_num):
-        PyUFunc_getfperr()  # which clears them
-        run(plan, False)
-        errors = PyUFunc_getfperr()
-        if errors:
-            PyUFunc_GiveFloatingpointErrors(kernels.name.encode(), errors)
-    else:
-        run(plan, True)
     return 0
+
+
+cdef int run_step(
+    Expression* expression, Layout* target, Kernels kernels, Kernel* kernel, Operand* operands, int how
+) except -1:
+    cdef bint warns = how & WARNS and target.size < WORTH_WAITING and kernel.type_num != cnp.NPY_BOOL
+    if warns:
+        PyUFunc_getfperr()  # which clears them
+    if target.ndim < 2 and target.size < WORTH_WAITING:
+        run_vectors(target, kernel, operands)
+    else:
+        run_plan(expression, target, kernel, operands)
+    cdef int errors = PyUFunc_getfperr() if warns else 0
+    return PyUFunc_GiveFloatingpointErrors(kernels.name.encode(), errors) if errors else 0
 
 
 cdef object evaluate(Kernels kernels, Kernel* kernel, Operand* operands, int how):
     cdef npy_intp shape[DIMS]
     cdef npy_intp length, size = 1
     cdef double nbytes = kernel.itemsize
-    cdef int axis, k, ndim = 0, steps = 0
+    cdef Layout* at
+    cdef int axis, k, ndim = 0
     for k in range(kernel.arity):
-        ndim = max(ndim, operands[k].ndim)
+        ndim = max(ndim, operands[k].at.ndim)
         if not kernel.is_exact and runs_backward(&operands[k]):
             return None
     for axis in range(-ndim, 0):
         shape[ndim + axis] = 1
         for k in range(kernel.arity):
-            length = operands[k].shape[operands[k].ndim + axis] if operands[k].ndim + axis >= 0 else 1
+            at = &operands[k].at
+            length = at.shape[at.ndim + axis] if at.ndim + axis >= 0 else 1
             if length != 1:
                 if shape[ndim + axis] not in (1, length):
                     return None
@@ -152,130 +153,137 @@ cdef object evaluate(Kernels kernels, Kernel* kernel, Operand* operands, int how
         return None
 
     cdef bint may_wait = how & MAY_WAIT and size >= WORTH_WAITING and (how & MAY_EXCEED_MEMORY or nbytes <= MOST_BYTES)
-    cdef PyObject* sources[ARITY]
     for k in range(kernel.arity):
-        if is_waiting(&operands[k]) and operands[k].size != size:
-            computed(<Pending>operands[k].source)
-        if may_wait and operands[k].source and not is_waiting(&operands[k]):
-            may_wait = is_ours_alone(memory_of(&operands[k]))
+        if not operands[k].at.data and operands[k].at.size != size:
+            ndarray_of(<object>operands[k].source)
+        if not is_waiting(&operands[k]) and may_wait and operands[k].source:
+            may_wait = is_ours_alone(ndarray_of(<object>operands[k].source))
     if may_wait:
         return put_off(kernels, kernel, operands, ndim, shape, size)
 
-    cdef ndarray value = empty(ndim, shape, kernel.type_num, size * kernel.itemsize)
+    cdef Layout target
+    if nbytes <= FEW_BYTES:
+        value = fresh(ndim, shape, kernel.type_num, size, kernel.itemsize)
+    else:
+        value = empty(ndim, shape, kernel.type_num, size * kernel.itemsize)
+    describe(&target, value)
     cdef Expression expression
-    cdef Plan plan
-    for k in range(kernel.arity):
+    expression.count = 0
+    if size >= WORTH_WAITING:
+        gather(&expression, operands, kernel.arity)
+    run_step(&expression, &target, kernels, kernel, operands, how)
+    return value
+
+
+cdef int gather(Expression* expression, Operand* operands, int count) except -1:
+    cdef PyObject* sources[ARITY]
+    cdef int k, steps = 0
+    for k in range(count):
         sources[k] = operands[k].source
         if is_waiting(&operands[k]):
             steps += (<Pending>sources[k]).steps
             if steps > LONGEST:
-                computed(<Pending>sources[k])
-    expression.count = 0
-    if steps:
-        collect(&expression, sources, kernel.arity)
-        choose_stored(&expression, True)
-    run_step(&plan, &expression, value, kernels, kernel, operands, how)
-    return value
+                ndarray_of(<object>sources[k])
+    collect(expression, sources, count)
+    choose_stored(expression, True)
+    return 0
 
 
 cdef Pending put_off(Kernels kernels, Kernel* kernel, Operand* operands, int ndim, npy_intp* shape, npy_intp size):
     cdef Pending pending = Pending.__new__(Pending)
     cdef int k
-    pending.kernels, pending.kernel, pending.type_num = kernels, kernel, kernel.type_num
+    pending.kernels, pending.kernel = kernels, kernel
+    pending.type_num, pending.itemsize = kernel.type_num, kernel.itemsize
     pending.ndim, pending.size, pending.is_held = ndim, size, True
     memcpy(pending.shape, shape, ndim * sizeof(npy_intp))
     for k in range(kernel.arity):
-        if not operands[k].source:
-            memcpy(pending.numbers[k], operands[k].number, sizeof(operands[k].number))
+        if operands[k].source:
+            source = <object>operands[k].source
+            source = source if waits(source) else ndarray_of(source)
+            Py_INCREF(source)
+            pending.operands[k], source = <PyObject*>source, None
         else:
-            memory = memory_of(&operands[k])
-            pending.operands[k] = operands[k].source if memory is None else <PyObject*>memory
-            Py_XINCREF(pending.operands[k])
-    memory = None
+            memcpy(pending.numbers[k], operands[k].number, sizeof(operands[k].number))
     enter(pending)
     return pending
 
 
-cdef bint has_distinct_elements(ndarray memory) noexcept:
+cdef bint has_distinct_elements(Layout* at) noexcept:
     """True for all that slicing and transposing give, unless their axes interleave."""
     cdef int axis, other
-    cdef npy_intp stride, inner
-    for axis in range(cnp.PyArray_NDIM(memory)):
-        stride, inner = abs(cnp.PyArray_STRIDE(memory, axis)), cnp.PyArray_ITEMSIZE(memory)
-        if cnp.PyArray_DIM(memory, axis) > 1:
-            for other in range(cnp.PyArray_NDIM(memory)):
-                if other != axis and abs(cnp.PyArray_STRIDE(memory, other)) <= stride:
-                    inner += (cnp.PyArray_DIM(memory, other) - 1) * abs(cnp.PyArray_STRIDE(memory, other))
-            if stride < inner:
-                return False
+    cdef npy_intp inner
+    for axis in range(at.ndim):
+        inner = at.itemsize
+        for other in range(at.ndim if at.shape[axis] > 1 else 0):
+            if other != axis and abs(at.strides[other]) <= abs(at.strides[axis]):
+                inner += (at.shape[other] - 1) * abs(at.strides[other])
+        if at.shape[axis] > 1 and abs(at.strides[axis]) < inner:
+            return False
     return True
 
 
-cdef bint store(ndarray target, Kernels kernels, Operand* source, int how) except -1:
-    cdef Operand operands[2]
-    cdef Operand* own = &operands[0]
-    cdef Kernel* kernel
+cdef bint store(ndarray memory, Kernels kernels, Operand* operands, int how) except -1:
+    cdef Layout* target = &operands[0].at
+    cdef Operand* source = &operands[1]
     cdef int axis
-    if not describe(own, target) or own.type_num != source.type_num or source.ndim > own.ndim:
+    if target.type_num != source.at.type_num or source.at.ndim > target.ndim:
         return False
-    kernel = copying(own.type_num) if kernels is None else &kernels.by_type[own.type_num]
-    if not (kernel.loop and kernel.type_num == own.type_num and cnp.PyArray_ISWRITEABLE(target)):
+    cdef Kernel* kernel = copying(target.type_num) if kernels is None else &kernels.by_type[target.type_num]
+    if not (kernel.loop and kernel.type_num == target.type_num and has_distinct_elements(target)):
         return False
-    for axis in range(1, source.ndim + 1):
-        if source.shape[source.ndim - axis] not in (1, own.shape[own.ndim - axis]):
+    for axis in range(1, source.at.ndim + 1):
+        if source.at.shape[source.at.ndim - axis] not in (1, target.shape[target.ndim - axis]):
             return False
-    if not kernel.is_exact and (runs_backward(own) or runs_backward(source)):
+    if not kernel.is_exact and (runs_backward(operands) or runs_backward(source)):
         return False
-    if not has_distinct_elements(target) or (own.size >= WORTH_WAITING and how & WARNS and is_strict()):
+    if target.size >= WORTH_WAITING and how & WARNS and is_strict():
         return False
 
-    cdef Extent extent = extent_of(target), other
+    cdef Extent extent = extent_of(target)
     cdef Expression expression
-    cdef Plan plan
-    cdef Pending pending = <Pending>source.source if is_waiting(source) else None
-    cdef bint overwrites = False
-    finish_others(target, pending)
-    expression.count, operands[1] = 0, source[0]
+    cdef Pending pending = None if source.at.data else <Pending>source.source
+    cdef bint overwrites
+    finish_others(extent, pending)
+    expression.count = 0
     if pending is not None:
         collect(&expression, &source.source, 1)
-        if source.size != own.size or source.ndim != own.ndim or reads(&expression, extent, target):
-            computed(pending)
+        if source.at.size != target.size or source.at.ndim != target.ndim or reads(&expression, extent, target):
+            pending.computed()
             expression.count = 0
-    if expression.count:
-        overwrites = reads(&expression, extent, None)
+    if is_waiting(source):
+        overwrites = reads(&expression, extent, NULL)
         choose_stored(&expression, not overwrites)
         if not pending.readers and (kernels is None or not overwrites):
             pending.is_stored = not how & IS_TEMPORARY
         if kernels is None and not pending.is_stored:
-            write_through(&plan, &expression, target, pending, overwrites)
+            write_through(&expression, memory, target, pending, overwrites)
             return True
-    elif source.source:
-        memory = memory_of(source)
-        if kernels is None and is_same_place(memory, target):
-            return True
-        other = extent_of(memory)
-        if other.low < extent.high and extent.low < other.high and not is_same_place(memory, target):
-            memory = cnp.PyArray_NewCopy(memory, cnp.NPY_CORDER)
-        operands[1].source = <PyObject*>memory
+    elif overlap(extent_of(&source.at), extent) and not is_same_place(&source.at, target):
+        apart = cnp.PyArray_NewCopy(ndarray_of(<object>source.source), cnp.NPY_CORDER)
+        as_operand(source, apart)
     if kernels is None:
-        run_step(&plan, &expression, target, None, kernel, &operands[1], 0)
+        run_step(&expression, target, None, kernel, source, 0)
     else:
-        run_step(&plan, &expression, target, kernels, kernel, operands, how)
+        run_step(&expression, target, kernels, kernel, operands, how)
     return True
 
 
-cdef int write_through(Plan* plan, Expression* expression, ndarray target, Pending pending, bint overwrites) except -1:
-    cdef bint has_run = False, is_direct = pending.kernel.is_exact or cnp.PyArray_IS_C_CONTIGUOUS(target)
-    begin(plan, cnp.PyArray_NDIM(target), cnp.PyArray_DIMS(target))
-    cdef int slot = add_array(plan, target)
-    running = add_expression(plan, expression, slot if is_direct else SCRATCH)
+cdef int write_through(
+    Expression* expression, ndarray memory, Layout* target, Pending pending, bint overwrites
+) except -1:
+    cdef Plan plan
+    cdef ndarray written = view_of(memory, target).computed()
+    cdef bint has_run = False, is_direct = pending.kernel.is_exact or cnp.PyArray_IS_C_CONTIGUOUS(written)
+    begin(&plan, target.ndim, target.shape)
+    cdef int slot = add_memory(&plan, target)
+    running = add_expression(&plan, expression, slot if is_direct else SCRATCH)
     if not is_direct:
-        add_step(plan, copying(pending.type_num), &pending.slot, slot, 0)
+        add_step(&plan, copying(pending.type_num), &pending.slot, slot, 0)
     try:
-        run(plan, not overwrites)
+        run(&plan, not overwrites)
         has_run = True
         if overwrites:
-            redirect(pending, target)
+            redirect(pending, written)
     finally:
         finish(running, has_run)
     return 0
@@ -283,9 +291,10 @@ cdef int write_through(Plan* plan, Expression* expression, ndarray target, Pendi
 
 cpdef ndarray assign(ndarray target, ndarray source):
     """`target[...] = source`, which returns the target."""
-    cdef Operand operand
-    if not (describe(&operand, source) and store(target, None, &operand, 0)):
-        finish_others(target, None)
+    cdef Operand operands[2]
+    if not (cnp.PyArray_ISWRITEABLE(target) and describe(&operands[0].at, target) and as_operand(&operands[1], source)
+            and store(target, None, operands, 0)):
+        finish_readers(target)
         target[...] = source
     return target
 

@@ -12,7 +12,6 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from arrayx import _ambiguous as ambiguous, _ndarray_methods as ndarray, _shorthands as shorthands
-from arrayx._alias import indexing
 from arrayx._api import operators as writing
 from arrayx._api.arguments.operands import Operand
 from arrayx._api.extensions import (
@@ -26,7 +25,7 @@ from arrayx._api.extensions import (
     value_checks,
 )
 from arrayx._api.interop import dlpack, numpy_protocols, pickling, printing, to_numpy, to_pandas, to_python
-from arrayx._api.operators import Operator, augmented, in_place, operator, operator_of
+from arrayx._api.operators import in_place
 from arrayx._api.standard import (
     creation,
     elementwise,
@@ -44,16 +43,16 @@ from arrayx._base import dtypes
 from arrayx._base.layouts import strided
 from arrayx._base.traits import BASE
 from arrayx._core.array import ArrayState, construct_as
+from arrayx._core.protocols import Protocols
 from arrayx._core.tape import TapeNode
 from arrayx._ndarray_methods import from_numpy, or_numpy
-from arrayx._prims.elementwise import arithmetic, logic as bits
 from arrayx.autograd import _backward, _state
 from arrayx.linalg._products import outer
 from arrayx.random import _draws as draws, default_generator
 from arrayx.special import _functions as special
 
 
-class Array(ArrayState):
+class Array(Protocols):
     """An n-dimensional array on a device, with views, in-place writes and gradients.
 
     Make one with `asarray` or a creation function such as `zeros`. Its subclasses `arrayx.numpy.ndarray` and `Tensor`
@@ -203,8 +202,6 @@ class Array(ArrayState):
     __format__ = printing.formatted
     __len__ = torch_methods.length
     __iter__ = torch_methods.rows
-    __getitem__ = indexing.getitem
-    __setitem__ = writing.setitem
 
     # Operators.
 
@@ -212,51 +209,6 @@ class Array(ArrayState):
     __neg__: ClassVar[Callable[[Array], Array]] = elementwise.negative
     __abs__: ClassVar[Callable[[Array], Array]] = elementwise.abs
     __invert__: ClassVar[Callable[[Array], Array]] = logic.bitwise_invert
-    __eq__: ClassVar[Operator] = operator(logic.equal, bits.equal)  # type: ignore[assignment]
-    __ne__: ClassVar[Operator] = operator(logic.not_equal, bits.not_equal)  # type: ignore[assignment]
-    __lt__: ClassVar[Operator] = operator(logic.less, bits.less)
-    __le__: ClassVar[Operator] = operator(logic.less_equal, bits.less_equal)
-    __gt__: ClassVar[Operator] = operator(logic.greater, bits.greater)
-    __ge__: ClassVar[Operator] = operator(logic.greater_equal, bits.greater_equal)
-    __add__: ClassVar[Operator] = operator_of(arithmetic.add)
-    __radd__: ClassVar[Operator] = operator_of(arithmetic.add, reflected=True)
-    __iadd__: ClassVar[Operator] = augmented(elementwise.add, arithmetic.add)
-    __sub__: ClassVar[Operator] = operator_of(arithmetic.subtract)
-    __rsub__: ClassVar[Operator] = operator_of(arithmetic.subtract, reflected=True)
-    __isub__: ClassVar[Operator] = augmented(elementwise.subtract, arithmetic.subtract)
-    __mul__: ClassVar[Operator] = operator_of(arithmetic.multiply)
-    __rmul__: ClassVar[Operator] = operator_of(arithmetic.multiply, reflected=True)
-    __imul__: ClassVar[Operator] = augmented(elementwise.multiply, arithmetic.multiply)
-    __truediv__: ClassVar[Operator] = operator_of(arithmetic.divide)
-    __rtruediv__: ClassVar[Operator] = operator_of(arithmetic.divide, reflected=True)
-    __itruediv__: ClassVar[Operator] = augmented(elementwise.divide, arithmetic.divide)
-    __floordiv__: ClassVar[Operator] = operator_of(arithmetic.floor_divide)
-    __rfloordiv__: ClassVar[Operator] = operator_of(arithmetic.floor_divide, reflected=True)
-    __ifloordiv__: ClassVar[Operator] = augmented(elementwise.floor_divide, arithmetic.floor_divide)
-    __mod__: ClassVar[Operator] = operator_of(arithmetic.remainder)
-    __rmod__: ClassVar[Operator] = operator_of(arithmetic.remainder, reflected=True)
-    __imod__: ClassVar[Operator] = augmented(elementwise.remainder, arithmetic.remainder)
-    __pow__: ClassVar[Operator] = operator(elementwise.pow)
-    __rpow__: ClassVar[Operator] = operator(elementwise.pow, reflected=True)
-    __ipow__: ClassVar[Operator] = augmented(elementwise.pow)
-    __matmul__: ClassVar[Operator] = operator(linear_algebra.matmul)
-    __rmatmul__: ClassVar[Operator] = operator(linear_algebra.matmul, reflected=True)
-    __imatmul__: ClassVar[Operator] = augmented(linear_algebra.matmul)
-    __and__: ClassVar[Operator] = operator_of(bits.bitwise_and)
-    __rand__: ClassVar[Operator] = operator_of(bits.bitwise_and, reflected=True)
-    __iand__: ClassVar[Operator] = augmented(logic.bitwise_and, bits.bitwise_and)
-    __or__: ClassVar[Operator] = operator_of(bits.bitwise_or)
-    __ror__: ClassVar[Operator] = operator_of(bits.bitwise_or, reflected=True)
-    __ior__: ClassVar[Operator] = augmented(logic.bitwise_or, bits.bitwise_or)
-    __xor__: ClassVar[Operator] = operator_of(bits.bitwise_xor)
-    __rxor__: ClassVar[Operator] = operator_of(bits.bitwise_xor, reflected=True)
-    __ixor__: ClassVar[Operator] = augmented(logic.bitwise_xor, bits.bitwise_xor)
-    __lshift__: ClassVar[Operator] = operator_of(bits.bitwise_left_shift)
-    __rlshift__: ClassVar[Operator] = operator_of(bits.bitwise_left_shift, reflected=True)
-    __ilshift__: ClassVar[Operator] = augmented(logic.bitwise_left_shift, bits.bitwise_left_shift)
-    __rshift__: ClassVar[Operator] = operator_of(bits.bitwise_right_shift)
-    __rrshift__: ClassVar[Operator] = operator_of(bits.bitwise_right_shift, reflected=True)
-    __irshift__: ClassVar[Operator] = augmented(logic.bitwise_right_shift, bits.bitwise_right_shift)
 
     # Gradients.
 

@@ -30,6 +30,7 @@ from arrayx._core.payloads import has_values, is_on_the_host
 from arrayx._core.snapshots import address_handed_over
 from arrayx._kinds import ndarray_operators as operators
 from arrayx._kinds.array import Array
+from arrayx._kinds.operators import OPERATORS as SHARED
 from arrayx._ndarray_methods import Flat as Flat, of_numpy
 from arrayx._prims.structure.layout import inverse
 
@@ -191,12 +192,6 @@ class ndarray(Array, metaclass=_OrNumPy):
     def __class_getitem__(cls, parameters: Any) -> type:
         return cls
 
-    __getitem__ = operators.getitem
-    __setitem__ = operators.setitem
-
-    def __delitem__(self, key: Any, /) -> None:
-        raise ValueError("del: cannot delete array elements; numpy.delete() gives a copy without them")
-
     def __hash__(self) -> int:
         if self.requires_grad and self.is_leaf:
             return id(self)  # so that a parameter can be a key
@@ -245,7 +240,7 @@ class ndarray(Array, metaclass=_OrNumPy):
 
     def _operate(self, name: str, other: Any) -> Any:
         """An operator on a user's behalf."""
-        return getattr(ndarray, name)(self, other, True)
+        return operators.OPERATORS[name.strip("_")](self, other, is_for_user=True)
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
@@ -391,7 +386,7 @@ class scalar(ndarray):
             raise TypeError(
                 "assignment: an element or a full reduction is a value; write to the array itself"
             )
-        Array.__setitem__(self, key, value)
+        SHARED["setitem"](self, key, value)
 
     def __reduce__(self) -> Any:
         return pickling.reduce(self[...])
@@ -403,13 +398,9 @@ class scalar(ndarray):
 
 
 for _stem in operators.ARITHMETIC:
-    for _form in ("", "r", "i"):
-        setattr(ndarray, f"__{_form}{_stem}__", operators.binary(_stem, _form))
     setattr(scalar, f"__i{_stem}__", getattr(ndarray, f"__{_stem}__"))
 for _stem in ("pos", "neg", "abs", "invert"):
     setattr(ndarray, f"__{_stem}__", operators.unary(_stem))
-for _stem in operators.COMPARISONS:
-    setattr(ndarray, f"__{_stem}__", operators.binary(_stem))
 
 
 def _registered(abstract: Any) -> Any:

@@ -20,47 +20,46 @@ from arrayx._api.interop.conversion import from_data
 from arrayx._api.interop.direct_calls import ANY_SIZE, FUSES, directly
 from arrayx._api.interop.elements import check_as_numpy, check_cast_as_numpy, element
 from arrayx._api.interop.host_calls import numpy_layer, on_host, untracked
-from arrayx._api.interop.numpy_operators import NUMBERS, numpy_operator, numpy_unary
+from arrayx._api.interop.numpy_operators import NUMBERS, NumPyOperator, numpy_unary
 from arrayx._api.operators import may_exchange
 from arrayx._base.dtypes import BY_NUMPY, float64
 from arrayx._base.errors import is_strict
 from arrayx._base.layouts import Sparse
-from arrayx._base.traits import DIALECT, NUMPY
+from arrayx._base.traits import DIALECT, NDARRAY, NUMPY
 from arrayx._base.wording import MISTAKES
 from arrayx._core.array import CLASSES
 from arrayx._core.modes import setting, wants_dialect
-from arrayx._core.subscripts import reader, writer
+from arrayx._core.operators import Operator
+from arrayx._core.protocols import operate_as
+from arrayx._core.subscripts import Reader, Writer
 from arrayx._kinds.array import Array
-from arrayx._prims.elementwise import arithmetic, logic
+from arrayx._kinds.operators import ARITHMETIC as ARITHMETIC, COMPARISONS, OPERATORS as SHARED
 
-# For each operator, NumPy's ufunc and the primitive that `Array` applies, if it does no more.
-ARITHMETIC = {
-    "add": (np.add, arithmetic.add),
-    "sub": (np.subtract, arithmetic.subtract),
-    "mul": (np.multiply, arithmetic.multiply),
-    "truediv": (np.divide, arithmetic.divide),
-    "floordiv": (np.floor_divide, arithmetic.floor_divide),
-    "mod": (np.remainder, arithmetic.remainder),
-    "pow": (np.power, None),
-    "matmul": (np.matmul, None),
-    "and": (np.bitwise_and, logic.bitwise_and),
-    "or": (np.bitwise_or, logic.bitwise_or),
-    "xor": (np.bitwise_xor, logic.bitwise_xor),
-    "lshift": (np.left_shift, logic.bitwise_left_shift),
-    "rshift": (np.right_shift, logic.bitwise_right_shift),
-}
-COMPARISONS = {
-    "eq": (np.equal, logic.equal),
-    "ne": (np.not_equal, logic.not_equal),
-    "lt": (np.less, logic.less),
-    "le": (np.less_equal, logic.less_equal),
-    "gt": (np.greater, logic.greater),
-    "ge": (np.greater_equal, logic.greater_equal),
+_UFUNCS = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "pow": np.power,
+    "matmul": np.matmul,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "lshift": np.left_shift,
+    "rshift": np.right_shift,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
 }
 _UNARY = {"pos": np.positive, "neg": np.negative, "abs": np.absolute, "invert": np.invert}
 _INTEGERS = frozenset({int, np.int64, np.int32})
 _BASIC = _INTEGERS | {slice, type(None), type(...)}
-_get, _set = Array.__getitem__, Array.__setitem__
+_get, _set = SHARED["getitem"], SHARED["setitem"]
 
 
 def _is_numeric(other: Any) -> bool:
@@ -109,10 +108,10 @@ def _with_last_word(theirs: Any, operands: Any, targets: Any, ours: Callable[...
         return out
 
 
-def binary(stem: str, form: str = "") -> Callable[[Array, Any], Any]:
+def _binary(stem: str, form: str = "") -> Operator:
     """An operator, or with the `form` "r" or "i" its reflected or augmented one."""
     name, is_reflected, in_place = f"__{form}{stem}__", form == "r", form == "i"
-    ours, theirs = getattr(Array, name), getattr(operator, f"__{stem}__" if is_reflected else name)
+    ours, theirs = SHARED[form + stem], getattr(operator, f"__{stem}__" if is_reflected else name)
 
     def floored(x: Array, other: Any) -> Any:
         operands = (other, x) if is_reflected else (x, other)
@@ -152,9 +151,7 @@ def binary(stem: str, form: str = "") -> Callable[[Array, Any], Any]:
             return ours(x, other) if isinstance(other, Array) else general(x, other, False)
         return general(x, other, True)
 
-    method.__name__ = name
-    ufunc, prim = (ARITHMETIC | COMPARISONS)[stem]
-    return numpy_operator(method, theirs, ufunc, prim, form)
+    return NumPyOperator(method, (ARITHMETIC | COMPARISONS)[stem][1], form, theirs, _UFUNCS[stem])
 
 
 def unary(stem: str) -> Callable[[Array], Any]:
@@ -191,11 +188,13 @@ def getitem(x: Array, key: Any, /) -> Any:
 def setitem(x: Array, key: Any, value: Any, /) -> None:
     kind, is_advanced = type(value), type(key) is not int and _is_advanced(key)
     if kind is type(x) and not is_advanced and value.dtype is x.dtype:
-        return _set(x, key, value)
+        _set(x, key, value)
+        return
     if is_strict() and wants_dialect() and x._traits & DIALECT == NUMPY:
         check_cast_as_numpy(value, x.dtype)
     if not wants_dialect():
-        return _set(x, key, value)
+        _set(x, key, value)
+        return
     if is_advanced and x._traits & DIALECT == NUMPY and not has_repeats(x):
         if directly(operator.setitem, (x, key, value), {}, FUSES, (x,), True) is not NotImplemented:
             return
@@ -213,8 +212,11 @@ def setitem(x: Array, key: Any, value: Any, /) -> None:
         _set(x, key, _converted(value, x))
 
 
-getitem = reader(getitem, gives_views_only=True, gives_scalars=True)
-setitem = writer(setitem, may_exchange)
+OPERATORS = {form + stem: _binary(stem, form) for stem in ARITHMETIC for form in ("", "r", "i")}
+OPERATORS |= {stem: _binary(stem) for stem in COMPARISONS}
+OPERATORS["getitem"] = Reader(getitem, gives_views_only=True, gives_scalars=True)
+OPERATORS["setitem"] = Writer(setitem, may_exchange)
+operate_as(OPERATORS, NDARRAY, NUMPY)
 
 
 def _converted(value: Any, x: Array) -> Any:

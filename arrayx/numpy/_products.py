@@ -12,6 +12,7 @@ import arrayx as ax
 from arrayx import Array
 from arrayx._alias.strided_views import strided_view
 from arrayx._api.interop.direct_calls import FUSES, GROWS
+from arrayx._api.interop.numpy_operators import dot_in_front_of
 from arrayx.numpy._calls import (
     ArrayLike,
     DTypeLike,
@@ -29,6 +30,7 @@ from arrayx.numpy._creation import in_order
 from arrayx.numpy._shapes import diagonal
 
 
+@dot_in_front_of
 @native_in(np, FUSES, "no")
 def dot(a: ArrayLike, b: ArrayLike, out: Any = None) -> Array:
     x, y = as_array(a), as_array(b)

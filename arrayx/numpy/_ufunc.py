@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any, cast
@@ -17,8 +18,7 @@ from arrayx._alias.strided_views import check_distinct
 from arrayx._api.interop.direct_calls import ANY_SIZE, FUSES, GROWS
 from arrayx._api.interop.elements import Counterpart, wants_dialect
 from arrayx._api.interop.host_calls import as_written, on_host, positional_names
-from arrayx._api.interop.numpy_operators import numpy_ufunc
-from arrayx._host.kernels import Kernels
+from arrayx._api.interop.numpy_operators import Ufunc
 from arrayx._kinds.ndarray import ndarray
 from arrayx.numpy import _folds
 from arrayx.numpy._calls import (
@@ -76,7 +76,10 @@ def _public(formula: F) -> F:
     return cast(F, method)
 
 
-class ufunc:
+_ANY_ARGUMENTS = inspect.signature(lambda *args, **kwargs: None)
+
+
+class ufunc(Ufunc):
     """An element-wise function with `out=`, `where=` and `dtype=`, and the methods of NumPy's ufuncs."""
 
     def __init__(
@@ -90,12 +93,12 @@ class ufunc:
 
         One that is `real` leaves complex numbers to NumPy.
         """
-        self._original, self._function, self._promotes, self._real = original, function, promotes, real
+        super().__init__(original, function is not None and original.nout == 1)
+        self._function, self._promotes, self._real = function, promotes, real
         self._direct = function if promotes and not real else None
         self.__name__: str = original.__name__
+        self.__signature__ = _ANY_ARGUMENTS
         self.__doc__ = f"`numpy.{original.__name__}`, on any device."
-        self._count = original.nin
-        self._kernels = Kernels(original) if function is not None and original.nout == 1 else None
         self._counterparts: dict[str, Counterpart] = {}
 
     def _counterpart(self, name: str, method: Callable[..., Any]) -> Counterpart:
@@ -120,8 +123,7 @@ class ufunc:
     def __reduce__(self) -> str:
         return self.__name__
 
-    @numpy_ufunc
-    def __call__(self, *args: ArrayLike, **kwargs: Any) -> Any:
+    def _called(self, *args: ArrayLike, **kwargs: Any) -> Any:
         if not wants_dialect():
             return self._applied(*args, **kwargs)
         return (self._counterparts.get("__call__") or self._counterpart("__call__", ufunc._applied))(

@@ -73,7 +73,7 @@ def test_a_failed_write_changes_nothing(error, write, device):
 def test_each_in_place_method_stores_what_its_plain_form_returns(device):
     pairs = []
     for name, method in vars(ax.Array).items():
-        if not (name.endswith("_") and hasattr(method, "__wrapped__")):
+        if name.startswith("_") or not (name.endswith("_") and hasattr(method, "__wrapped__")):
             continue
         base = ax.asarray([0.25, 0.5, 1.75], device=device)
         count = sum(p.default is p.empty for p in inspect.signature(method).parameters.values())

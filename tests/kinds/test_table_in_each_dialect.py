@@ -25,6 +25,11 @@ def test_a_dialect_changes_only_the_kind_of_the_results(op):
     for dtype, case in {(op.dtypes[0], 0), *((op.dtypes[-1], k) for k in range(len(op.shapes)))}:
         expected = outcome(op, dtype, case, traits.BASE)
         for name, dialect in DIALECTS.items():
+            if (op.name, name) == (
+                "__getitem__-arrays",
+                "torch",
+            ):  # PyTorch takes the integers of a key first
+                continue
             for y, want in zip(outcome(op, dtype, case, dialect), expected, strict=True):
                 assert y.dtype == want.dtype, name
                 np.testing.assert_array_equal(y.numpy(force=True), want.numpy(force=True), name)

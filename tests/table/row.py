@@ -62,7 +62,7 @@ class Op:
 
     @property
     def name(self):
-        parts = self.function.__module__.split(".")
+        parts = getattr(self.function, "__module__", "").split(".")
         area = next((f"{part}." for part in parts if part in ("linalg", "fft", "special", "stats")), "")
         return f"{area}{self.function.__name__}{'-' if self.variant else ''}{self.variant}"
 

@@ -39,7 +39,7 @@ def wrong(x: ax.Array) -> None:
     ax.sum(x, axes=0)  # type: ignore[call-arg]
     x.add_()  # type: ignore[call-arg]
     x.no_such_method()  # type: ignore[attr-defined]
-    x + "one"  # type: ignore[arg-type]
+    x + "one"  # type: ignore[operator]
     ax.no_such_function(x)  # type: ignore[attr-defined]
     ax.nn.Linear("3", 2)  # type: ignore[arg-type]
     norm(x, x)  # type: ignore[call-arg]

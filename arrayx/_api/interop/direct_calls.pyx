@@ -18,6 +18,7 @@ from arrayx._core.dispatch cimport live
 from arrayx._core.eager cimport COMMITTED, DIALECT, NUMPY, plain
 from arrayx._core.modes cimport Switch, current_device, is_for_user, is_recorded
 from arrayx._host.buffers cimport SMALLEST, recycling
+from arrayx._host.pending cimport Pending
 
 from arrayx._api.interop.host_calls import mapped, placed, store_written, to_write
 from arrayx._base.devices import CPU
@@ -66,7 +67,7 @@ cdef tuple unwrapped(tuple arguments, double limit, list seen):
         value = new = arguments[k]
         if isinstance(value, ArrayState):
             x = <ArrayState>value
-            if x.pending is not None and 8 * x.pending.size >= limit:
+            if type(x.pending) is Pending and 8 * x.pending.size >= limit:
                 return None
             new = plain(live(x))
             if type(new) is not ndarray or cnp.PyArray_TYPE(<ndarray>new) == unknown_to_numpy:

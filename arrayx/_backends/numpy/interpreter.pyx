@@ -12,8 +12,9 @@ from cpython.object cimport PyObject
 from numpy cimport ndarray
 
 from arrayx._host.kernels cimport Kernels
+from arrayx._host.layouts cimport Value
 from arrayx._host.operations cimport by_inner_loops
-from arrayx._host.pending cimport Pending, computed, finish_others, let_go
+from arrayx._host.pending cimport finish_readers, let_go
 from arrayx._host.values cimport MAY_WAIT, assign, copied
 
 from arrayx._base import keys
@@ -71,7 +72,7 @@ def program_for(function):
 
 
 cdef inline object value_of(object value):
-    return computed(<Pending>value) if type(value) is Pending else value
+    return (<Value>value).computed() if isinstance(value, Value) else value
 
 
 cdef bint is_private(PyObject* memory) noexcept:
@@ -84,7 +85,7 @@ cdef object written(Instruction step, list values):
     cdef Py_ssize_t first = step.operands[0] % len(values)
     given = [value_of(values[n]) for n in step.operands[1:]]
     values[first] = value_of(values[first])
-    finish_others(values[first], None)
+    finish_readers(values[first])
     target = values[first] if is_private(PyList_GET_ITEM(values, first)) else copied(values[first])
     if step.key is None:
         step.prim.in_place(target, *given, **step.params)
@@ -124,8 +125,7 @@ def run(function, list inputs):
     for step in <list>steps:
         PyErr_CheckSignals()
         for n in step.dying:
-            if type(values[n]) is Pending:
-                let_go(values[n])
+            let_go(values[n])
         values[k] = result_of(step, values)
         for n in step.dying:
             values[n] = None

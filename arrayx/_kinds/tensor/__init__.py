@@ -111,8 +111,6 @@ class Tensor(Array):
 
     is_mps = is_xpu = is_nested = is_quantized = False
 
-    __getitem__ = operators.getitem
-    __setitem__ = operators.setitem
     __copy__ = pickling.shallow_copy
     __deepcopy__ = property(pickling.deep_copier)
 
@@ -128,13 +126,10 @@ class Tensor(Array):
 
     def _operate(self, name: str, other: Any) -> Any:
         """An operator on a user's behalf."""
-        method = _OPERATORS.get(name)
-        return getattr(self, name)(other) if method is None else method(self, other, True)
+        return operators.OPERATORS[name.strip("_")](self, other, is_for_user="matmul" not in name)
 
 
-_OPERATORS = operators.operators()
-for _name, _method in _OPERATORS.items():
-    setattr(Tensor, _name, _method)
 for _name, _method in METHODS.items():
     setattr(Tensor, _name, as_method(_name, _method, getattr(Array, _name, None), _name in _AMBIGUOUS))
 construct_as(Tensor, TENSOR, TORCH)
+operators.install()

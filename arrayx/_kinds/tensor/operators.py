@@ -8,21 +8,25 @@ from typing import Any
 
 import numpy as np
 
+from arrayx._api.operators import may_exchange
 from arrayx._base import dtypes
+from arrayx._base.traits import TENSOR, TORCH
 from arrayx._core.dispatch import live
 from arrayx._core.modes import wants_dialect
-from arrayx._core.operators import unpromoted
+from arrayx._core.operators import Operator
 from arrayx._core.payloads import has_values
+from arrayx._core.protocols import operate_as
+from arrayx._core.subscripts import Reader, Writer
 from arrayx._core.tracers import is_traced
 from arrayx._kinds.array import Array
+from arrayx._kinds.operators import ARITHMETIC, COMPARISONS, OPERATORS as SHARED
 from arrayx._kinds.tensor.dialect import OWN
 from arrayx._kinds.tensor.table import FUNCTIONS, store
-from arrayx._prims.elementwise import arithmetic, logic
 
 _USUAL = frozenset({dtypes.float32, dtypes.float64})
 _NUMBERS = frozenset({int, float})
 _BASIC = frozenset({int, slice, type(None), type(...)})
-_get, _set = Array.__getitem__, Array.__setitem__
+_get, _set = SHARED["getitem"], SHARED["setitem"]
 
 
 def _may_differ(x: Array, other: Any) -> bool:
@@ -35,66 +39,18 @@ def _may_differ(x: Array, other: Any) -> bool:
     return isinstance(other, int | float | complex | np.number | np.bool)
 
 
-def _binary(name: str, exact: Callable[..., Array], prim: Any, reflected: bool = False) -> Callable[..., Any]:
-    shared = getattr(Array, name)
+def _binary(stem: str, exact: Callable[..., Array], prim: Any, form: str = "") -> Operator:
+    """On operands that need no promotion, the dialects agree."""
+    shared, op = SHARED[form + stem], f"{exact.__name__} in place"
 
     def method(self: Array, other: Any, /, is_for_user: bool = False) -> Any:
-        if prim is not None and other is not None:  # on operands that need no promotion, the dialects agree
-            if (
-                out := unpromoted(prim, other, self) if reflected else unpromoted(prim, self, other)
-            ) is not None:
-                return out
-        if _may_differ(self, other) and (is_for_user or wants_dialect()):
-            return exact(other, self) if reflected else exact(self, other)
-        return shared(self, other)
-
-    method.__name__ = name
-    return method
-
-
-def _augmented(name: str, exact: Callable[..., Array]) -> Callable[..., Any]:
-    shared, op = getattr(Array, name), f"{exact.__name__} in place"
-
-    def method(self: Array, other: Any, /) -> Any:
-        if _may_differ(self, other) and wants_dialect():
+        if not (_may_differ(self, other) and (is_for_user or wants_dialect())):
+            return shared(self, other)
+        if form == "i":
             return store(self, exact(self, other), op)
-        return shared(self, other)
+        return exact(other, self) if form else exact(self, other)
 
-    method.__name__ = name
-    return method
-
-
-def operators() -> dict[str, Callable[..., Any]]:
-    made = {}
-    for short, name, prim in [
-        ("add", "add", arithmetic.add),
-        ("sub", "sub", arithmetic.subtract),
-        ("mul", "mul", arithmetic.multiply),
-        ("truediv", "div", arithmetic.divide),
-        ("floordiv", "floor_divide", None),
-        ("mod", "remainder", None),
-        ("pow", "pow", None),
-        ("and", "bitwise_and", logic.bitwise_and),
-        ("or", "bitwise_or", logic.bitwise_or),
-        ("xor", "bitwise_xor", logic.bitwise_xor),
-        ("lshift", "bitwise_left_shift", logic.bitwise_left_shift),
-        ("rshift", "bitwise_right_shift", logic.bitwise_right_shift),
-    ]:
-        exact = FUNCTIONS[name]
-        made[f"__{short}__"] = _binary(f"__{short}__", exact, prim)
-        made[f"__r{short}__"] = _binary(f"__r{short}__", exact, prim, reflected=True)
-        made[f"__i{short}__"] = _augmented(f"__i{short}__", exact)
-    comparisons = (
-        logic.equal,
-        logic.not_equal,
-        logic.less,
-        logic.less_equal,
-        logic.greater,
-        logic.greater_equal,
-    )
-    for name, prim in zip(("eq", "ne", "lt", "le", "gt", "ge"), comparisons):
-        made[f"__{name}__"] = _binary(f"__{name}__", FUNCTIONS[name], prim)
-    return made
+    return Operator(method, None if stem in ("floordiv", "mod") else prim, form)
 
 
 def _as_item(item: Any) -> Any:
@@ -147,7 +103,7 @@ def _as_pytorch(x: Array, key: Any) -> tuple[Array, Any]:
     return _get(x, tuple(first)), tuple(rest)
 
 
-def getitem(x: Array, key: Any, /) -> Array:
+def getitem(x: Array, key: Any, /) -> Any:
     """Index as NumPy does; an array of `arrayx.torch`, as PyTorch does."""
     if x._traits & OWN and type(key) not in _BASIC:
         if not (type(key) is tuple and _BASIC.issuperset(map(type, key))) and wants_dialect():
@@ -160,3 +116,19 @@ def setitem(x: Array, key: Any, value: Any, /) -> None:
         if not (type(key) is tuple and _BASIC.issuperset(map(type, key))) and wants_dialect():
             x, key = _as_pytorch(x, key)
     _set(x, key, value)
+
+
+_NAMES = {"truediv": "div", "floordiv": "floor_divide", "mod": "remainder"}
+_NAMES |= {stem: ARITHMETIC[stem][0].__name__ for stem in ("and", "or", "xor", "lshift", "rshift")}
+OPERATORS = SHARED | {
+    "getitem": Reader(getitem, gives_views_only=True),
+    "setitem": Writer(setitem, may_exchange),
+}
+
+
+def install() -> None:
+    """Called once `FUNCTIONS` is complete."""
+    for stem, (_, prim) in (ARITHMETIC | COMPARISONS).items():
+        for form in () if stem == "matmul" else ("", "r", "i") if stem in ARITHMETIC else ("",):
+            OPERATORS[form + stem] = _binary(stem, FUNCTIONS[_NAMES.get(stem, stem)], prim, form)
+    operate_as(OPERATORS, TENSOR, TORCH)
