@@ -46,11 +46,11 @@ def test_it_finds_a_view_that_does_not_write_back(run, monkeypatch):
 def test_it_finds_a_cache_key_that_leaves_out_the_operations(run, monkeypatch):
     cache = {}
 
-    def program_for(blueprint, device, must_compile):
+    def compiled(blueprint, device):
         key = blueprint._replace(function=(blueprint.function.inputs, blueprint.function.results))
         return cache.get(key) or cache.setdefault(key, Program(blueprint, device))
 
-    monkeypatch.setattr(programs, "program_for", program_for)
+    monkeypatch.setattr(programs, "compiled", compiled)
     with pytest.raises(
         (AssertionError, IndexError, TypeError)
     ):  # the wrong program may also refuse its inputs

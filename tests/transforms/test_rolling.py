@@ -226,7 +226,7 @@ def test_large_slices_that_change_their_length_are_not_compiled_on_the_host(plac
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("mode", "seeds"), [("never", range(200, 260)), ("always", range(300, 302))])
+@pytest.mark.parametrize(("mode", "seeds"), [("never", range(200, 260)), ("always", (300, 303))])
 def test_random_loops_with_padding(mode, seeds, monkeypatch):
     monkeypatch.setenv("ARRAYX_COMPILE", mode)
     monkeypatch.setattr(variants, "rolled", lambda body, _: passes._rolled(passes.padded(body), True, False))
