@@ -9,6 +9,8 @@ from setuptools import Extension, setup
 
 OLDEST_NUMPY = "NPY_2_0_API_VERSION"
 DIRECTIVES = {"language_level": 3, "auto_pickle": False, "cdivision": True, "annotation_typing": False}
+# Vectors for loops that choose or take roots, and no fused products, whose rounding would depend on the processor.
+FLAGS = [] if os.name == "nt" else ["-O3", "-fno-trapping-math", "-fno-math-errno", "-ffp-contract=off"]
 
 extensions = [
     Extension(
@@ -16,6 +18,7 @@ extensions = [
         [path.as_posix()],
         include_dirs=[numpy.get_include(), path.parent.as_posix()],
         depends=[header.as_posix() for header in path.parent.glob("*.h")],
+        extra_compile_args=FLAGS,
         define_macros=[("NPY_NO_DEPRECATED_API", OLDEST_NUMPY), ("NPY_TARGET_VERSION", OLDEST_NUMPY)],
     )
     for path in sorted(Path("arrayx").rglob("*.pyx"))

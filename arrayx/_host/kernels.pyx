@@ -23,6 +23,7 @@ cdef extern from "loops.h":
 _DTYPES = [np.dtype(name) for name in "bool i1 u1 i2 u2 i4 u4 i8 u8 f4 f8 c8 c16".split()]
 # Not `negative`: in NumPy 2.4 a strided result is wrong if the operand has a stride of eight elements.
 _EXACT = "add subtract multiply divide square sqrt less less_equal greater greater_equal equal not_equal".split()
+_EXACT += "relu gate affine lerp lerp_square".split()
 _CHEAP = {*_EXACT, *"negative absolute maximum minimum bitwise_and bitwise_or invert isnan".split()} - {"sqrt"}
 
 
@@ -31,7 +32,7 @@ cdef class Kernels:
     def __init__(self, ufunc, dtypes=_DTYPES):
         """Only for the `dtypes`. Any other function than an element-wise ufunc has no kernels."""
         self.ufunc = ufunc
-        if not isinstance(ufunc, np.ufunc) or ufunc.nin > 2 or ufunc.nout != 1 or ufunc.signature:
+        if not isinstance(ufunc, np.ufunc) or ufunc.nin > ARITY or ufunc.nout != 1 or ufunc.signature:
             return
         self.name = ufunc.__name__
         cdef PyUFuncObject* table = <PyUFuncObject*><void*>ufunc

@@ -11,8 +11,11 @@ from arrayx._host.reductions cimport reduced
 from arrayx._host.values cimport Operand, as_operand, evaluate
 
 from arrayx._base.errors import quiet
+from arrayx._host.kernels import WHERE
 
 cnp.import_array()
+
+cdef Kernels where = WHERE
 
 
 cdef object by_inner_loops(Kernels kernels, object folds, list sources, dict params, int how):
@@ -32,7 +35,7 @@ cdef object by_inner_loops(Kernels kernels, object folds, list sources, dict par
     if not kernel.loop or kernel.arity != count:
         return None
     for k in range(count - 1):
-        if operands[k].at.type_num != (cnp.NPY_BOOL if count == 3 and not k else last.at.type_num):
+        if operands[k].at.type_num != (cnp.NPY_BOOL if kernels is where and not k else last.at.type_num):
             return None
     if params and "shape" in params:  # a copy, which gains from waiting only as a part of a chain
         if params["shape"] != tuple([last.at.shape[k] for k in range(last.at.ndim)]):

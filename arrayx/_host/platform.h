@@ -2,16 +2,26 @@
 #pragma once
 #include <stdlib.h>
 
-/* A function in a second form with wider vectors, where the loader can choose. Neither fuses a product into a sum. */
+/* A function in further forms with wider vectors, where the loader can choose. */
 #if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__)
-#define AX_FOR_EACH_PROCESSOR __attribute__((target_clones("avx2", "default")))
+#define AX_FOR_EACH_PROCESSOR __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
 #define AX_FOR_EACH_PROCESSOR
+#endif
+
+/* Before a loop: no turn reads what another wrote; or it is to become vectors, and not be unrolled first. */
+#if defined(__clang__) || !defined(__GNUC__)
+#define AX_INDEPENDENT
+#define AX_ROLLED
+#else
+#define AX_INDEPENDENT _Pragma("GCC ivdep")
+#define AX_ROLLED _Pragma("GCC unroll 1")
 #endif
 
 #ifdef _MSC_VER
 #include <intrin.h>
 #include <windows.h>
+#define AX_INLINE static __forceinline
 #define ax_add(place, change) _InterlockedExchangeAdd64((volatile long long *)(place), (change))
 #define ax_swap(place, value) _InterlockedExchange64((volatile long long *)(place), (value))
 #define ax_load(place) ax_add((place), 0)
@@ -21,6 +31,7 @@
 #else
 #include <sched.h>
 #include <sys/mman.h>
+#define AX_INLINE static inline __attribute__((always_inline))
 #define ax_add(place, change) __atomic_fetch_add((place), (change), __ATOMIC_SEQ_CST)
 #define ax_swap(place, value) __atomic_exchange_n((place), (value), __ATOMIC_SEQ_CST)
 #define ax_load(place) __atomic_load_n((place), __ATOMIC_SEQ_CST)

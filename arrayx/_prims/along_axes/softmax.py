@@ -13,10 +13,12 @@ from arrayx._base.dtypes import NDArray
 from arrayx._base.primitive import Routine
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
+from arrayx._host.networks import UFUNCS
 from arrayx._prims.along_axes import reduction_kernels as kernels, reduction_lowerings as lowerings
 from arrayx._prims.along_axes.reduction_kernels import Axes
 from arrayx._prims.along_axes.reductions import kept, reduce_sum, reduction, spread_mask
 from arrayx._prims.elementwise.logic import choose
+from arrayx._prims.elementwise.pointwise import as_ufunc
 from arrayx._prims.elementwise.transcendental import exp
 from arrayx._prims.structure.layout import batch_by_shifting
 
@@ -78,10 +80,16 @@ def _total(g: Array, axes: Axes) -> Array:
 
 
 def _normalising(name: str, numpy: Routine, xla: Routine, vjp: Routine) -> Primitive:
+    def kernel(x: NDArray, axes: Axes, out: NDArray | None = None) -> Any:
+        if x.dtype == np.float32 and axes == (x.ndim - 1,):
+            return UFUNCS[name](x, out)
+        return as_ufunc(numpy)(x, out=out, axes=axes)
+
     prim: Primitive = Primitive(
         name,
         spec=lambda x, axes: x,
-        numpy=numpy,
+        numpy=kernel,
+        takes_out=True,
         xla=xla,
         vjp=(vjp,),
         mask=(lambda g, axes: spread_mask(g, axes, g.shape),),

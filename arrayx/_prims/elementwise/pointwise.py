@@ -15,6 +15,7 @@ from arrayx._base.shapes import Spec
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
 from arrayx._host.kernels import Kernels
+from arrayx._host.networks import UFUNCS
 from arrayx._prims.elementwise.casts import at_least_single, cast
 from arrayx._prims.structure.layout import batch_by_broadcasting, zeros_for
 
@@ -60,6 +61,18 @@ def as_ufunc(function: Routine) -> Routine:
         out[...] = result
         return out
 
+    return kernel
+
+
+def vectorised(name: str, otherwise: Routine) -> Routine:
+    """The executor's own ufunc of this name, and another kernel for the dtypes that it lacks."""
+    ufunc = UFUNCS[name]
+    codes = {types[0] for types in ufunc.types}
+
+    def kernel(*operands: Any, **options: Any) -> Any:
+        return (ufunc if operands[0].dtype.char in codes else otherwise)(*operands, **options)
+
+    kernel.on_real = ufunc  # type: ignore[attr-defined]
     return kernel
 
 

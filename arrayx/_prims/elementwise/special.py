@@ -23,7 +23,7 @@ from arrayx._prims.elementwise import (
 )
 from arrayx._prims.elementwise.arithmetic import sign
 from arrayx._prims.elementwise.logic import choose
-from arrayx._prims.elementwise.pointwise import Pointwise, as_ufunc, pointwise
+from arrayx._prims.elementwise.pointwise import Pointwise, as_ufunc, pointwise, vectorised
 from arrayx._prims.elementwise.special_lowerings import LOG_ROOT_TAU, MILLS, polynomial
 from arrayx._prims.elementwise.transcendental import cos, exp, expm1, log, log1p, power
 
@@ -144,7 +144,7 @@ expit: Pointwise = _special(
     "expit",
     "x",
     lambda x, out: out * expit(-x),
-    numpy=lambda x, **options: np.reciprocal(1 + np.exp(-x), **options),
+    numpy=vectorised("expit", lambda x, **options: np.reciprocal(1 + np.exp(-x), **options)),
     xla=lambda j, x: 1 / (1 + j.np.exp(-x)),
     cost=2.0,
 )

@@ -12,6 +12,7 @@ from arrayx._base.primitive import Wants
 from arrayx._base.shapes import Spec
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
+from arrayx._host.networks import UFUNCS
 from arrayx._prims.along_axes import reduction_kernels as kernels, reduction_lowerings as lowerings
 from arrayx._prims.along_axes.reductions import kept, reduce_sum, spread_mask
 from arrayx._prims.structure.layout import aligned, all_batched
@@ -19,6 +20,9 @@ from arrayx._prims.structure.layout import aligned, all_batched
 
 def _weights(x: NDArray, visible: NDArray, divisor: NDArray, out: NDArray | None = None) -> Any:
     out, last = np.empty(x.shape, x.dtype) if out is None else out, (x.ndim - 1,)
+    if x.dtype == np.float32 and divisor.shape[-1:] in ((), (1,)):
+        keys = visible if visible.shape[-1:] == x.shape[-1:] else np.broadcast_to(visible, x.shape)
+        return UFUNCS["masked_softmax"](x, keys, divisor[..., 0] if divisor.ndim else divisor, out)
     out[...] = x
     if not visible.all():
         np.copyto(out, -np.inf, where=~visible)

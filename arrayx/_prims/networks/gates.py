@@ -1,7 +1,7 @@
 """Activations of the form `x * gate(x)`, for a gate that rises from 0 to 1, in single or double precision.
 
 A formula takes a namespace of NumPy's or JAX's functions. It works in place where it can, which for JAX only binds a
-name again.
+name again. On the host, float32 has the same formulas in `_host/networks.h`.
 """
 
 from __future__ import annotations
@@ -18,20 +18,13 @@ from arrayx._base.primitive import Routine
 from arrayx._core.array import Array
 from arrayx._prims.elementwise import special, special_lowerings
 from arrayx._prims.elementwise.logic import choose
-from arrayx._prims.elementwise.pointwise import REAL_FLOATING, Pointwise, as_ufunc, unary
+from arrayx._prims.elementwise.pointwise import REAL_FLOATING, Pointwise, as_ufunc, unary, vectorised
 from arrayx._prims.elementwise.transcendental import exp
 
 _SATURATED = 1000.0  # beyond it, every gate is exactly 0 or 1
 _LINEAR = math.sqrt(8 / math.pi)
 _CUBIC = 0.044715 * _LINEAR
 _DENSITY = 1 / math.sqrt(2 * math.pi)
-
-# The normal tail beyond x, over exp(-x**2 / 2), as t times a polynomial in t = 4 / (4 + x), highest power first.
-# Fitted by least squares for x up to 15, it is right to 3e-8.
-_TAIL = (
-    *(0.0167946064, -0.0639909389, 0.0545566036, 0.024430149, 0.0161728602),
-    *(0.084717037, 0.0727037409, 0.095356174, 0.0995129961, 0.0997467761),
-)
 
 
 def _bell(xp: Any, x: Any) -> Any:
@@ -40,20 +33,7 @@ def _bell(xp: Any, x: Any) -> Any:
     return xp.exp(exponent)
 
 
-def _normal(x: Any) -> Any:
-    """The normal distribution function. On float32, SciPy's takes four times as long as this on NumPy."""
-    if x.dtype != np.float32:
-        return special.ndtr.numpy(x)
-    t = 4 / (abs(x) + 4)
-    tail = _TAIL[0] * t
-    for coefficient in _TAIL[1:]:
-        tail += coefficient
-        tail *= t
-    tail *= _bell(np, x)
-    return abs((x > 0) - tail)
-
-
-_NUMPY = SimpleNamespace(exp=np.exp, maximum=np.maximum, clip=np.clip, ndtr=_normal)
+_NUMPY = SimpleNamespace(exp=np.exp, maximum=np.maximum, clip=np.clip, ndtr=special.ndtr.numpy)
 
 
 def _namespace(j: Any) -> SimpleNamespace:
@@ -109,7 +89,7 @@ def _gated(name: str, gate: Routine, rate: Routine, curvature: Callable[[Array],
     def primitive(name: str, formula: Routine, derivative: Routine) -> Pointwise:
         return unary(
             name,
-            numpy=as_ufunc(lambda x: formula(_NUMPY, x)),
+            numpy=vectorised(name, as_ufunc(lambda x: formula(_NUMPY, x))),
             xla=lambda j, x: formula(_namespace(j), x),
             domain=REAL_FLOATING,
             derivative=derivative,

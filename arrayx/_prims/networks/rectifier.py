@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from arrayx._base.dtypes import NDArray
 from arrayx._base.primitive import Forward
 from arrayx._prims.elementwise.pointwise import (
     REAL,
@@ -14,19 +11,13 @@ from arrayx._prims.elementwise.pointwise import (
     as_ufunc,
     binary,
     unary,
+    vectorised,
 )
-
-
-def _gate(x: NDArray, y: NDArray) -> Any:
-    # `where` branches on each element, which is several times slower for the random signs of activations.
-    bits = np.dtype(f"i{x.itemsize}")
-    return (x.view(bits) * ~(y <= 0)).view(x.dtype)
-
 
 # `x`, and zero where `y` is not positive.
 gate: Pointwise = binary(
     "gate",
-    numpy=as_ufunc(_gate),
+    numpy=vectorised("gate", as_ufunc(lambda x, y: np.where(y <= 0, x.dtype.type(0), x))),
     rounds=False,
     xla=lambda j, x, y: j.np.where(y <= 0, 0, x),
     domain=REAL,
@@ -39,7 +30,7 @@ gate: Pointwise = binary(
 
 relu = unary(
     "relu",
-    numpy=lambda x, **options: np.maximum(x, x.dtype.type(0), **options),
+    numpy=vectorised("relu", lambda x, **options: np.maximum(x, x.dtype.type(0), **options)),
     rounds=False,
     xla=lambda j, x: j.np.maximum(x, np.zeros((), x.dtype)),
     domain=REAL,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,10 +15,11 @@ from arrayx._base.primitive import Wants
 from arrayx._base.shapes import Shape, Spec, with_ones
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
+from arrayx._host.networks import UFUNCS
 from arrayx._prims.along_axes import reduction_kernels as kernels, reduction_lowerings as lowerings
 from arrayx._prims.along_axes.reduction_kernels import Axes
 from arrayx._prims.along_axes.reductions import kept, reduce_mean, reduce_sum, spread_mask
-from arrayx._prims.elementwise.pointwise import pointwise
+from arrayx._prims.elementwise.pointwise import pointwise, vectorised
 from arrayx._prims.structure.layout import (
     batch_by_shifting,
     broadcast,
@@ -51,7 +53,24 @@ def _shrinkage(xp: Any, peak: Any) -> Any:
     return xp.where((peak > _HUGE) & (peak < np.inf), 2.0**-600, 1.0)
 
 
+def _slices(x: NDArray, axes: Axes) -> Shape | None:
+    """The shape (rows, slices, columns) for the executor's kernels, if `x` is float32 and its rows are long."""
+    others = [axis for axis in range(x.ndim) if axis not in axes] or [-1]
+    first, end = max(others[0], 0), others[-1] + 1
+    shape = math.prod(x.shape[:first]), math.prod(x.shape[first:end]), math.prod(x.shape[end:])
+    is_one_run = others[-1] - others[0] < len(others)
+    return shape if x.dtype == np.float32 and x.size and is_one_run and shape[2] >= 8 else None
+
+
+def _by_slices(x: NDArray, shape: Shape) -> NDArray:
+    return x.reshape(shape).swapaxes(0, 1)
+
+
 def _standardize(x: NDArray, eps: NDArray, axes: Axes) -> list[Any]:
+    if not eps.ndim and (shape := _slices(x, axes)):
+        y = np.empty(x.shape, x.dtype)
+        moments = UFUNCS["standardize"](_by_slices(x, shape), eps, _by_slices(y, shape))[1:]
+        return [y, *[part.reshape(with_ones(x.shape, axes)) for part in moments]]
     y, mean, variance = _moments(x, axes)
     factor: Any = 1
     if x.size and not variance.max() < np.inf:
@@ -156,6 +175,16 @@ standardize: Primitive = Primitive(
 
 def _slope_kernel(g: NDArray, y: NDArray, scale: NDArray, axes: Axes, out: NDArray | None = None) -> Any:
     out = np.empty(y.shape, y.dtype) if out is None else out
+    if (
+        out.flags.c_contiguous
+        and g.shape == y.shape
+        and (shape := _slices(y, axes))
+        and scale.size == shape[1]
+    ):
+        UFUNCS["standardize_slope"](
+            _by_slices(g, shape), _by_slices(y, shape), scale.ravel(), _by_slices(out, shape)
+        )
+        return out
     np.multiply(y, _total_of_products(g, y, axes) / kernels.count_of(y, axes), out=out)
     out += kernels.mean(g, axes, keepdims=True)
     np.subtract(g, out, out=out)
@@ -198,15 +227,11 @@ _slope: Primitive = Primitive(
 )
 
 
-def _affine(x: NDArray, weight: NDArray, bias: NDArray, **options: Any) -> Any:
-    return np.add(x * weight, bias, **options)
-
-
 # Unlike a product, it asks for no masks of used elements from the `relu` after it.
 affine = pointwise(
     "affine",
     ("x", "weight", "bias"),
-    numpy=_affine,
+    numpy=vectorised("affine", lambda x, weight, bias, **options: np.add(x * weight, bias, **options)),
     xla=lambda j, x, weight, bias: j.hidden(x * weight) + bias,
     derivatives=(lambda weight: weight, lambda x: x, lambda g: g),
     uses=Wants.CHOSEN,

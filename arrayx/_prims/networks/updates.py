@@ -12,12 +12,13 @@ from arrayx._prims.elementwise.pointwise import (
     QUOTIENT,
     REAL_FLOATING,
     pointwise,
+    vectorised,
 )
 
 lerp = pointwise(
     "lerp",
     ("start", "end", "weight"),
-    numpy=lambda start, end, weight, **options: np.add(start, (end - start) * weight, **options),
+    numpy=vectorised("lerp", lambda x, y, weight, **options: np.add(x, (y - x) * weight, **options)),
     xla=lambda j, start, end, weight: start + j.hidden((end - start) * weight),
     domain=FLOATING,
     derivatives=(lambda weight: 1 - weight, lambda weight: weight, lambda start, end: end - start),
@@ -28,7 +29,7 @@ lerp = pointwise(
 add_quotient = pointwise(
     "addcdiv",
     ("x", "y", "z", "scale"),
-    numpy=lambda x, y, z, scale, **options: np.add(x, scale * y / z, **options),
+    numpy=vectorised("addcdiv", lambda x, y, z, scale, **options: np.add(x, scale * y / z, **options)),
     xla=lambda j, x, y, z, scale: x + j.divide(j.hidden(scale * y), z),
     domain=QUOTIENT,
     derivatives=(
@@ -49,20 +50,25 @@ def _blend_square(mean: NDArray, x: NDArray, weight: NDArray, **options: Any) ->
 lerp_square = pointwise(
     "lerp_square",
     ("mean", "x", "weight"),
-    numpy=_blend_square,
+    numpy=vectorised("lerp_square", _blend_square),
     xla=lambda j, mean, x, weight: j.hidden(mean * (1 - weight)) + j.hidden(j.hidden(weight * x) * x),
     domain=REAL_FLOATING,
     derivatives=(lambda weight: 1 - weight, lambda x, weight: 2 * weight * x, lambda mean, x: x * x - mean),
     cost=1.2,
 )
 
+
+def _add_scaled(
+    x: NDArray, mean: NDArray, square: NDArray, size: NDArray, eps: NDArray, **options: Any
+) -> Any:
+    return np.add(x, size * mean / (np.sqrt(square) + eps), **options)
+
+
 # x + size * mean / (sqrt(square) + eps)
 add_scaled = pointwise(
     "add_scaled",
     ("x", "mean", "square", "size", "eps"),
-    numpy=lambda x, mean, square, size, eps, **options: np.add(
-        x, size * mean / (np.sqrt(square) + eps), **options
-    ),
+    numpy=vectorised("add_scaled", _add_scaled),
     xla=lambda j, x, mean, square, size, eps: x + j.divide(j.hidden(size * mean), j.sqrt(square) + eps),
     domain=REAL_FLOATING,
     derivatives=(

@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from arrayx._base.dtypes import NDArray
 from arrayx._base.shapes import Shape
+from arrayx._host.values import assign
 from arrayx._prims.linear_algebra.products import matmul_kernel
 from arrayx._prims.signals.geometry import Geometry, filter_shape, image_shape, mirrored, output_shape
 
@@ -41,7 +42,7 @@ def _columns(x: NDArray, geometry: Geometry) -> Iterator[tuple[slice, NDArray]]:
         if not windows.flags.c_contiguous:
             memory = np.empty((windows.size,), x.dtype) if memory is None else memory
             source, windows = windows, memory[: windows.size].reshape(windows.shape)
-            windows[...] = source
+            assign(windows, source)
         yield batch, windows.reshape(geometry.groups, -1, len(images) * math.prod(geometry.output))
 
 
