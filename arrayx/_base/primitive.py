@@ -8,8 +8,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
-from arrayx._base.shapes import Shape
-
 Routine: TypeAlias = Callable[..., Any]
 Params: TypeAlias = dict[str, Any]
 
@@ -58,27 +56,6 @@ class Rule:
             for source in self.saved_operands
             for k in ([source] if isinstance(source, int) else range(count)[source])
         ]
-
-    def apply(
-        self, g: Any, i: int, operands: Sequence[Any], out: Any, shapes: Sequence[Shape], params: Params
-    ) -> Any:
-        values = []
-        for source in self.sources:
-            if source == "g":
-                values.append(g)
-            elif not isinstance(source, str):
-                values.append(operands[source])
-            elif source == "out":
-                values.append(out)
-            elif source == "operand_shape":
-                values.append(shapes[i])
-            elif source == "shapes":
-                values.append(shapes)
-            elif source == "used":
-                values.append(params.get("used"))
-            else:
-                values.append(i if source == "i" else params[source])
-        return self.function(*values)
 
 
 class View(NamedTuple):

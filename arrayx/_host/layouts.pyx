@@ -1,5 +1,7 @@
 """Where the elements of a value lie in the host's memory."""
 
+import numpy as np
+
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
@@ -79,10 +81,12 @@ cdef bint describe(Layout* layout, object source) noexcept:
     if memory == <void*>None:
         layout.data, layout.strides = NULL, NULL
         layout.ndim, layout.type_num = (<Value>source).ndim, (<Value>source).type_num
-        layout.size, layout.itemsize, layout.shape = (<Value>source).size, (<Value>source).itemsize, (<Value>source).shape
+        layout.size, layout.itemsize = (<Value>source).size, (<Value>source).itemsize
+        layout.shape = (<Value>source).shape
         if type(source) is not Strided:
             return True
-        layout.data, layout.strides, memory = (<Strided>source).data, (<Strided>source).strides, <void*>(<Strided>source).base
+        layout.data, layout.strides = (<Strided>source).data, (<Strided>source).strides
+        memory = <void*>(<Strided>source).base
         if memory == <void*>None:
             return True
     else:
@@ -116,3 +120,23 @@ cdef bint is_same_place(Layout* a, Layout* b) noexcept:
         if a.shape[axis] != b.shape[axis] or a.strides[axis] != b.strides[axis]:
             return False
     return True
+
+
+def broadcast_to(x, shape):
+    """`numpy.broadcast_to`, whose iterator takes longer than most small operations."""
+    cdef Layout source
+    cdef npy_intp sizes[DIMS]
+    cdef npy_intp strides[DIMS]
+    cdef int axis, own, ndim = len(shape)
+    cdef double size = 1
+    if type(x) is not ndarray or not describe(&source, x) or not source.ndim <= ndim <= DIMS:
+        return np.broadcast_to(x, shape, subok=True)
+    for axis in range(ndim):
+        own, sizes[axis] = axis + source.ndim - ndim, shape[axis]
+        strides[axis], size = 0 if own < 0 or source.shape[own] == 1 else source.strides[own], size * sizes[axis]
+        if not 0 < size < 1e15 or (own >= 0 and source.shape[own] not in (1, sizes[axis])):
+            return np.broadcast_to(x, shape)
+    source.ndim, source.shape, source.strides = ndim, &sizes[0], &strides[0]
+    cdef ndarray view = view_of(x, &source).computed()
+    cnp.PyArray_CLEARFLAGS(view, cnp.NPY_ARRAY_WRITEABLE)
+    return view

@@ -38,7 +38,8 @@ cdef int add(const char* name, int operands, Loop single, Loop wide, const char*
     if single == <Loop>ax_masked_softmax_4:
         table.types[1] = cnp.NPY_BOOL
     UFUNCS[name.decode()] = PyUFunc_FromFuncAndDataAndSignature(
-        <void*>table.loops, <void*>table.extras, table.types, 2 if wide else 1, operands, results, -1, name, NULL, 0, rows
+        <void*>table.loops, <void*>table.extras, table.types, 2 if wide else 1, operands, results,
+        -1, name, NULL, 0, rows,
     )
     return 0
 

@@ -15,21 +15,13 @@ from arrayx._base.settings import Options
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive, bind, live
 from arrayx._core.modes import setting
-from arrayx._core.tape import TapeNode, next_number, reachable
+from arrayx._core.tape import next_number, reachable
 from arrayx._core.tracers import Level, Tracer, edge_at, level_of, tangent_at
 from arrayx._implicit.attached import beside, host, is_tracked
 from arrayx._transforms.reverse import grad
-from arrayx.autograd._engine import Gradient, Pass, Seed
+from arrayx.autograd._engine import Pass, Seed
 
 _STEPPED = frozenset({"sign", "floor", "ceil", "round", "trunc", "floor_divide", "remainder", "copysign"})
-
-
-class _Silent(Pass):
-    """A pass that the user's hooks do not hear of."""
-
-    def _observe(self, node: TapeNode, index: int, slot: Any, is_leaf: bool) -> None:
-        if (node, index) in (self.targets or ()):
-            self.results[node, index] = Gradient(slot.value(), False)
 
 
 def with_some_tangent(function: Callable[[], Array]) -> tuple[Array, NDArray]:
@@ -45,7 +37,7 @@ def with_some_tangent(function: Callable[[], Array]) -> tuple[Array, NDArray]:
     generator = np.random.default_rng(0)
 
     def along_direction(g: Array) -> Any:
-        found = _Silent(sources, retain_graph=True).run([Seed(edge, live(g))])
+        found = Pass(sources, retain_graph=True, calls_hooks=False).run([Seed(edge, live(g))])
         parts = [found[source].value.real for source in sources if source in found]
         return sum(((part * generator.uniform(1, 2, part.shape)).sum() for part in parts), 0 * g.sum())
 

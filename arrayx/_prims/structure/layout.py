@@ -16,6 +16,7 @@ from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import Primitive, bind
 from arrayx._host.kernels import COPY
+from arrayx._host.layouts import broadcast_to
 from arrayx._host.values import assign
 from arrayx._lazy.graph import Node
 from arrayx._memory.host import LARGE
@@ -143,7 +144,7 @@ def _batch_to_shape(prim: Callable[[], Primitive]) -> Routine:
 broadcast: Primitive = routing(
     "broadcast",
     spec=_broadcast_spec,
-    numpy=lambda x, shape: np.broadcast_to(x, shape, subok=True),
+    numpy=broadcast_to,
     xla=lambda j, x, shape: j.np.broadcast_to(x, shape),
     view=View(None, merge=lambda first, then: then),
     vjp=(lambda g: g,),

@@ -4,89 +4,77 @@ It visits nodes from the newest to the oldest, without recursion. Beside a cotan
 the elements that contribute at all; an element outside it gets zero even where its own derivative is NaN.
 """
 
-from __future__ import annotations
-
-import heapq
-from collections.abc import Collection, Iterable, Sequence
-from functools import partial
-from operator import is_not
-from typing import Any, NamedTuple
+from collections import namedtuple
+from heapq import heappop, heappush
 
 import numpy as np
 
+cimport cython
+
+from arrayx._core.modes cimport current
+from arrayx.autograd._totals cimport Total
+
 from arrayx._base import dtypes
-from arrayx._base.primitive import Params, Record, Wants
-from arrayx._base.shapes import Shape
+from arrayx._base.primitive import Wants
 from arrayx._core import escapes
 from arrayx._core.array import Array, Step, bare
 from arrayx._core.cotangents import AddInto, ClearFrom, Masked
-from arrayx._core.modes import modes, setting
+from arrayx._core.modes import setting
 from arrayx._core.payloads import memory_of
-from arrayx._core.tape import Edge, Leaf, Listeners, PrimitiveNode, TapeNode, reachable
+from arrayx._core.tape import Leaf, PrimitiveNode, reachable
 from arrayx._prims.elementwise.logic import choose
 from arrayx._prims.structure.layout import broadcast, copy, uniform
 from arrayx._prims.structure.slicing import put, select
 from arrayx.autograd._anomaly import check_for_nan
 from arrayx.autograd._slabs import Slabs
-from arrayx.autograd._totals import Total, cleared
+from arrayx.autograd._totals import cleared
 
-_ALL = Wants.ALL
-_is_saved = partial(is_not, None)
+Seed = namedtuple("Seed", "edge cotangent mask kind", defaults=(None, Wants.ALL), module=__name__)
+Gradient = namedtuple("Gradient", "value owned mask", defaults=(None,), module=__name__)
+_Mask = namedtuple("_Mask", "value owned kind")  # on its way to a node that wants at least its `kind`
 
-
-class Seed(NamedTuple):
-    """A cotangent that starts the pass."""
-
-    edge: Edge
-    cotangent: Array
-    mask: Array | None = None
-    kind: Wants = _ALL  # the least that a node has to want to get the mask
+cdef object every_kind = Wants.ALL
 
 
-class Gradient(NamedTuple):
-    """A cotangent that the pass hands out, and whether nothing else can reach its memory."""
-
-    value: Array
-    owned: bool
-    mask: Array | None = None  # if its leaf wants one, and not every element contributes
-
-
-class _Mask(NamedTuple):
-    """A mask on its way to a node that wants at least its `kind`."""
-
-    value: Any
-    owned: bool
-    kind: Wants
-
-
-class _Slot(Total):
+@cython.final
+cdef class _Slot(Total):
     """What has reached one result of a node. Without a mask, every element contributes."""
 
-    mask: Total | None = None
-    kind = _ALL
-    slabs: Slabs | None = None  # not yet added
+    cdef Total mask
+    cdef object kind, slabs  # the slabs have not yet been added
 
 
-def apply_rules(
-    prim: Record,
-    rules: Sequence[Any],
-    g: Any,
-    active: Sequence[int],
-    operands: Sequence[Any],
-    out: Any,
-    shapes: Sequence[Shape],
-    params: Params,
-) -> list[Any]:
+cdef object applied(object rule, object g, Py_ssize_t i, object operands, object out, object shapes, object params):
+    """Call a `Rule` with what its parameters name."""
+    cdef list values = []
+    for source in <tuple?>rule.sources:
+        if type(source) is not str:
+            values.append(operands[source])
+        elif source == "g":
+            values.append(g)
+        elif source == "out":
+            values.append(out)
+        elif source == "operand_shape":
+            values.append(shapes[i])
+        elif source == "shapes":
+            values.append(shapes)
+        elif source == "used":
+            values.append(params.get("used"))
+        else:
+            values.append(i if source == "i" else params[source])
+    return rule.function(*values)
+
+
+cpdef list apply_rules(prim, rules, g, active, operands, out, shapes, params):
     """What a primitive's reverse or mask rules give for the `active` operands."""
+    cdef Py_ssize_t i
     if prim.joint:
-        return list(map(rules[0].apply(g, 0, operands, out, shapes, params).__getitem__, active))
-    terms = []
-    for i in active:
-        terms.append(rules[i if i < len(rules) else -1].apply(g, i, operands, out, shapes, params))
-    return terms
+        terms = applied(rules[0], g, 0, operands, out, shapes, params)
+        return [terms[i] for i in active]
+    return [applied(rules[min(i, len(rules) - 1)], g, i, operands, out, shapes, params) for i in active]
 
 
-def _leading_to(roots: Iterable[TapeNode], targets: Collection[Edge]) -> set[int]:
+def _leading_to(roots, targets):
     """The numbers of the nodes on some path from a root to a target."""
     useful = {edge[0]._number for edge in targets}
     for node in sorted(reachable(roots, min(useful, default=0)), key=lambda node: node._number):
@@ -95,19 +83,22 @@ def _leading_to(roots: Iterable[TapeNode], targets: Collection[Edge]) -> set[int
     return useful
 
 
-class Pass:
+@cython.final
+cdef class Pass:
     """One backward pass. It runs in the caller's grad mode, which decides whether it is itself recorded."""
 
-    def __init__(self, targets: Collection[Edge] | None, retain_graph: bool) -> None:
-        """Without `targets`, the pass goes to every leaf and to every array that retains its gradient."""
-        self.targets, self.retain_graph = targets, retain_graph
-        self.results: dict[Edge, Gradient] = {}
-        self._useful: set[int] | None = None
-        self._waiting: dict[TapeNode, dict[int, _Slot]] = {}
-        self._heap: list[tuple[int, TapeNode]] = []
-        self._roots: list[TapeNode] = []
+    cdef object targets
+    cdef bint retain_graph, calls_hooks
+    cdef dict results, _waiting  # a `_Slot` for each result of each node
+    cdef set _useful
+    cdef list _heap, _roots
 
-    def run(self, seeds: Sequence[Seed]) -> dict[Edge, Gradient]:
+    def __init__(self, targets, retain_graph, calls_hooks=True):
+        """Without `targets`, the pass goes to every leaf and to every array that retains its gradient."""
+        self.targets, self.retain_graph, self.calls_hooks = targets, retain_graph, calls_hooks
+        self.results, self._waiting, self._heap = {}, {}, []
+
+    def run(self, seeds):
         self._roots = [seed.edge[0] for seed in seeds]
         if self.targets is not None:
             self._useful = _leading_to(self._roots, self.targets)
@@ -118,28 +109,33 @@ class Pass:
             self._drain()
         return self.results
 
-    def _drain(self) -> None:
+    cdef _drain(self):
+        cdef _Slot slot
         while self._heap:
-            node = heapq.heappop(self._heap)[1]
-            for index, slot in self._waiting[node].items():
+            node = heappop(self._heap)[1]
+            for index, slot in (<dict>self._waiting[node]).items():
                 if slot.slabs is not None:
                     self._add_slabs((node, index), slot.slabs)
             self._visit(node, self._waiting.pop(node))
 
-    def _slot(self, edge: Edge, shape: Shape) -> _Slot:
+    cdef _Slot _slot(self, tuple edge, shape):
         node, index = edge
-        slots = self._waiting.get(node)
+        cdef dict slots = self._waiting.get(node)
         if slots is None:
             slots = self._waiting[node] = {}
-            heapq.heappush(self._heap, (-node._number, node))
-        return slots.get(index) or slots.setdefault(index, _Slot(shape))
+            heappush(self._heap, (-node._number, node))
+        cdef _Slot slot = slots.get(index)
+        if slot is None:
+            slot = slots[index] = _Slot.__new__(_Slot, tuple(shape))
+            slot.kind = every_kind
+        return slot
 
-    def _send(self, edge: Edge, shape: Shape, term: Any, owned: bool, mask: _Mask | None) -> None:
+    cdef _send(self, tuple edge, shape, term, bint owned, mask):
         if mask is not None and mask.kind > edge[0]._wants_mask:
             mask = None
-        slot = self._slot(edge, shape)
+        cdef _Slot slot = self._slot(edge, shape)
         if mask is not None and slot.dense is None and slot.sparse is None:
-            slot.mask = Total(shape)
+            slot.mask = Total(slot.shape)
         slot.add(term, owned)
         if slot.mask is None:
             return
@@ -149,8 +145,8 @@ class Pass:
             slot.mask.add(mask.value, mask.owned)
             slot.kind = min(slot.kind, mask.kind)
 
-    def _visit(self, node: TapeNode, slots: dict[int, _Slot]) -> None:
-        is_leaf = type(node) is Leaf
+    cdef _visit(self, node, dict slots):
+        cdef bint is_leaf = type(node) is Leaf
         if node._escape is not None and (self._useful is None or node._number in self._useful):
             escapes.check(node, self._roots)
         if not self.retain_graph:
@@ -170,9 +166,9 @@ class Pass:
         if active:
             self._differentiate(node, slots, active)
 
-    def _observe(self, node: TapeNode, index: int, slot: _Slot, is_leaf: bool) -> None:
+    cdef _observe(self, node, index, _Slot slot, bint is_leaf):
         listeners = node._listeners.get(index) if node._listeners else None
-        if listeners is not None and listeners.hooks:
+        if listeners is not None and listeners.hooks and self.calls_hooks:
             _call_hooks(listeners, slot)
         if self.targets is not None:
             wanted = (node, index) in self.targets
@@ -183,29 +179,28 @@ class Pass:
             self.results[node, index] = Gradient(slot.value(), is_leaf and slot.owned, mask)
             slot.owned = False
 
-    def _pass_through_view(self, node: PrimitiveNode, slot: _Slot) -> bool:
+    cdef _pass_through_view(self, node, _Slot slot):
         """Hand a sparse cotangent on to the view's source as it is, instead of making it dense."""
         prim, term, edge = node._prim, slot.sparse, node._edges[0]
         if term is None or prim.mask is not prim.vjp or prim.view is None or prim.view.write_back is None:
             return False
-        assert edge is not None
         mask = None if slot.mask is None else slot.mask.sparse
         if mask is None and node._wants_mask:
             return False
-        step = Step(prim, node._params)  # type: ignore[arg-type]
+        step = Step(prim, node._params)
         moved = None if mask is None else _Mask(mask._replace(steps=(step, *mask.steps)), False, slot.kind)
         self._send(edge, node._shapes[0], term._replace(steps=(step, *term.steps)), False, moved)
         return True
 
-    def _pass_as_slab(self, node: PrimitiveNode, slot: _Slot) -> bool:
+    cdef _pass_as_slab(self, node, _Slot slot):
         edge, shape = node._edges[0], node._shapes[0]
         if node._prim is not select or slot.mask is not None or edge is None:
             return False
-        target = self._slot(edge, shape)
+        cdef _Slot target = self._slot(edge, shape)
         target.slabs = target.slabs or Slabs(shape)
         return target.slabs.take(node._params["key"], slot.value())
 
-    def _add_slabs(self, edge: Edge, slabs: Slabs) -> None:
+    cdef _add_slabs(self, edge, slabs):
         if (whole := slabs.joined()) is not None:
             self._send(edge, slabs.shape, whole, True, None)
             return
@@ -218,30 +213,29 @@ class Pass:
             )
             self._send(edge, slabs.shape, term, False, mask)
 
-    def _differentiate(self, node: PrimitiveNode, slots: dict[int, _Slot], active: list[int]) -> None:
+    cdef _differentiate(self, node, dict slots, list active):
+        cdef _Slot first = next(iter(slots.values()))
+        cdef bint owned = False, keeps, term_owned
         prim, shapes = node._prim, node._shapes
-        g: Any
         if prim.multiple:
-            g, owned = (
-                tuple(slots[k].value() if k in slots else None for k in range(node._count)),
-                False,
-            )
+            g = tuple([(<_Slot>slots[k]).value() if k in slots else None for k in range(node._count)])
         else:
-            g, owned = slots[0].value(), slots[0].owned
+            g = first.value()
+            owned = first.owned
         if node._restore is not None:
-            node._restore(node, next(iter(slots.values())).value())
+            node._restore(node, first.value())
         operands, out, params = self._saved(node)
         if prim.takes_wants:
-            wants = {i: node._edges[i][0]._wants_mask for i in active}  # type: ignore[index]
+            wants = {i: node._edges[i][0]._wants_mask for i in active}
             params = {**params, "wants": list(map(wants.get, range(len(shapes))))}
         used = (
             _used(node, slots, g)
-            if node._wants_mask and (prim.multiple or prim.selects or slots[0].mask)
+            if node._wants_mask and (prim.multiple or prim.selects or first.mask is not None)
             else None
         )
-        masks: dict[int, Any] = {}
+        masks = {}
         if used is not None:
-            edges: Any = node._edges
+            edges = node._edges
             wanting = active if prim.singular else [i for i in active if edges[i][0]._wants_mask]
             if prim.mask and wanting:
                 found = apply_rules(prim, prim.mask_rules, used.value, wanting, operands, out, shapes, params)
@@ -254,7 +248,6 @@ class Pass:
             if term is None:
                 continue
             edge = node._edges[i]
-            assert edge is not None
             term_owned, mask = keeps and owned, None
             if type(term) is Masked:
                 mask, term = _Mask(term.mask, False, Wants.CHOSEN), term.cotangent
@@ -269,11 +262,11 @@ class Pass:
                 mask = _Mask(selected, mask_owned, used.kind)
             if type(term) is ClearFrom:
                 term, term_owned = cleared(g, owned, term), True
-            if modes.anomaly and isinstance(term, Array):
+            if current().anomaly and isinstance(term, Array):
                 check_for_nan(node, term)
             self._send(edge, shapes[i], term, term_owned, mask)
 
-    def _saved(self, node: PrimitiveNode) -> tuple[Any, Any, Params]:
+    cdef tuple _saved(self, node):
         """The saved values, which the node gives up unless the graph is retained."""
         operands, out = node._operands, node._out
         if operands is None:
@@ -281,26 +274,27 @@ class Pass:
                 f"backward: the values that {node.name()} saved were freed by an earlier backward pass; "
                 "pass retain_graph=True to that one"
             )
-        if not self.retain_graph and (out is not None or any(map(_is_saved, operands))):
+        if not self.retain_graph and (out is not None or any([saved is not None for saved in operands])):
             node._operands = node._out = None
-        if modes.grad and node._level is None:
+        if current().grad and node._level is None:
             operands = [
                 None if saved is None else _rejoined(saved, edge)
                 for saved, edge in zip(operands, node._edges)
             ]
             if type(out) is tuple:
-                out = tuple(_rejoined(saved, (node, k)) for k, saved in enumerate(out))
+                out = tuple([_rejoined(saved, (node, k)) for k, saved in enumerate(out)])
             elif out is not None:
                 out = _rejoined(out, (node, 0))
         return operands, out, node._params
 
 
-def _all_of(g: Array) -> Array:
+def _all_of(g):
     return uniform(True, g.shape, dtypes.bool, g)
 
 
-def _used(node: PrimitiveNode, slots: dict[int, _Slot], g: Any) -> _Mask | None:
+cdef _used(node, dict slots, g):
     """The mask for the rules of a node that wants one: a tuple of them, if it has several results."""
+    cdef _Slot slot
     prim = node._prim
     if prim.multiple:
         masks = {k: slot.mask.value() for k, slot in slots.items() if slot.mask is not None}
@@ -309,7 +303,7 @@ def _used(node: PrimitiveNode, slots: dict[int, _Slot], g: Any) -> _Mask | None:
         values = [
             None if part is None else masks[k] if k in masks else _all_of(part) for k, part in enumerate(g)
         ]
-        return _Mask(tuple(values), False, min(slots[k].kind for k in masks))
+        return _Mask(tuple(values), False, min([(<_Slot>slots[k]).kind for k in masks]))
     slot = slots[0]
     starts = prim.selects and node._wants_mask >= prim.starts
     if slot.mask is None:
@@ -320,20 +314,20 @@ def _used(node: PrimitiveNode, slots: dict[int, _Slot], g: Any) -> _Mask | None:
     return _Mask(value, slot.mask.owned, min(slot.kind, prim.starts) if starts else slot.kind)
 
 
-def _rejoined(saved: Array, edge: Edge | None) -> Array:
+def _rejoined(saved, edge):
     """A saved value back on the tape, for a derivative of the derivative."""
     value = bare(saved)
     value._edge = edge if value.dtype in dtypes.INEXACT else None
     return value
 
 
-def _masked(term: Array, mask: Array) -> Array:
+def _masked(term, mask):
     if (memory := memory_of(term)) is not None and term._edge is None and np.isfinite(memory).all():
         return term  # the cotangent was zero outside the mask, and so is this
     return choose(mask, term, 0)
 
 
-def _call_hooks(listeners: Listeners, slot: _Slot) -> None:
+cdef _call_hooks(listeners, _Slot slot):
     g = copy(slot.value())  # a hook may keep its argument, or write to it
     for hook in list(listeners.hooks.values()):
         new = hook(g)

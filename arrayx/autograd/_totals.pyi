@@ -1,0 +1,6 @@
+from arrayx._base.shapes import Shape
+from arrayx._core.array import Array
+from arrayx._core.cotangents import AddInto, ClearFrom
+
+def cleared(g: Array, owned: bool, clear: ClearFrom) -> Array: ...
+def densified(term: Array | AddInto | ClearFrom, g: Array, shape: Shape) -> Array: ...
