@@ -39,7 +39,7 @@ def constant(x: Array) -> Array:
 
 def host(value: Any) -> Any:
     """A copy of an array's values, or a NumPy scalar. Anything else stays as it is."""
-    return np.array(read(constant(value), "a solver"))[()] if isinstance(value, Array) else value
+    return np.array(read(constant(value), "a call on the host"))[()] if isinstance(value, Array) else value
 
 
 def beside(value: Any, *others: Array) -> Array:

@@ -19,6 +19,7 @@ from arrayx._implicit.attached import agrees, beside, host, is_readable, is_trac
 
 # They change how a library works, and not what it gives.
 _HARMLESS = ("check_finite", "overwrite_", "lapack_driver", "n_jobs", "workers", "copy", "assume_sorted")
+_FLAT = frozenset({float, int, str, np.float64, np.ndarray})
 
 
 class NoRule(Exception):
@@ -51,7 +52,7 @@ def sources_in(value: Any) -> list[Array]:
         return list(value._sources)
     if type(value) is dict:
         value = list(value.values())
-    if type(value) not in (list, tuple) or {float, int, str}.issuperset(map(type, value)):
+    if type(value) not in (list, tuple) or _FLAT.issuperset(map(type, value)):
         return []
     return [x for item in value for x in sources_in(item)]
 

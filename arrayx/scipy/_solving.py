@@ -16,7 +16,8 @@ from arrayx._implicit.attached import beside, host, is_readable, is_tracked, ref
 from arrayx._implicit.formulas import floating, hosted, is_inexact, signature_of, sources_in
 from arrayx._implicit.probes import numpy_followed
 from arrayx._implicit.rule import solution_of, tolerance_after
-from arrayx._interop.contents import PLAIN, converted
+from arrayx._interop.contents import PLAIN, converted, with_state
+from arrayx.scipy._redirecting import redirected, tracked_near
 from arrayx.scipy._rules import rule
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -36,24 +37,30 @@ class Model:
         self._detached = converted(
             (self.args, self.kwargs), lambda a: a.detach() if isinstance(a, Array) else a
         )
+        self._closes_over = bool(tracked_near(function))
         # ndarrays are faster, but some of a Tensor's methods would mean something else.
         is_plain = not any(isinstance(x, ax.Tensor) for x in solve.arrays)
         self._plain = converted(self._detached, _shared) if is_plain else None
 
+    @functools.cached_property
+    def _followed(self) -> Any:
+        return redirected(self.__wrapped__)
+
     def raw(self, *values: Any) -> Any:
-        return self.__wrapped__(*values, *self.args, **self.kwargs)
+        return self._followed(*values, *self.args, **self.kwargs)
 
     def on_arrays(self, *values: Any) -> Array:
         return floating(self.raw(*values), *self.solve.arrays)
 
     def _run(self, values: Any) -> Any:
+        function = self._followed if self._closes_over else self.__wrapped__
         if self._plain is not None:
             try:
-                return self.__wrapped__(*values, *self._plain[0], **self._plain[1])
+                return function(*values, *self._plain[0], **self._plain[1])
             except (TypeError, AttributeError):
                 self._plain = None
         values = [self.solve.array(v) if isinstance(v, np.ndarray | float) else v for v in values]
-        return self.__wrapped__(*values, *self._detached[0], **self._detached[1])
+        return function(*values, *self._detached[0], **self._detached[1])
 
     def __call__(self, *values: Any) -> Any:
         """For SciPy. Once a result has shown that there is a gradient to find, nothing more is taped."""
@@ -143,7 +150,7 @@ class Solve:
             is_numeric = type(value) is np.ndarray and value.dtype.kind in "biufc"
             return beside(value, *self.arrays) if is_numeric else value
 
-        return convert(result)
+        return convert(result) if self.arrays or self.tracked else result
 
 
 class _MetArray(BaseException):
@@ -151,8 +158,8 @@ class _MetArray(BaseException):
 
 
 class _Watched:
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.__wrapped__, self.is_new = function, True
+    def __init__(self, function: Callable[..., Any], is_integrand: bool) -> None:
+        self.__wrapped__, self.is_new = function, is_integrand
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self.is_new:  # a comparison with a tracked array leaves no trace in the result
@@ -170,25 +177,29 @@ class _Watched:
     __getattr__ = Model.__getattr__
 
 
-def _watched(value: Any) -> Any:
+def _watched(value: Any, is_integrand: bool = False) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(_watched, value))
     if type(value) is dict:
-        return {key: _watched(item) if key in _MODELS else item for key, item in value.items()}
+        return {key: _watched(item, is_integrand) if key in _MODELS else item for key, item in value.items()}
     if type(value).__name__ == "NonlinearConstraint":
-        other = object.__new__(type(value))
-        vars(other).update(_watched(vars(value)))
-        return other
-    return _Watched(value) if callable(value) else value
+        return with_state(value, _watched(vars(value)))
+    return _Watched(value, is_integrand) if callable(value) else value
 
 
-def _solved(function: Callable[[Solve], Any], original: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _solved(
+    function: Callable[[Solve], Any], module: str, original: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    """A call that shows no array is SciPy's own, until one of its functions uses one. Then it starts again."""
     arrays = sources_in([*args, kwargs])
+    # Whether they have a part is for the function's results to show.
+    arrays += [x.detach() for f in (*args[:1], *map(kwargs.get, _MODELS[:3])) for x in tracked_near(f)[:1]]
     with numpy_followed():
         if not arrays:
-            leading = _watched(dict(zip(signature_of(original).parameters, args)))
+            leading = dict(zip(signature_of(original).parameters, args))
+            leading, options = (_watched(part, module == "integrate") for part in (leading, kwargs))
             try:
-                return original(*leading.values(), *args[len(leading) :], **_watched(kwargs))
+                return original(*leading.values(), *args[len(leading) :], **options)
             except _MetArray as met:
                 arrays = [x.detach() for x in met.args[0]]
         return function(Solve(original, args, kwargs, arrays))
@@ -198,7 +209,7 @@ def solver(module: str, names: str = "") -> Callable[[F], F]:
     """Make a function of a `Solve` the rule for a call in which an array has a part."""
 
     def register(function: F) -> F:
-        rule(module, names or function.__name__)(functools.partial(_solved, function))
+        rule(module, names or function.__name__)(functools.partial(_solved, function, module))
         return function
 
     return register

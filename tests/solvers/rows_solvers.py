@@ -373,6 +373,26 @@ def solve_ivp_with_events(p):
     return *found.t_events, *found.y_events, found.t[-1], found.y[:, -1]
 
 
+def infections(u, rate):
+    return np.array([-rate * u[0] * u[1], rate * u[0] * u[1] - math.sqrt(u[1])])
+
+
+def filled(t, u, rate):
+    slopes = np.zeros(2)
+    slopes[0] = u[1] * math.cos(t)
+    slopes[1] = -math.exp(rate) * u[0]
+    return slopes
+
+
+add("solve_ivp with numpy.array", 0.7, lambda a: last(lambda t, u: infections(u, a), [0.9, 2.0]), **ODE)
+add("solve_ivp with numpy.zeros and math", 0.7, lambda a: last(filled, [1.0, 0.2], args=(a,)), **ODE)
+add(
+    "fsolve with math, closed over",
+    0.7,
+    lambda a: optimize.fsolve(lambda w: np.array([math.log(w[0], 2) - math.sin(a)]), [1.0], xtol=1e-13),
+)
+
+
 def orbit(p, times, **options):
     return integrate.odeint(
         lambda u, t, p: pendulum(t, u, p), p[2:4], times, (p,), rtol=1e-11, atol=1e-12, **options

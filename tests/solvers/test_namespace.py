@@ -160,3 +160,30 @@ def test_single_precision_gets_its_gradient(device):
         found = ax.grad(f)(a)
         assert found.dtype == ax.float32
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-6)
+
+
+def test_a_function_keeps_its_own_numpy_while_scipy_runs_it():
+    kinds = set()
+
+    def condition(w, a):
+        kinds.add((type(w), np.__name__))
+        return np.array([w[0] ** 2 - a])
+
+    slope = ax.grad(lambda a: optimize.root(condition, [1.0], (a,), tol=1e-12).x[0])(4.0)
+    assert slope.item() == pytest.approx(0.25) and np.__name__ == "numpy"
+    assert {name for kind, name in kinds if kind is np.ndarray} == {"numpy"}
+
+
+calls = 0
+
+
+def test_a_function_s_globals_stay_its_own():
+    def counted(t, a):
+        global calls
+        calls += 1
+        return t - a
+
+    a = ax.tensor(2.0, requires_grad=True)
+    found = optimize.root_scalar(lambda t: counted(t, a) + 0 * calls, bracket=(0, 9))
+    found.root.backward()
+    assert a.grad.item() == pytest.approx(1) and calls > found.function_calls

@@ -1,7 +1,5 @@
 """What has no gradient says so, and nothing gives a part of one."""
 
-import math
-
 import numpy as np
 import pytest
 from sklearn import cluster, linear_model, model_selection, svm
@@ -80,9 +78,9 @@ NO_RULE = {
     "a covariance": lambda a: optimize.curve_fit(lambda t, p: p * t, LINE, a * LINE**2)[1],
     "a field": lambda a: optimize.minimize(valley, [0.0, 0], (a,)).hess_inv,
     "a sparse method": lambda a: sparse.csr_array(a * STIFF).sum(),
-    "a number inside": lambda a: optimize.brentq(lambda t: t - math.exp(a) - a, 0, 9),
-    "a number of the unknown": lambda a: optimize.brentq(lambda t: t + math.exp(t) - 3 * a, 0, 9),
-    "a number in an equation": lambda a: end_of(lambda t, u: [-a * u[0] + math.sin(u[0])]),
+    "a number inside": lambda a: optimize.brentq(lambda t: t - float(a) - a, 0, 9),
+    "a number of the unknown": lambda a: optimize.brentq(lambda t: t + float(t) - 3 * a, 0, 9),
+    "a number in an equation": lambda a: end_of(lambda t, u: [-a * u[0] + float(u[0])]),
     "a global search": lambda a: optimize.brute(lambda w: (w[0] - a) ** 2, [(0, 2)]),
     "an estimator": lambda a: svm.SVR().fit(a * X, Y).predict(X),
     "its setting": lambda a: svm.SVR(C=a).fit(X, Y).predict(X),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -118,9 +119,7 @@ def _cross_val_predict(
     **_: Any,
 ) -> Array:
     """scikit-learn's own joins the predictions with the library of `X`."""
-    from sklearn.base import clone, is_classifier
-    from sklearn.model_selection import check_cv
-    from sklearn.utils import _safe_indexing
+    base, selection, utils = (sys.modules[f"sklearn.{name}"] for name in ("base", "model_selection", "utils"))
 
     def rows(data: Any, places: Any) -> Any:
         return (
@@ -128,18 +127,18 @@ def _cross_val_predict(
             if data is None
             else data[places]
             if isinstance(data, Array)
-            else _safe_indexing(data, places)
+            else utils._safe_indexing(data, places)
         )
 
     with _on_numpy():
-        splitter = check_cv(_hosted(cv), _hosted(y), classifier=is_classifier(estimator))
+        splitter = selection.check_cv(_hosted(cv), _hosted(y), classifier=base.is_classifier(estimator))
         splits = list(splitter.split(*_hosted((X, y, groups))))
     order = np.concatenate([test for _, test in splits])
     if not np.array_equal(np.sort(order), np.arange(np.shape(X)[0])):
         raise ValueError("cross_val_predict only works for partitions")
     parts = []
     for train, test in splits:
-        model = clone(estimator).fit(rows(X, train), rows(y, train))
+        model = base.clone(estimator).fit(rows(X, train), rows(y, train))
         if method != "predict" and len(getattr(model, "classes_", ())) not in (0, len(np.unique(_hosted(y)))):
             raise no_gradient("cross_val_predict", "a fold that lacks a class")
         parts.append(getattr(model, method)(rows(X, test)))
@@ -175,6 +174,10 @@ def rule_for(call: SklearnCall, arrays: list[Array]) -> Callable[..., Any] | Non
             return None
     if name == "fit":
         given = arrays_in([*call.named.values(), *settings])
+        if not all(map(is_readable, given)) and call.obstacle() == routing.NOT_PORTED:
+            raise TypeError(
+                f"{call.title} needs values, and inside vmap or compile there are none; use a loop"
+            )
         return functools.partial(_fit, call, rule) if all(map(is_readable, given)) else None
     if not all(map(is_readable, arrays)):
         return None
