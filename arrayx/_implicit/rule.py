@@ -124,7 +124,9 @@ def _settled(
             message = f"{UNCONVERGED} (it is off by about {size:.2g}); allow more iterations, or tighten its tolerance"
             if not size <= tolerance.rtol * (scale or 1e-300) + tolerance.atol:
                 raise _Fault(message)
-        if size <= _CLOSE * scale + 1e-12 or not steps_left:
+        # Each unknown counts by its own size, down to a hundredth of the largest.
+        sizes = scale if math.isinf(tolerance.rtol) else np.maximum(abs(host(x)), scale / 100)
+        if (abs(step) <= _CLOSE * sizes + 1e-12).all() or not steps_left:
             break
         for share in 0.5 ** np.arange(8):
             moved = beside((host(x) - share * step).astype(x.dtype), x)
@@ -133,7 +135,7 @@ def _settled(
         x, scale = moved, max(scale, np.abs(host(moved)).max())
     if size:
         _confirm_regular(condition, x, step, factors)
-    if size > 10 * _CLOSE * scale + min(tolerance.atol, 1e-6):
+    if (abs(step) > 10 * _CLOSE * sizes + min(tolerance.atol, 1e-6)).any():
         raise _Fault(message)
     return x, factors
 

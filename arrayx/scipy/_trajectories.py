@@ -34,6 +34,7 @@ _TO_POWERS = np.linalg.inv(np.r_[0, _C][:, None] ** _POWERS)
 _HIGHEST = np.linalg.inv(legendre.legvander(2 * np.r_[0, _C] - 1, _S))[-1]
 _FIRST = 32  # intervals
 _ROUNDS = 16
+_SCANNED = 1024  # times in one pass
 _BLOCK = 1 << 18  # elements of Jacobians in one pass
 
 
@@ -117,13 +118,27 @@ def _roughness(start: Any, stages: Any) -> Any:
     return abs(np.einsum("s,ksn->kn", _HIGHEST, signal)).max(1) / np.maximum(reached, 1e-300)
 
 
+def _features(solve: Solve, slope: Slope, dense: Any, spacing: float) -> Any:
+    """Times at which the tracked arrays act, in pulses that the trajectory does not show while they are zero."""
+    count, found = int(abs(dense.ts[-1] - dense.ts[0]) / spacing) + 1, [np.zeros(0)]
+    for first in range(0, count * (count > _FIRST), _SCANNED):
+        times = np.interp(np.arange(first, min(first + _SCANNED, count) + 1), [0, count], dense.ts[[0, -1]])
+        push = with_some_tangent(lambda: at_each(slope, solve, times, solve.array(dense(times).T)))[1]  # noqa: B023
+        changes = abs(np.diff(push, axis=0)) / np.maximum(abs(push).max(0), 1e-300)
+        variation = np.r_[0, np.nan_to_num(changes.max(1)).cumsum()]
+        found.append(np.interp(np.arange(0.3, variation[-1], 0.6), variation, times))
+    return np.concatenate(found)
+
+
 def _resolved(solve: Solve, slope: Slope, dense: Any, start: Any, tolerance: float) -> tuple[Any, Any, Any]:
     """A mesh, the states at its nodes, and the factors of the linearised condition, or None if there are none."""
     n, steps = start.size, np.linspace(0, len(dense.ts) - 1, _FIRST + 1)
     mesh = np.interp(steps if len(dense.ts) <= _FIRST else steps.round(), np.arange(len(dense.ts)), dense.ts)
+    if spacing := host(solve["max_step"] or solve["hmax"]):
+        mesh = np.union1d(mesh, _features(solve, slope, dense, spacing))[:: 1 if mesh[-1] > mesh[0] else -1]
     kick = np.random.default_rng(0).uniform(1, 2, n) * np.maximum(abs(dense(mesh)).max(1), 1e-6)
     states, pushes, jacobians = np.zeros((0, n)), np.zeros((0, n)), scipy.sparse.csr_array((0, n))
-    sources = np.full(_FIRST, -1)  # for each interval, the one of the last round that it equals
+    sources = np.full(len(mesh) - 1, -1)  # for each interval, the one of the last round that it equals
     for rounds_left in reversed(range(_ROUNDS)):
         is_new = np.repeat(sources < 0, _S)
         times = _times(mesh)[is_new]

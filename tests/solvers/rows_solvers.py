@@ -373,6 +373,18 @@ def solve_ivp_with_events(p):
     return *found.t_events, *found.y_events, found.t[-1], found.y[:, -1]
 
 
+add(
+    "solve_ivp with a dose of zero",
+    0.0,
+    lambda a: last(
+        lambda t, u: a * (5.03 < t < 5.07) - u / 9, [1.0], 10, max_step=0.02, atol=1e-13, rtol=1e-12
+    ),
+    1e-1,
+    1e-4,
+    1,
+)
+
+
 def infections(u, rate):
     return np.array([-rate * u[0] * u[1], rate * u[0] * u[1] - math.sqrt(u[1])])
 

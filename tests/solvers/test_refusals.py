@@ -31,6 +31,11 @@ UNCONVERGED = {
     "no root": lambda a: optimize.fsolve(lambda t: (t - 0.3) ** 2 + a, [1.0]),
     "brentq": lambda a: optimize.brentq(lambda t: t**3 - a, 0, 3, maxiter=3, disp=False),
     "a pole for a root": lambda a: optimize.brentq(lambda t: 1 / (t - a / 3), 0, 3),
+    "a kink beside a large unknown": lambda a: (
+        optimize.minimize(
+            lambda w: (w[0] - 900) ** 2 + (w[1] - a / 4) ** 2 + abs(w[1]), [900.0, 1], method="Powell"
+        ).x
+    ),
     "least_squares": lambda a: optimize.least_squares(lambda t: ax.exp(t) - a, [9.0], max_nfev=2).x,
     "quad": lambda a: integrate.quad(lambda t: a / t, 0, 1)[0],
     "solve_ivp": lambda a: end_of(lambda t, u: a * u * u, end=2),
