@@ -31,6 +31,7 @@ def slopes(call: Call, point: np.ndarray, device: str) -> tuple[float, float] | 
 
 
 def _computes_and_gradient(call: Call, point: np.ndarray) -> list[str]:
+    ax.dispatch_report(clear=True)
     try:
         pair = slopes(call, point, "xla")
     except RuntimeError as error:
@@ -39,7 +40,10 @@ def _computes_and_gradient(call: Call, point: np.ndarray) -> list[str]:
         return ["through NumPy", "refused"]
     if pair is None:
         return ["in arrayx", "none: a float"]
-    return ["in arrayx", "yes" if np.isclose(*pair, rtol=1e-5, atol=1e-7) else "WRONG"]
+    where = (
+        "on NumPy, with a rule" if any("rule" in row.reason for row in ax.dispatch_report()) else "in arrayx"
+    )
+    return [where, "yes" if np.isclose(*pair, rtol=1e-5, atol=1e-7) else "WRONG"]
 
 
 def _transforms(call: Call, point: np.ndarray) -> str:
