@@ -17,7 +17,9 @@ cdef class Alias:
     cdef object known_steps, known_path  # None until they are asked for, if the array was made by indexing
     cdef object key  # the user's, or a `Step`
     cdef readonly bint is_indexed  # whether that is the user's, and was applied to all of the storage
-    cdef tuple parent  # otherwise the steps, the path or None, and the shape of the array that it was applied to
+    # Otherwise the steps, the path or None, and the shape of the array that it was applied to. If that `is_indexed`,
+    # the first two may be None and its key.
+    cdef tuple parent
 
     cdef int resolve(self) except -1
 

@@ -47,6 +47,8 @@ cdef class Alias:
     cdef int resolve(self) except -1:
         parent = self.parent
         if self.known_steps is None:
+            if parent is not None and parent[0] is None:
+                parent = *find_steps(parent[1], self.storage.data, (), None, self.storage.data.shape), parent[2]
             found = find_steps(self.key, self.storage.data, *(parent or ((), None, self.storage.data.shape)))
             if self.known_steps is None:  # unless another thread was first
                 self.known_steps, self.known_path = found

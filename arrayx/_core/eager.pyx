@@ -7,7 +7,7 @@ from arrayx._core.constants cimport as_number
 from arrayx._core.modes cimport Switch, current, is_recorded
 from arrayx._core.snapshots cimport set_apart
 from arrayx._host.layouts cimport Strided, describe
-from arrayx._host.values cimport IS_TEMPORARY, as_operand, assign, store
+from arrayx._host.values cimport IS_TEMPORARY, WARNS, as_operand, assign, converted, store
 
 from arrayx._core import modes
 from arrayx._core.snapshots import before_write
@@ -61,6 +61,12 @@ cdef bint write(ArrayState x, ndarray memory, Operand* operands, Kernels kernels
         source = source_of(array)
         if not as_operand(&operands[1], source):
             return False
+        if kernels is None and operands[1].at.type_num != operands[0].at.type_num:
+            if not cnp.PyTypeNum_ISFLOAT(operands[0].at.type_num):
+                return False
+            source, how = converted(&operands[1], operands[0].at.type_num, how & WARNS), how | IS_TEMPORARY
+            if source is None:
+                return False
     elif not as_number(&operands[1], value, operands[0].at.type_num):
         return False
     if not store(memory, kernels, operands, how):

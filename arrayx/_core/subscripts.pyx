@@ -12,11 +12,12 @@ from arrayx._core.array cimport Alias, ArrayState, alias_of, source_of, wrap
 from arrayx._core.constants cimport as_number
 from arrayx._core.dispatch cimport bind, live
 from arrayx._core.eager cimport DIALECT, NUMPY, is_free, plain, to_write, write
+from arrayx._core.gathers cimport gathered, scattered, selected
 from arrayx._core.modes cimport is_for_user as called_by_user
 from arrayx._core.operators cimport Operator
 from arrayx._host.layouts cimport DIMS, Extent, Layout, Strided, describe, is_same_place, view_of
 from arrayx._host.pending cimport Pending, finish_others
-from arrayx._host.values cimport Operand
+from arrayx._host.values cimport WARNS, Operand
 
 from arrayx._core.array import Step
 
@@ -33,7 +34,6 @@ cdef extern from "numpy/arrayobject.h":
         PyObject* step
 
 cdef frozenset integers = frozenset([np.dtype(code).type for code in np.typecodes["AllInteger"]])
-cdef Py_ssize_t worth_threads = 1 << 20  # bytes
 
 cdef object step_type = Step, new_tuple = tuple.__new__  # a named tuple's own constructor is written in Python
 
@@ -137,6 +137,8 @@ cdef ArrayState linked(ArrayState x, ArrayState out, object key):
         alias.is_indexed = is_index
     elif is_index and parent.is_indexed and parent.base is not None and only_integers(parent.key):
         alias.is_indexed, alias.key = True, as_tuple(parent.key) + as_tuple(key)  # `x[i][j]` is `x[i, j]`
+    elif parent.is_indexed and parent.base is not None and parent.known_steps is None:
+        alias.parent = None, parent.key, x.shape
     else:
         alias.parent = parent.steps, None if parent.base is None else parent.path, x.shape
     out._alias = alias
@@ -147,46 +149,6 @@ def linked_view(ArrayState x not None, prim, dict params):
     """Apply a view primitive, and keep the result linked to `x` and its history."""
     x = live(x)
     return linked(x, bind(prim, (x,), params), new_tuple(step_type, (prim, params)))
-
-
-cdef object gathered(ArrayState x, ndarray memory, object key):
-    """The small copy that an array of integers selects, or 0-d ones among integers. Else None."""
-    cdef int traits = x._traits
-    cdef Py_ssize_t count = 1
-    index = []
-    for item in as_tuple(key):
-        if isinstance(item, ArrayState):
-            values = plain(item)
-            if values is None or values.dtype.char not in "bhilBHI" or (<ArrayState>item).place is not x.place:
-                return None
-            if values.ndim and item is not key:
-                return None
-            traits, count, item = traits | item._traits, values.size, values
-        elif type(item) is not int:
-            return None
-        index.append(item)
-    if len(index) > memory.ndim or not memory.size:
-        return None
-    nbytes = count * <object>cnp.PyArray_ITEMSIZE(memory)
-    for size in (<object>memory).shape[len(index):]:
-        nbytes *= size
-    if nbytes >= worth_threads:
-        return None
-    try:
-        return wrap(np.asarray(memory[tuple(index)], order="C"), traits, x.place)
-    except (IndexError, OverflowError):
-        return None
-
-
-cdef object selected(ArrayState x, ndarray memory, ArrayState key):
-    """What NumPy selects with one array of integers or one mask, in its dialect. Else None."""
-    cdef int traits = x._traits | key._traits
-    values = plain(key) if key.place is x.place and traits & DIALECT == NUMPY else None
-    if values is None or not cnp.PyArray_NDIM(<ndarray>values):
-        return None
-    if cnp.PyArray_NBYTES(<ndarray>values) >= 4 * worth_threads:
-        return None
-    return wrap(memory[values], traits, x.place)
 
 
 cdef object with_bounds_read(object key):
@@ -233,10 +195,10 @@ cdef class Reader(Operator):
                 return linked(x, wrap(view_of(memory, &place.at), x._traits, x.place), key)
             if as_numpy and called_by_user():
                 return PyArray_Scalar(place.at.data, descriptor(memory), <PyObject*>memory)
-        elif as_numpy and type(key) is type(x) and called_by_user():
-            out = selected(x, x.value(), key)
+        elif as_numpy and called_by_user():
+            out = selected(x, key)
         elif not self.gives_views_only:
-            out = gathered(x, x.value(), key)
+            out = gathered(x, key)
             fixed = with_bounds_read(key) if out is None else None
             if fixed is not None and locate(&place, &whole, fixed):
                 out = linked(x, wrap(view_of(memory, &place.at), x._traits, x.place), fixed)
@@ -276,8 +238,10 @@ cdef class Writer(Operator):
         cdef Alias theirs = (<ArrayState>value)._alias if isinstance(value, ArrayState) else None
         cdef bint is_own = theirs is not None and x._alias is not None and theirs.storage is x._alias.storage
         memory, source = to_write(x, &whole), source_of(x)  # which the layout borrows from
-        if memory is None or source is None or not locate(&place, &whole, key):
+        if memory is None or source is None:
             return self.general(x, key, value)
+        if not locate(&place, &whole, key):
+            return None if scattered(x, &whole, key, value) else self.general(x, key, value)
         if not place.at.ndim and as_number(&operands[1], value, whole.type_num):
             finish_others(Extent(place.at.data, place.at.data + whole.itemsize), None)
             memcpy(place.at.data, operands[1].number, whole.itemsize)
@@ -285,5 +249,6 @@ cdef class Writer(Operator):
         elif not (is_own and is_at(<ArrayState>value, &place.at)):  # as it is at the end of `x[key] += y`
             operands[0].at = place.at
             may_exchange = is_own and type(key) is int and self.may_exchange()
+            how |= WARNS if x._traits & DIALECT == NUMPY else 0
             if may_exchange or not write(x, memory, operands, None, value, how):
                 self.general(x, key, value)

@@ -42,6 +42,8 @@ cdef Strided view_of(ndarray base, Layout* layout)
 cdef bint describe(Layout* layout, object source) noexcept
 cdef Extent extent_of(Layout* layout) noexcept
 cdef bint is_same_place(Layout* a, Layout* b) noexcept
+# True for all that slicing and transposing give, unless their axes interleave.
+cdef bint has_distinct_elements(Layout* at) noexcept
 
 
 cdef inline ndarray ndarray_of(object source):

@@ -122,6 +122,19 @@ cdef bint is_same_place(Layout* a, Layout* b) noexcept:
     return True
 
 
+cdef bint has_distinct_elements(Layout* at) noexcept:
+    cdef int axis, other
+    cdef npy_intp inner
+    for axis in range(at.ndim):
+        inner = at.itemsize
+        for other in range(at.ndim if at.shape[axis] > 1 else 0):
+            if other != axis and abs(at.strides[other]) <= abs(at.strides[axis]):
+                inner += (at.shape[other] - 1) * abs(at.strides[other])
+        if at.shape[axis] > 1 and abs(at.strides[axis]) < inner:
+            return False
+    return True
+
+
 def broadcast_to(x, shape):
     """`numpy.broadcast_to`, whose iterator takes longer than most small operations."""
     cdef Layout source

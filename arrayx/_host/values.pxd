@@ -30,3 +30,5 @@ cdef object evaluate(Kernels kernels, Kernel* kernel, Operand* operands, int how
 cdef bint store(ndarray memory, Kernels kernels, Operand* operands, int how) except -1
 cpdef ndarray assign(ndarray target, ndarray source)
 cpdef ndarray copied(ndarray source)
+# Describes an operand in another dtype. Returns what the description borrows, or None.
+cdef object converted(Operand* operand, int type_num, int how)

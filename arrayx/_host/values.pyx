@@ -6,8 +6,19 @@ from libc.string cimport memcpy
 from numpy cimport npy_intp
 
 from arrayx._host.buffers cimport SMALLEST, empty
-from arrayx._host.kernels cimport ARITY, copying
-from arrayx._host.layouts cimport DIMS, Extent, describe, extent_of, fresh, is_same_place, ndarray_of, overlap, view_of
+from arrayx._host.kernels cimport ARITY, casting, copying
+from arrayx._host.layouts cimport (
+    DIMS,
+    Extent,
+    describe,
+    extent_of,
+    fresh,
+    has_distinct_elements,
+    is_same_place,
+    ndarray_of,
+    overlap,
+    view_of,
+)
 from arrayx._host.pending cimport (
     LONGEST,
     Expression,
@@ -19,6 +30,7 @@ from arrayx._host.pending cimport (
     finish,
     finish_others,
     finish_readers,
+    let_go,
     reads,
     redirect,
     waits,
@@ -175,6 +187,14 @@ cdef object evaluate(Kernels kernels, Kernel* kernel, Operand* operands, int how
     return value
 
 
+cdef object converted(Operand* operand, int type_num, int how):
+    cdef Kernels kernels = casting(type_num)
+    cdef Kernel* kernel = &kernels.by_type[operand.at.type_num]
+    value = evaluate(kernels, kernel, operand, how | MAY_WAIT) if kernel.loop else None
+    let_go(value)
+    return value if value is not None and as_operand(operand, value) else None
+
+
 cdef int gather(Expression* expression, Operand* operands, int count) except -1:
     cdef PyObject* sources[ARITY]
     cdef int k, steps = 0
@@ -208,20 +228,6 @@ cdef Pending put_off(Kernels kernels, Kernel* kernel, Operand* operands, int ndi
     return pending
 
 
-cdef bint has_distinct_elements(Layout* at) noexcept:
-    """True for all that slicing and transposing give, unless their axes interleave."""
-    cdef int axis, other
-    cdef npy_intp inner
-    for axis in range(at.ndim):
-        inner = at.itemsize
-        for other in range(at.ndim if at.shape[axis] > 1 else 0):
-            if other != axis and abs(at.strides[other]) <= abs(at.strides[axis]):
-                inner += (at.shape[other] - 1) * abs(at.strides[other])
-        if at.shape[axis] > 1 and abs(at.strides[axis]) < inner:
-            return False
-    return True
-
-
 cdef bint store(ndarray memory, Kernels kernels, Operand* operands, int how) except -1:
     cdef Layout* target = &operands[0].at
     cdef Operand* source = &operands[1]
@@ -236,7 +242,7 @@ cdef bint store(ndarray memory, Kernels kernels, Operand* operands, int how) exc
             return False
     if not kernel.is_exact and (runs_backward(operands) or runs_backward(source)):
         return False
-    if target.size >= WORTH_WAITING and how & WARNS and is_strict():
+    if kernels is not None and target.size >= WORTH_WAITING and how & WARNS and is_strict():
         return False
 
     cdef Extent extent = extent_of(target)

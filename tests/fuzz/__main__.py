@@ -30,7 +30,7 @@ for label, count, size, large, configurations in [
     ("large, compiled", options.compiled // 10, 200, True, [ALWAYS]),
     ("large", options.large, 2000, True, [ON_CPU, AUTO, RECORD]),
     ("small, auto", options.programs // 2, 2000, False, [ON_CPU, AUTO]),
-    ("small, never", options.programs // 2, 2000, False, [ON_CPU, RECORD]),
+    ("small, recorded", options.programs // 2, 2000, False, [ON_CPU, RECORD]),
 ]:
     for done in range(0, count, size):
         arguments = min(size, count - done), large, configurations, f"{options.seed} {done}"

@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import threadpoolctl
 
 import arrayx as ax
 import arrayx.numpy as anp
@@ -304,3 +305,12 @@ def test_a_forked_child_starts_threads_of_its_own(use_threads):
         signal.alarm(20)
         os._exit(int((x + x * 2)[-1]))
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 3
+
+
+def test_threadpoolctl_limits_the_threads_and_restores_them():
+    before = ax.get_num_threads()
+    with threadpoolctl.threadpool_limits(before + 1):
+        assert ax.get_num_threads() == before + 1
+        with threadpoolctl.threadpool_limits(1, user_api="blas"):
+            assert ax.get_num_threads() == before + 1
+    assert ax.get_num_threads() == before

@@ -16,10 +16,10 @@ from arrayx._core.eager cimport COMMITTED, DIALECT, NUMPY, is_free, update, writ
 from arrayx._core.modes cimport is_for_user as called_by_user
 from arrayx._core.operators cimport ALONE, AUGMENTED, REFLECTED, Operator
 from arrayx._host.buffers cimport SMALLEST, recycling
-from arrayx._host.kernels cimport TYPES, Kernel, Kernels, casting
+from arrayx._host.kernels cimport TYPES, Kernel, Kernels
 from arrayx._host.layouts cimport Layout, describe
-from arrayx._host.pending cimport Pending, finish_readers, let_go
-from arrayx._host.values cimport MAY_WAIT, WARNS, Operand, as_operand, evaluate
+from arrayx._host.pending cimport Pending, finish_readers
+from arrayx._host.values cimport MAY_WAIT, WARNS, Operand, as_operand, converted, evaluate
 
 from arrayx._api.interop.direct_calls import FUSES
 from arrayx._base.devices import CPU
@@ -65,15 +65,6 @@ cdef object described(ArrayState x, Operand* operand):
     return source if is_free(x) and as_operand(operand, source) and lies_in_c_order(&operand.at) else None
 
 
-cdef object converted(Operand* operand, int type_num):
-    """Describe an operand in a wider dtype. Returns what the description borrows, or None."""
-    cdef Kernels kernels = casting(type_num)
-    cdef Kernel* kernel = &kernels.by_type[operand.at.type_num]
-    value = evaluate(kernels, kernel, operand, MAY_WAIT) if kernel.loop else None
-    let_go(value)
-    return value if value is not None and as_operand(operand, value) else None
-
-
 cdef object device_of(ArrayState x, ArrayState y):
     """None if the two must not meet."""
     if x.place is y.place or (x._traits & ~y._traits & COMMITTED):
@@ -112,9 +103,9 @@ cdef object in_executor(Kernels kernels, object x, object y):
         return None
     if second is None and y is not None and not as_number(other, given, common):
         return None
-    if own.at.type_num != common and (source := converted(own, common)) is None:
+    if own.at.type_num != common and (source := converted(own, common, 0)) is None:
         return None
-    if second is not None and other.at.type_num != common and (second := converted(other, common)) is None:
+    if second is not None and other.at.type_num != common and (second := converted(other, common, 0)) is None:
         return None
     value = evaluate(kernels, kernel, operands, MAY_WAIT | WARNS)
     if value is None:

@@ -150,7 +150,9 @@ def flip(x: Array, /, axis: Axes = None, *, dim: Axes = None, dims: Axes = None)
     """A view with the order reversed along the given axes, or along all."""
     x = as_array(x, "flip")
     axis, ndim = either("flip", axis, dim if dims is None else dims, None), x.ndim
-    axes = range(ndim) if axis is None else as_axes(axis, ndim, "flip")
+    if axis is None:
+        return x[(slice(None, None, -1),) * ndim]
+    axes = as_axes(axis, ndim, "flip")
     return x[tuple([slice(None, None, -1 if k in axes else 1) for k in range(ndim)])]
 
 
