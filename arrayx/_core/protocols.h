@@ -24,10 +24,25 @@ static PyObject *augmented_power(PyObject *x, PyObject *y, PyObject *modulus) { 
 
 static PyObject *get_item(PyObject *x, PyObject *key) { return operate(x, key, GETITEM); }
 
+/* Only with these is an array a sequence to compiled code, such as `reversed` and NumPy's reader of shapes. */
+static PyObject *get_at(PyObject *x, Py_ssize_t index) {
+    PyObject *key = PyLong_FromSsize_t(index), *item = key ? get_item(x, key) : NULL;
+    Py_XDECREF(key);
+    return item;
+}
+
+static int set_at(PyObject *x, Py_ssize_t index, PyObject *value) {
+    PyObject *key = PyLong_FromSsize_t(index);
+    int status = key ? set_item(x, key, value) : -1;
+    Py_XDECREF(key);
+    return status;
+}
+
 #define SLOTS(name) {Py_nb_##name, plain_##name}, {Py_nb_inplace_##name, augmented_##name},
 static PyType_Slot slots[] = {
     EACH_BINARY(SLOTS) SLOTS(power)
-    {Py_tp_richcompare, operate}, {Py_mp_subscript, get_item}, {Py_mp_ass_subscript, set_item}, {0, NULL},
+    {Py_tp_richcompare, operate}, {Py_mp_subscript, get_item}, {Py_mp_ass_subscript, set_item},
+    {Py_sq_item, get_at}, {Py_sq_ass_item, set_at}, {0, NULL},
 };
 
 static PyType_Spec spec = {"arrayx._core.protocols.Protocols", 0, 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};

@@ -129,11 +129,9 @@ def _set_all_apart(memory, copy):
 
 
 def handed_over(memory):
-    """An ndarray that is about to reach other code, which may write to it without telling."""
+    """An ndarray that is about to reach other code, which may write to it without telling, or make it writeable."""
     if current().region is not None:
         current().region.distrust(owner_of(memory))
-    if not memory.flags.writeable:
-        return memory
     finish_readers(<ndarray?>memory)
     if _watchers or _new:
         _set_all_apart(memory, _unrepeated_copy)

@@ -67,8 +67,10 @@ cdef bint as_operand(Operand* operand, object source) noexcept:
 
 
 cdef bint is_ours_alone(ndarray memory) except -1:
-    cdef PyObject* base = cnp.PyArray_BASE(memory)
-    if not outside and (not base or (type(<object>base) is ndarray and not cnp.PyArray_BASE(<ndarray>base))):
+    cdef PyObject* link = <PyObject*>memory
+    while type(<object>link) is ndarray and cnp.PyArray_BASE(<ndarray>link):
+        link = cnp.PyArray_BASE(<ndarray>link)
+    if type(<object>link) is ndarray and not (outside and <size_t>link in outside):
         return True
     return not is_exposed(memory)
 
@@ -127,7 +129,8 @@ cdef int run_plan(Expression* expression, Layout* target, Kernel* kernel, Operan
 cdef int run_step(
     Expression* expression, Layout* target, Kernels kernels, Kernel* kernel, Operand* operands, int how
 ) except -1:
-    cdef bint warns = how & WARNS and target.size < WORTH_WAITING and kernel.type_num != cnp.NPY_BOOL
+    cdef bint is_quiet = kernel.type_num == cnp.NPY_BOOL and not cnp.PyTypeNum_ISCOMPLEX(operands[0].at.type_num)
+    cdef bint warns = how & WARNS and target.size < WORTH_WAITING and not is_quiet
     if warns:
         PyUFunc_getfperr()  # which clears them
     if target.ndim < 2 and target.size < WORTH_WAITING:

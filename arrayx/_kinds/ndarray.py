@@ -204,6 +204,11 @@ class ndarray(Array, metaclass=_OrNumPy):
             return pickling.reduce(self)
         return operator.methodcaller("transpose", inverse(order)), (self.transpose(order),)
 
+    def __copy__(self) -> Array:
+        if (order := order_of(self)) is None or is_tracked(self):
+            return pickling.shallow_copy(self)
+        return pickling.shallow_copy(self.transpose(order)).transpose(inverse(order))
+
     def __repr__(self) -> str:
         if self._traits & DIALECT == NUMPY and self._edge is None and self.dtype is not bfloat16:
             if has_values(self) and is_on_the_host(live(self)):

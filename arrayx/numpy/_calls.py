@@ -314,7 +314,7 @@ def native_in(
         call.__doc__ = function.__doc__ or f"`{home.__name__}.{name}`, on any device."
         formula = as_written(call)
         counterpart = Counterpart(original, formula, limit, name not in _KEEP_ARRAYS)
-        return cast(F, in_numpy_s_dialect(formula, counterpart))
+        return cast(F, in_numpy_s_dialect(formula, counterpart, function if links else None))
 
     return decorate
 

@@ -32,6 +32,11 @@ def _gradient(x: Array, group: Group, weight_decay: float) -> Array:
     return grad + weight_decay * widened(x) if weight_decay else grad
 
 
+def _blend_square(mean: Array, x: Array, share: Any) -> Array:
+    """`mean.lerp_(x * x, share)`. The square is weighted first, so it need not fit itself."""
+    return mean.copy_(mean * (1 - share) + share * x * x)
+
+
 def _rows(
     optimizer: Optimizer, group: Group, params: list[Array], states: list[dict[str, Array]]
 ) -> list[list[Array]]:
@@ -99,7 +104,7 @@ def _cycling_adam(
     share, size, floor = (_beside(number, rows[0][0]) for number in numbers)
     for x, grad, mean, square, *largest in rows:
         mean.lerp_(grad, share)
-        square.lerp_(grad * grad, 1 - second)
+        _blend_square(square, grad, 1 - second)
         if largest:
             square = largest[0].clip_(min=square)
         x.addcdiv_(mean, square.sqrt() + floor, value=size)
@@ -216,7 +221,7 @@ class RMSprop(Optimizer):
         rate, momentum = _beside(group.rate, params[0]), _beside(group.momentum, params[0])
         share = 1 - group["alpha"]
         for x, grad, square, *others in _rows(self, group, params, states):
-            spread = square.lerp_(grad * grad, share)
+            spread = _blend_square(square, grad, share)
             if group["centered"]:
                 # Rounding can take the variance of a steady gradient below zero.
                 spread = (square - others[-1].lerp_(grad, share).square()).clip(0)
@@ -295,8 +300,8 @@ class Adadelta(Optimizer):
     def update(self, group: Group, params: list[Array], states: list[dict[str, Array]], step: Array) -> None:
         rate, share, eps = _beside(group.rate, params[0]), 1 - group["rho"], group["eps"]
         for x, grad, square, moved in _rows(self, group, params, states):
-            direction = (moved + eps).sqrt() / (square.lerp_(grad * grad, share) + eps).sqrt() * grad
-            moved.lerp_(direction * direction, share)
+            direction = (moved + eps).sqrt() / (_blend_square(square, grad, share) + eps).sqrt() * grad
+            _blend_square(moved, direction, share)
             x -= rate * direction
 
 
@@ -366,5 +371,5 @@ class RAdam(_WithBetas):
         decay = group["weight_decay"] * group["decoupled_weight_decay"]
         shrink = _beside(1 - group.rate * decay, params[0])
         for x, grad, mean, square in _rows(self, group, params, states):
-            size = plain + adaptive / (square.lerp_(grad * grad, 1 - second).sqrt() + group["eps"])
+            size = plain + adaptive / (_blend_square(square, grad, 1 - second).sqrt() + group["eps"])
             x.copy_(widened(x) * shrink - size * mean.lerp_(grad, share))

@@ -42,7 +42,7 @@ made, pending = ax.compile(lambda x: x * 2, pure=True)(x), ax.exp(x * 0) + 1
 ax.sync(made, ax.exp(ax.ones(2_000_000)), x + 1)
 """
     work = "(pending + made).sum().item(), (ax.ones(2_000_000) * 2).sum().item(), "
-        "len(os.listdir('/proc/self/task')) > 1"
+    work += "len(os.listdir('/proc/self/task')) > 1"
     assert in_children(setup, work) == ["8000000.0 4000000.0 True"] * 2
     assert all("spawn" in line for line in in_children(setup, "ax.compile(ax.sin, pure=True)(x)"))
 

@@ -222,11 +222,16 @@ cdef double bytes_of(object shape) except -1:
     return min(nbytes, 1e300)
 
 
-def in_front_of(general, describe):
+cdef inline bint is_numpy_s(object x) except -1:
+    return isinstance(x, ArrayState) and (<ArrayState>x)._traits & DIALECT == NUMPY and x.ndim
+
+
+def in_front_of(general, describe, viewer=None):
     """`general`, behind NumPy's own function for a user's calls that write nothing.
 
     `describe()` is asked once. It gives that function, its limit, how many arguments are harmless, the keywords that
-    are not, whether the first argument is a shape to make, and whether it is a method.
+    are not, whether the first argument is a shape to make, and whether it is a method. A `viewer` is a formula that
+    needs nothing around it while it makes one of NumPy's dialect from another.
     """
     cdef double limit = -1
     cdef Py_ssize_t harmless = 0
@@ -235,7 +240,14 @@ def in_front_of(general, describe):
 
     def call(*args, **kwargs):
         nonlocal original, limit, harmless, risky, makes, is_method
-        if is_for_user():
+        if viewer is not None and args and not kwargs and is_numpy_s(args[0]):
+            try:
+                result = viewer(*args)
+            except Exception:  # which `general` words, or leaves to NumPy
+                result = None
+            if is_numpy_s(result):
+                return result
+        elif is_for_user():
             if original is None:
                 function, limit, harmless, risky, makes, is_method = describe()
                 original = function

@@ -248,7 +248,7 @@ class Counterpart:
         return handed_out(result, (args, kwargs), self.gives_scalars, 0 if self.is_method else NUMPY)
 
 
-def in_numpy_s_dialect(function: F, counterpart: Counterpart | None = None) -> F:
+def in_numpy_s_dialect(function: F, counterpart: Counterpart | None = None, viewer: F | None = None) -> F:
     """A function of `arrayx.numpy` as its users call it. For other callers, results have their operands' kind."""
 
     @functools.wraps(function)
@@ -260,4 +260,4 @@ def in_numpy_s_dialect(function: F, counterpart: Counterpart | None = None) -> F
         return counterpart(args, kwargs)
 
     call._counterpart = counterpart  # type: ignore[attr-defined]
-    return cast(F, call if counterpart is None else in_front_of(call, counterpart.described))
+    return cast(F, call if counterpart is None else in_front_of(call, counterpart.described, viewer))

@@ -26,6 +26,11 @@ from arrayx._base.devices import CPU
 from arrayx._base.dtypes import BY_NUMPY, STANDARD, bfloat16
 
 cnp.import_array()
+cnp.import_umath()
+
+
+cdef extern from "numpy/ufuncobject.h":
+    int PyUFunc_getfperr()
 
 
 cdef extern from "numpy/arrayobject.h":
@@ -41,6 +46,7 @@ cdef Py_ssize_t fuses = FUSES
 cdef int unknown_to_numpy = bfloat16.num
 cdef Kernels square = Kernels(np.square), root = Kernels(np.sqrt), reciprocal = Kernels(np.reciprocal)
 cdef object matmul = np.matmul, power = np.power, divide = np.divide, cpu = CPU, float64 = np.dtype(np.float64)
+cdef frozenset logical = frozenset({np.logical_and, np.logical_or, np.logical_xor})
 
 cdef int promoted[TYPES][TYPES]
 for _first in STANDARD:
@@ -96,6 +102,8 @@ cdef object in_executor(Kernels kernels, object x, object y):
                 return None  # NumPy compares signed and unsigned integers exactly
     elif type(given) is float and common < cnp.NPY_FLOAT:
         common = cnp.NPY_DOUBLE
+    elif type(given) is float and common != cnp.NPY_DOUBLE and kernels.ufunc in logical:
+        return None  # NumPy takes the truth of a number before it rounds
     if kernels.ufunc is divide and common < cnp.NPY_FLOAT:
         common = cnp.NPY_DOUBLE
     cdef Kernel* kernel = &kernels.by_type[common]
@@ -142,8 +150,9 @@ cdef object dot(object x, object y):
         return None
     if a.strides[0] <= 0 or b.strides[0] <= 0 or a.size * a.itemsize >= SMALLEST:
         return None
+    PyUFunc_getfperr()  # which clears them
     PyDataType_GetArrFuncs(<void*>float64).dotfunc(a.data, a.strides[0], b.data, b.strides[0], &result, a.size, NULL)
-    return PyArray_Scalar(&result, <void*>float64, NULL) if result - result == 0 else None  # else NumPy may warn
+    return None if PyUFunc_getfperr() else PyArray_Scalar(&result, <void*>float64, NULL)  # NumPy may have to warn
 
 
 def dot_in_front_of(general):

@@ -44,7 +44,8 @@ def _total_of_products(a: NDArray, b: NDArray, axes: Axes) -> Any:
 
 
 def _moments(x: NDArray, axes: Axes) -> tuple[Any, Any, Any]:
-    mean = kernels.mean(x, axes, keepdims=True)
+    # In double precision, the mean of equal numbers of single precision is that number.
+    mean = (np.add.reduce(x, axes, np.float64, keepdims=True) / kernels.count_of(x, axes)).astype(x.dtype)
     centred = np.subtract(x, mean, out=np.empty(x.shape, x.dtype))
     return centred, mean, _total_of_products(centred, centred, axes) / kernels.count_of(x, axes)
 

@@ -2,24 +2,34 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from arrayx._base.dtypes import NDArray
+from arrayx._base.primitive import Routine
 from arrayx._prims.elementwise.pointwise import (
     FLOATING,
     QUOTIENT,
     REAL_FLOATING,
+    as_ufunc,
     pointwise,
     vectorised,
 )
 
+
+def _lerp(xp: Any, hidden: Routine, start: Any, end: Any, weight: Any) -> Any:
+    """From the nearer end, so that both are reached exactly."""
+    is_near = weight.real < 0.5
+    return xp.where(is_near, start, end) + hidden((end - start) * xp.where(is_near, weight, weight - 1))
+
+
 lerp = pointwise(
     "lerp",
     ("start", "end", "weight"),
-    numpy=vectorised("lerp", lambda x, y, weight, **options: np.add(x, (y - x) * weight, **options)),
-    xla=lambda j, start, end, weight: start + j.hidden((end - start) * weight),
+    numpy=vectorised("lerp", as_ufunc(partial(_lerp, np, np.asarray))),
+    xla=lambda j, *operands: _lerp(j.np, j.hidden, *operands),
     domain=FLOATING,
     derivatives=(lambda weight: 1 - weight, lambda weight: weight, lambda start, end: end - start),
     cost=1.0,
