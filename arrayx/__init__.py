@@ -15,7 +15,6 @@ from arrayx import (
     random as random,
     sparse as sparse,
     special as special,
-    xla as xla,
 )
 from arrayx._api.extensions.convolutions import (
     conv1d as conv1d,
@@ -273,8 +272,6 @@ from arrayx._base.layouts import (
     strided as strided,
 )
 from arrayx._base.missing_names import no_such_name as _no_such_name
-from arrayx._interop.report import dispatch_report as dispatch_report
-from arrayx._interop.switching import disable_dispatch as disable_dispatch, enable_dispatch as enable_dispatch
 from arrayx._kinds import ndarray as _ndarray  # noqa: F401
 from arrayx._kinds.array import Array as Array
 from arrayx._kinds.tensor import Tensor as Tensor
@@ -371,7 +368,7 @@ half, double, long = float16, float64, int64
 
 _former_names.register()
 
-# Training, files, meshes and distributions load on first use, which keeps `import arrayx` light.
+# Training, files, dispatch, meshes and distributions load on first use, which keeps `import arrayx` light.
 if _typing.TYPE_CHECKING:
     from arrayx import (
         cuda as cuda,
@@ -385,10 +382,16 @@ if _typing.TYPE_CHECKING:
         tensorboard as tensorboard,
         torch as torch,
         vision as vision,
+        xla as xla,
     )
     from arrayx._exporting.programs import Exported as Exported, load_exported as load_exported
     from arrayx._exporting.recording import export as export
     from arrayx._implicit.rule import implicit as implicit
+    from arrayx._interop.report import dispatch_report as dispatch_report
+    from arrayx._interop.switching import (
+        disable_dispatch as disable_dispatch,
+        enable_dispatch as enable_dispatch,
+    )
     from arrayx._saving import load as load, save as save
 else:
     _MODULES = (
@@ -403,8 +406,12 @@ else:
         "tensorboard",
         "torch",
         "vision",
+        "xla",
     )
     _FUNCTIONS = {
+        "enable_dispatch": "_interop.switching",
+        "disable_dispatch": "_interop.switching",
+        "dispatch_report": "_interop.report",
         "implicit": "_implicit.rule",
         "load": "_saving",
         "save": "_saving",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-import uuid
+import os
 from collections.abc import Callable
 from operator import attrgetter
 from typing import Any, ClassVar, TypeVar, cast
@@ -185,7 +185,7 @@ def set_shape(x: Array, shape: Any) -> None:
 
 def token(x: Array, /) -> object:
     """What Dask names an array by. Equal values do not make tracked arrays the same."""
-    return uuid.uuid4().hex if is_tracked(x) else (str(x.device), np.asarray(x).__reduce__())
+    return os.urandom(16).hex() if is_tracked(x) else (str(x.device), np.asarray(x).__reduce__())
 
 
 class Flags:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
@@ -118,6 +117,8 @@ def configured(work: Callable[[], T]) -> T:
     if load_jax().sharding.get_abstract_mesh().empty:
         with scoped_configuration():
             return work()
+    from concurrent.futures import ThreadPoolExecutor  # with `logging`, which slows every import
+
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(lambda: configured(work)).result()
 
