@@ -15,13 +15,14 @@ from arrayx._base.primitive import Params, Record
 from arrayx._core.array import CLASSES, Array, ArrayState, alias_of, wrap
 from arrayx._core.eager import plain, writable
 from arrayx._core.modes import modes, setting, switch
-from arrayx._core.payloads import same_value
+from arrayx._core.payloads import read, same_value
 from arrayx._core.snapshots import before_write
 from arrayx._core.tracers import Tracer
 from arrayx._host.values import assign, copied
 from arrayx._lazy import evaluation
 from arrayx._lazy.graph import Node
 from arrayx._lazy.risks import guarded, resolved, screened
+from arrayx._memory.exposure import is_exposed
 
 A = TypeVar("A", bound=Array)
 
@@ -63,6 +64,12 @@ def replace_stored(owner: Array, new: Array, whole: Array) -> bool:
         if (safe := screened(data, storage.data)) is not data:
             storage.data, storage.replaced, storage.epoch = safe, True, storage.epoch + 1
             return False
+    if type(data) is Node and type(storage.data) is ndarray and is_exposed(storage.data):
+        values = read(whole, "a write")  # NumPy has a view of the memory, which has to see it
+        before_write(storage.data)
+        assign(storage.data, values)
+        storage.epoch += 1
+        return False
     # In one statement, so that after an interrupt every alias looks again.
     storage.data, storage.replaced, storage.epoch, owner._payload = (
         data,

@@ -29,7 +29,7 @@ def _narrowest(nodes: list[Node], period: int) -> int:
 
 
 def between_turns(order: list[Node]) -> list[int]:
-    """Where to cut, with both ends. The parts of an outermost loop have the same number of whole turns each."""
+    """Where to cut, with both ends. The parts of an outermost loop have the same number of turns, or at its end one."""
     if len(order) < 2 * _FEWEST_NODES:
         return [0, len(order)]
     cuts, taken, ops = {0, len(order)}, bytearray(len(order)), [node.op for node in order]
@@ -39,8 +39,9 @@ def between_turns(order: list[Node]) -> list[int]:
         work = sum([node.op.cost for node in order[start : start + period] if node.op])
         turns = max(-(-_FEWEST_NODES // period), min(int(_ENOUGH_WORK // work), _MOST_NODES // period))
         if end - start >= 2 * turns * period:
-            cuts.update(
-                range(start + _narrowest(order[start : start + 3 * period], period), end + 1, turns * period)
+            parts = range(
+                start + _narrowest(order[start : start + 3 * period], period), end + 1, turns * period
             )
+            cuts.update(parts, range(parts[-1], end + 1, period))
             taken[start:end] = b"\1" * (end - start)
     return sorted(cuts)

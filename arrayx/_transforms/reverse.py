@@ -23,8 +23,8 @@ from arrayx._core.tracers import Level, Tracer, edge_at
 from arrayx._prims.structure.layout import uniform
 from arrayx._transforms import arguments
 from arrayx._transforms.arguments import Argnums
-from arrayx.autograd._backward import handed_out
-from arrayx.autograd._engine import Pass, Seed
+from arrayx.autograd._backward import handed_out, to_leaves
+from arrayx.autograd._engine import Seed
 
 
 class _Taping(Level):
@@ -77,7 +77,7 @@ def pulled_back(
         if g is not None and (edge := edge_at(level, y)) is not None
     ]
     del results
-    found = map(Pass(None, retain_graph=False).run(seeds).get, edges)
+    found = map(to_leaves(seeds, retain_graph=False).get, edges)
     return [g and (g.value if g.mask is None else Masked(g.value, g.mask)) for g in found]
 
 
@@ -116,7 +116,7 @@ class Linearization:
         roots = [seed.edge[0] for seed in seeds]
         for edge in self._input_edges:  # the pass does not reach one that only a number depends on
             escapes.check(edge[0], roots if len(roots) == len(cotangents) else [])
-        results = Pass(None, retain).run(seeds)
+        results = to_leaves(seeds, retain)
         return [
             handed_out(results[edge], x) if edge in results else zeros_like(x)
             for x, edge in zip(self.inputs, self._input_edges)

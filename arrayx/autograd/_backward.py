@@ -88,6 +88,11 @@ def handed_out(gradient: Gradient, like: Array) -> Array:
     return set_traits(out, like._traits)
 
 
+def to_leaves(seeds: Sequence[Seed], retain_graph: bool) -> dict[Edge, Gradient]:
+    """A pass for a transform. By this frame, an error's call site is known to be in one."""
+    return Pass(None, retain_graph).run(seeds)
+
+
 def backward(
     tensors: Arrays,
     grad_tensors: Cotangents = None,
