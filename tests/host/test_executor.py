@@ -261,12 +261,13 @@ def test_no_reference_is_leaked():
 
     counts = []
     ax.sync()
-    for turns in (3, 50):
+    for turns in (3, 300):
         for _ in range(turns):
             work()
         gc.collect()
         counts.append(list(map(sys.getrefcount, watched)))
-    assert counts[0] == counts[1]
+    # The whole process shares the dtype and the class. A leak would add one for each turn.
+    assert all(after - before < 150 for before, after in zip(*counts))
 
 
 @pytest.mark.parametrize("huge", [2**31, 2**63 - 1, 2**63, 2**70])
