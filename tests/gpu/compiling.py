@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import arrayx as ax
+from arrayx._alias.windows import window
 from arrayx._backends.xla.runtime import load_jax
 from arrayx._base.primitive import Record
 from arrayx._ir.ops import SIZE
@@ -45,6 +46,7 @@ def sample():
     missing = {prim for prim in gc.get_objects() if issubclass(type(prim), Record) and prim.at_once is None}
     missing -= set().union(*map(_primitives, jobs.JOBS.values()))
     missing.remove(SIZE)  # only an exported program has it, inside, as that of the job `exported` does
+    missing.remove(window)  # it is always recorded as another
     chosen = {}
     while missing:
         name = max(uses, key=lambda name: len(uses[name] & missing))
