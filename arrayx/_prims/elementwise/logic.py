@@ -49,7 +49,7 @@ greater_equal = _same_in_both("greater_equal", 2, ANY, boolean=True)
 isnan = _same_in_both("isnan", 1, ANY, boolean=True)
 isinf = _same_in_both("isinf", 1, ANY, boolean=True)
 isfinite = _same_in_both("isfinite", 1, ANY, boolean=True)
-signbit = _same_in_both("signbit", 1, REAL_FLOATING, boolean=True)
+signbit: Pointwise = _same_in_both("signbit", 1, REAL_FLOATING, boolean=True)
 
 logical_not = _same_in_both("logical_not", 1, LOGICAL)
 logical_and = _same_in_both("logical_and", 2, LOGICAL)

@@ -32,16 +32,16 @@ def _bool_as_int8(dtype: DType) -> DType:
 
 
 ANY: Domain = _domain("biufc")
-REAL = _domain("biuf")
-SIGNED = _domain("iufc")
-NUMERIC = _domain("biufc", _bool_as_int8)
-REAL_NUMERIC = _domain("biuf", _bool_as_int8)
-BITS = _domain("biu")
-INTEGRAL = _domain("biu", _bool_as_int8)
-FLOATING = _domain("biufc", dtypes.floating_of)
-REAL_FLOATING = _domain("biuf", dtypes.floating_of)
-QUOTIENT = _domain("biufc", lambda dtype: dtype if dtype in dtypes.INEXACT else dtypes.float64)
-LOGICAL = _domain("biufc", lambda dtype: dtypes.bool)
+REAL: Domain = _domain("biuf")
+SIGNED: Domain = _domain("iufc")
+NUMERIC: Domain = _domain("biufc", _bool_as_int8)
+REAL_NUMERIC: Domain = _domain("biuf", _bool_as_int8)
+BITS: Domain = _domain("biu")
+INTEGRAL: Domain = _domain("biu", _bool_as_int8)
+FLOATING: Domain = _domain("biufc", dtypes.floating_of)
+REAL_FLOATING: Domain = _domain("biuf", dtypes.floating_of)
+QUOTIENT: Domain = _domain("biufc", lambda dtype: dtype if dtype in dtypes.INEXACT else dtypes.float64)
+LOGICAL: Domain = _domain("biufc", lambda dtype: dtypes.bool)
 
 
 class Pointwise(Primitive):
