@@ -7,7 +7,6 @@ from importlib import import_module as _import_module
 from math import e as e, inf as inf, nan as nan, pi as pi
 
 from arrayx import (
-    _former_names,
     autograd as autograd,
     fft as fft,
     fused as fused,
@@ -75,12 +74,6 @@ from arrayx._api.extensions.torch_functions import (
     scatter_add as scatter_add,
     split as split,
     topk as topk,
-)
-from arrayx._api.extensions.torch_methods import (
-    clone as clone,
-    flatten as flatten,
-    permute as permute,
-    transpose as transpose,
 )
 from arrayx._api.extensions.torch_products import bmm as bmm, dot as dot
 from arrayx._api.extensions.torch_scatters import index_add as index_add, scatter_reduce as scatter_reduce
@@ -272,11 +265,11 @@ from arrayx._base.layouts import (
     strided as strided,
 )
 from arrayx._base.missing_names import no_such_name as _no_such_name
+from arrayx._interop import former_names as _former_names
 from arrayx._kinds import ndarray as _ndarray  # noqa: F401
 from arrayx._kinds.array import Array as Array
-from arrayx._kinds.tensor import Tensor as Tensor
-from arrayx._ndarray_methods import cumprod as cumprod, cumsum as cumsum, of_numpy as _of_numpy
-from arrayx._shorthands import (
+from arrayx._kinds.ndarray_methods import cumprod as cumprod, cumsum as cumsum, of_numpy as _of_numpy
+from arrayx._kinds.shorthands import (
     BFloat16Tensor as BFloat16Tensor,
     BoolTensor as BoolTensor,
     ByteTensor as ByteTensor,
@@ -290,6 +283,13 @@ from arrayx._shorthands import (
     is_floating_point as is_floating_point,
     is_tensor as is_tensor,
     numel as numel,
+)
+from arrayx._kinds.tensor import Tensor as Tensor
+from arrayx._kinds.torch_methods import (
+    clone as clone,
+    flatten as flatten,
+    permute as permute,
+    transpose as transpose,
 )
 from arrayx._transforms.batching import vmap as vmap
 from arrayx._transforms.compiled.following import compile_guard as compile_guard
@@ -384,15 +384,15 @@ if _typing.TYPE_CHECKING:
         vision as vision,
         xla as xla,
     )
-    from arrayx._exporting.programs import Exported as Exported, load_exported as load_exported
-    from arrayx._exporting.recording import export as export
+    from arrayx._api.interop.saving import load as load, save as save
     from arrayx._implicit.rule import implicit as implicit
     from arrayx._interop.report import dispatch_report as dispatch_report
     from arrayx._interop.switching import (
         disable_dispatch as disable_dispatch,
         enable_dispatch as enable_dispatch,
     )
-    from arrayx._saving import load as load, save as save
+    from arrayx._transforms.export.programs import Exported as Exported, load_exported as load_exported
+    from arrayx._transforms.export.recording import export as export
 else:
     _MODULES = (
         "cuda",
@@ -413,11 +413,11 @@ else:
         "disable_dispatch": "_interop.switching",
         "dispatch_report": "_interop.report",
         "implicit": "_implicit.rule",
-        "load": "_saving",
-        "save": "_saving",
-        "export": "_exporting.recording",
-        "load_exported": "_exporting.programs",
-        "Exported": "_exporting.programs",
+        "load": "_api.interop.saving",
+        "save": "_api.interop.saving",
+        "export": "_transforms.export.recording",
+        "load_exported": "_transforms.export.programs",
+        "Exported": "_transforms.export.programs",
     }
     # What xarray looks for in an array's namespace, beyond the standard. These are `arrayx.numpy`'s.
     _OF_NUMPY = frozenset(

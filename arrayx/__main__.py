@@ -7,11 +7,11 @@ import sys
 from importlib import metadata
 
 import arrayx as ax
-from arrayx._backends.xla import disk
-from arrayx._backends.xla.discovery import xla_devices
 from arrayx._base.settings import DEVICE
 from arrayx._interop.routing import LARGE_ENOUGH, Offload
 from arrayx._interop.scripts import run_script
+from arrayx._xla import disk
+from arrayx._xla.discovery import xla_devices
 
 
 def _version(package: str) -> str:

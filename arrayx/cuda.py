@@ -1,8 +1,8 @@
 """NVIDIA GPUs: whether there are any, and their memory."""
 
 from arrayx._api.extensions.execution import sync as _sync
-from arrayx._backends.xla.discovery import xla_devices as _xla_devices
 from arrayx._base import devices as _devices
+from arrayx._xla.discovery import xla_devices as _xla_devices
 
 __all__ = [
     "device_count",

@@ -7,7 +7,7 @@ from typing import Any as _Any, Self as _Self
 import numpy as _np
 
 import arrayx as _ax
-from arrayx._optional import optional as _optional
+from arrayx._base.optional import optional as _optional
 
 __all__ = ["SummaryWriter"]
 

@@ -3,12 +3,12 @@
 from arrayx._base.counters import counters as _counters
 from arrayx._core.array import Array as _Array
 from arrayx._core.dispatch import live as _live
+from arrayx._core.lazy import evaluation as _evaluation, policy as _policy, programs as _programs
+from arrayx._core.lazy.explaining import explained as _explained
 from arrayx._core.payloads import node_of as _node_of, pending_steps as _pending_steps
 from arrayx._host.buffers import free_kept_blocks as _free_kept_blocks
-from arrayx._lazy import evaluation as _evaluation, policy as _policy, programs as _programs
-from arrayx._lazy.explaining import explained as _explained
-from arrayx._memory.pool import empty_pool as _empty_pool
 from arrayx._transforms.bridge import from_jax, to_jax
+from arrayx._xla.pool import empty_pool as _empty_pool
 
 __all__ = ["clear_cache", "explain", "from_jax", "stats", "to_jax"]
 

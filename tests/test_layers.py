@@ -10,15 +10,12 @@ import arrayx
 
 PACKAGE = Path(arrayx.__file__).parent
 LAYERS = [
-    {"_base", "_optional", "_file_kinds", "_former_names"},
-    {"_memory"},
-    {"_host"},
+    {"_base"},
     {"_ir"},
-    {"_backends"},
-    {"_lazy"},
+    {"_xla"},
+    {"_host"},
     {"_core"},
     {"_prims"},
-    {"_alias"},
     {"_api"},
     {"autograd"},
     {"_transforms"},
@@ -34,11 +31,6 @@ LAYERS = [
         "cuda",
         "xla",
         "_implicit",
-        "_saving",
-        "_exporting",
-        "_shorthands",
-        "_ndarray_methods",
-        "_ambiguous",
     },
     {"_kinds"},
     {"_interop"},
@@ -54,8 +46,8 @@ FOR_FACADES += (
     "_api.interop.numpy_operators.",
     "_transforms.compiled.following.",
 )
-FOR_FACADES += ("_api.interop.direct_calls.", "_alias.memory_order.", "_alias.strided_views.")
-FOR_FACADES += ("_implicit.", "_interop.contents.", "_interop.scipy_calls.")
+FOR_FACADES += ("_api.interop.direct_calls.", "_api.aliasing.memory_order.", "_api.aliasing.strided_views.")
+FOR_FACADES += ("_base.optional.", "_implicit.", "_interop.contents.", "_interop.scipy_calls.")
 RANK = {name: rank for rank, names in enumerate([*LAYERS, PUBLIC_ONLY]) for name in names}
 
 
@@ -91,7 +83,7 @@ def test_imports_point_down():
         if package != "arrayx":
             continue
         target = rest[0] if rest and rest[0] in RANK else "__init__"
-        private = target.startswith("_") and target not in ("__init__", "_optional")
+        private = target.startswith("_") and target != "__init__"
         private = private and not ".".join(rest).startswith(FOR_FACADES)
         if RANK[target] > RANK[layer] or (layer in PUBLIC_ONLY and private):
             wrong.append(f"{path.relative_to(PACKAGE)} imports {'.'.join(rest)}")
@@ -100,7 +92,7 @@ def test_imports_point_down():
 
 def test_one_module_imports_jax():
     importers = {path for path, _, name in all_imports() if name[0] in ("jax", "jaxlib")}
-    assert importers == {PACKAGE / "_backends/xla/runtime.py"}
+    assert importers == {PACKAGE / "_xla/runtime.py"}
 
 
 def packages_that_use(*names):
@@ -114,16 +106,16 @@ def packages_that_use(*names):
 
 
 def test_only_the_back_end_loads_jax():
-    assert packages_that_use("load_jax") == {"_backends"}
+    assert packages_that_use("load_jax") == {"_xla"}
 
 
 def test_only_the_core_knows_what_an_array_holds():
     assert packages_that_use("_payload") == {"_core"}
 
 
-def test_one_package_owns_memory():
-    assert packages_that_use("getrefcount", "ALIGNMENT", "byte_bounds") == {"_memory"}
-    assert packages_that_use("owndata") == {"_ndarray_methods.py"}  # a name in `Array.flags`
+def test_only_the_lowest_layers_own_memory():
+    assert packages_that_use("getrefcount", "ALIGNMENT", "byte_bounds") == {"_base", "_host"}
+    assert packages_that_use("owndata") == {"_kinds"}  # a name in `Array.flags`
 
 
 def test_import_and_cpu_work_load_no_heavy_library():

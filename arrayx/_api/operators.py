@@ -9,8 +9,8 @@ from typing import Any, Concatenate, ParamSpec
 
 from numpy import ndarray
 
-from arrayx._alias import indexing, writes
-from arrayx._alias.strided_views import check_distinct
+from arrayx._api.aliasing import indexing, writes
+from arrayx._api.aliasing.strided_views import check_distinct
 from arrayx._api.arguments.operands import OPERAND_TYPES, Operand, beside, bound
 from arrayx._api.interop.conversion import as_stored, from_data, placed
 from arrayx._api.interop.to_python import data_ptr

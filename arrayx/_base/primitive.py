@@ -81,11 +81,11 @@ class Nested(NamedTuple):
 
 
 # By name. Exported files hold the names of primitives and of their parameters, so those are a stored format.
-RECORDS: dict[str, Record] = {}
+DEFINITIONS: dict[str, PrimitiveDef] = {}
 
 
 @dataclass(eq=False, repr=False)
-class Record:
+class PrimitiveDef:
     """One primitive. Operands are arrays; parameters are static, hashable, and never floats.
 
     docs/architecture.md explains each field.
@@ -121,8 +121,8 @@ class Record:
     elementwise: bool = False
     # Whether a NumPy kernel that is no ufunc takes `out=`, memory apart from the operands.
     takes_out: bool = False
-    # (result spec, *operand specs, **params) -> each `Cut` by which it can run in blocks. Else, `elementwise` says.
-    cuts: Routine | None = None
+    # (result spec, *operand specs, **params) -> each `Tiling` by which it can run in blocks. Else, `elementwise` says.
+    tilings: Routine | None = None
     # The executor's inner loops for it: `Kernels`, or a parameter's name and the `Kernels` for its values.
     kernels: Any = None
     # For a reduction by those, (its result, the number of terms) -> the primitive's. True if that is the same.
@@ -162,7 +162,7 @@ class Record:
     takes_wants: bool = field(init=False)
 
     def __post_init__(self) -> None:
-        RECORDS.setdefault(self.name, self)
+        DEFINITIONS.setdefault(self.name, self)
         self.vjp_rules = tuple(rule and Rule(rule, self.operands) for rule in self.vjp)
         self.mask_rules = tuple(rule and Rule(rule, self.operands) for rule in self.mask)
         self.starts = Wants.CHOSEN if self.forward is Forward.LINEAR else Wants.ALL

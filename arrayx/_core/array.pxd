@@ -15,7 +15,7 @@ cdef class Alias:
     cdef public long long epoch
     cdef public bint detached, frozen, owns_data
     cdef object known_steps, known_path  # None until they are asked for, if the array was made by indexing
-    cdef object key  # the user's, or a `Step`
+    cdef object key  # the user's, or a `ViewStep`
     cdef readonly bint is_indexed  # whether that is the user's, and was applied to all of the storage
     # Otherwise the steps, the path or None, and the shape of the array that it was applied to. If that `is_indexed`,
     # the first two may be None and its key.

@@ -11,13 +11,13 @@ from arrayx._core.dispatch import Primitive
 from arrayx._core.tape import Edge
 from arrayx._kinds.array import Array as Array
 
-class Step(NamedTuple):
+class ViewStep(NamedTuple):
     """One view primitive in the chain from a storage to an array."""
 
     prim: Primitive
     params: Params
 
-Steps: TypeAlias = tuple[Step, ...]
+Steps: TypeAlias = tuple[ViewStep, ...]
 
 @final
 class Storage:

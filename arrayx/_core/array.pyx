@@ -18,8 +18,8 @@ cnp.import_array()
 cdef extern from "numpy/arrayobject.h":
     object PyArray_IntTupleFromIntp(int, cnp.npy_intp*)
 
-Step = namedtuple("Step", ["prim", "params"], module=__name__)
-Steps = tuple[Step, ...]
+ViewStep = namedtuple("ViewStep", ["prim", "params"], module=__name__)
+Steps = tuple[ViewStep, ...]
 
 
 @cython.final

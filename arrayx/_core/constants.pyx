@@ -20,7 +20,7 @@ from arrayx._base.shapes import Spec
 from arrayx._base.sizes import Symbolic, no_value
 from arrayx._core import modes
 from arrayx._core.payloads import from_host
-from arrayx._lazy.graph import abstract
+from arrayx._core.lazy.graph import abstract
 
 cnp.import_array()
 

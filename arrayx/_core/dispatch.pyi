@@ -2,10 +2,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from arrayx._base.devices import Device
-from arrayx._base.primitive import Params, Record
+from arrayx._base.primitive import Params, PrimitiveDef
 from arrayx._core.array import Array, Steps
 
-class Primitive(Record):
+class Primitive(PrimitiveDef):
     def __call__(self, *args: Array, **params: Any) -> Array: ...
     def results_of(self, *args: Array, **params: Any) -> tuple[Array, ...]: ...
 

@@ -10,7 +10,7 @@ from arrayx._host.layouts cimport Value
 from arrayx._host.values cimport copied
 
 from arrayx._base.devices import CPU, META
-from arrayx._base.primitive import Forward, Record
+from arrayx._base.primitive import Forward, PrimitiveDef
 from arrayx._base.traits import COMMITTED, DIALECT
 from arrayx._base.wording import named
 from arrayx._core import modes
@@ -19,19 +19,19 @@ from arrayx._core.payloads import moved, spec_of
 from arrayx._core.tape import move_edge
 from arrayx._core.tracers import Symbol, Tracer, set_dialect
 from arrayx._ir.ops import op_for
-from arrayx._lazy import recording
-from arrayx._lazy.graph import Abstract, Node, abstract, holding
+from arrayx._core.lazy import recording
+from arrayx._core.lazy.graph import Abstract, Node, abstract, holding
 
 cdef Switch switch = modes.switch
 cdef object cpu = CPU, meta = META, tracer_type = Tracer, symbol_type = Symbol, node_type = Node
 cdef int committed = COMMITTED
 
 
-class Primitive(Record):
+class Primitive(PrimitiveDef):
     """A primitive that can be called on arrays. It does no promotion and takes parameters by keyword."""
 
     def __post_init__(self):
-        Record.__post_init__(self)
+        PrimitiveDef.__post_init__(self)
         self.route = Route(self)
 
     def __call__(self, *args, **params):
@@ -118,13 +118,13 @@ cdef object at_bottom(object prim, object args, dict params, object device):
     elif prim is own_transfer:
         result = moved(payloads[0], params["device"])
     elif node_type not in kinds and (prim.view is not None or not is_recorded(device)):
-        result = run_on_host(prim, args, params, device, own.region is None)
+        result = run_on_host(prim, args, params, device, own.scope is None)
     else:
         nodes = [holding(copied(data), device) if type(data) is ndarray else data for data in payloads]
         result = prim.at_once(*nodes, **params) if prim.at_once else recording.record(prim, nodes, params, device)
-    if own.region is not None and device is not meta:
+    if own.scope is not None and device is not meta:
         result = (<Value>result).computed() if isinstance(result, Value) else result
-        own.region.note(prim, args, params, result)
+        own.scope.note(prim, args, params, result)
     return result
 
 
@@ -186,7 +186,7 @@ cdef object own_transfer = transfer
 
 
 cpdef ArrayState live(ArrayState x):
-    """`x` brought up to date with writes to its storage. Inside a recording, its twin."""
+    """`x` brought up to date with writes to its storage. Inside a recording, its proxy."""
     if x is None:
         raise TypeError("expected an array, not None")
     trace = None if switch.fast else current().trace

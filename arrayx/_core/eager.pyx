@@ -86,12 +86,12 @@ def copy_memory(ArrayState target not None, ArrayState source not None):
     """Overwrite one up-to-date array in memory with another, which is probably about to die."""
     cdef Operand operands[2]
     cdef ndarray memory = target.value()
-    pending, region = source.pending, current().region
-    if pending is not None and region is None and describe(&operands[0].at, memory):
+    pending, scope = source.pending, current().scope
+    if pending is not None and scope is None and describe(&operands[0].at, memory):
         set_apart(memory)
         if as_operand(&operands[1], pending) and store(memory, None, operands, IS_TEMPORARY):
             return
     before_write(memory)
     assign(memory, source.value())
-    if region is not None:
-        region.copied(source.value(), memory)
+    if scope is not None:
+        scope.copied(source.value(), memory)

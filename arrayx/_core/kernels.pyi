@@ -1,7 +1,7 @@
 from typing import final
 
-from arrayx._base.primitive import Record
+from arrayx._base.primitive import PrimitiveDef
 
 @final
 class Route:
-    def __init__(self, prim: Record) -> None: ...
+    def __init__(self, prim: PrimitiveDef) -> None: ...

@@ -10,13 +10,13 @@ from arrayx._core.array cimport ArrayState, source_of
 from arrayx._host.operations cimport by_inner_loops
 from arrayx._host.values cimport MAY_EXCEED_MEMORY, MAY_WAIT
 
-from arrayx._backends.numpy import tiling
+from arrayx._host import tiling
 from arrayx._base.devices import CPU
 from arrayx._base.wording import MISTAKES, named
 from arrayx._core.payloads import spec_of
 from arrayx._host.buffers import roomy
 from arrayx._ir.ops import op_for
-from arrayx._lazy import calling
+from arrayx._core.lazy import calling
 
 cnp.import_array()
 
@@ -37,7 +37,7 @@ cdef class Route:
         else:
             self.kernels = prim.kernels
         self.folds, self.is_view, self.is_ufunc = prim.folds, prim.view is not None, prim.ufunc
-        self.is_tiled, self.is_nested = bool(prim.elementwise or prim.cuts), prim.nested is not None
+        self.is_tiled, self.is_nested = bool(prim.elementwise or prim.tilings), prim.nested is not None
         self.is_at_once, self.is_multiple = prim.at_once is not None, prim.multiple
 
 

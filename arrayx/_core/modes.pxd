@@ -2,7 +2,7 @@ cdef class Modes:
     """modes.pyi says what each means."""
 
     cdef public bint grad, screening, inference, as_written, neutral, batching, draws_refused, unrecorded, anomaly
-    cdef public object device, trace, region, row
+    cdef public object device, trace, scope, row
     cdef public tuple autocast, hooks, observers, earlier_grad
     cdef public int transforms
 

@@ -4,7 +4,7 @@ from typing import Any, final
 from arrayx._base.devices import Device
 from arrayx._base.dtypes import DType
 from arrayx._core.array import Array
-from arrayx._core.regions import Region
+from arrayx._core.checkpoints import CheckpointScope
 from arrayx._core.tape import PrimitiveNode
 from arrayx._core.tracing import Trace
 
@@ -17,7 +17,7 @@ class Modes:
     neutral: bool  # whether a library is running that was written for the standard, and for no dialect
     device: Device | None
     trace: Trace | None  # the innermost recording, of `compile`, a loop or a branch
-    region: Region | None  # the innermost `checkpoint`
+    scope: CheckpointScope | None  # the innermost `checkpoint`
     hooks: tuple[Callable[..., Any], ...]  # users' dispatch hooks, innermost last
     # Told of each new tape node, with its operands and its result.
     observers: tuple[Callable[[PrimitiveNode, Any, Any], None], ...]

@@ -9,7 +9,7 @@ _RUN_EACH_TIME = ("compile", "cond", "switch")
 
 
 def refuse_if_reused(op: str) -> None:
-    """Raise if numbers that are drawn now would serve for several turns, rows or calls."""
+    """Raise if numbers that are drawn now would serve for several iterations, rows or calls."""
     trace = modes.trace
     while trace is not None and trace.name in _RUN_EACH_TIME:
         trace = trace.parent

@@ -12,15 +12,15 @@ from arrayx._base.devices import CPU, META, Device
 from arrayx._base.dtypes import NDArray
 from arrayx._base.shapes import Spec
 from arrayx._core.array import Array, is_in_memory, wrap
+from arrayx._core.lazy import evaluation
+from arrayx._core.lazy.graph import Node, abstract, holding
+from arrayx._core.lazy.risks import resolved
 from arrayx._core.modes import is_recorded, modes, switch
 from arrayx._core.tracers import Symbol, Tracer, bottom
+from arrayx._host.exposure import coming_in
 from arrayx._host.pending import Pending
 from arrayx._host.values import copied
 from arrayx._ir.ops import spec_for
-from arrayx._lazy import evaluation
-from arrayx._lazy.graph import Node, abstract, holding
-from arrayx._lazy.risks import resolved
-from arrayx._memory.exposure import coming_in
 
 
 def spec_of(data: Any) -> Spec:

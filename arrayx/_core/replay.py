@@ -18,10 +18,10 @@ from arrayx._ir.ops import LITERAL, PICK, SIZE
 def replay(
     function: Function,
     operands: Sequence[Array],
-    region: Callable[[], AbstractContextManager[None]] = nullcontext,
+    scope: Callable[[], AbstractContextManager[None]] = nullcontext,
     device: Device | None = None,
 ) -> list[Array]:
-    """The outputs, which may share memory with the operands. Checkpointed parts run inside a `region`."""
+    """The outputs, which may share memory with the operands. Checkpointed parts run inside a `scope`."""
     values: list[Any] = [None] * len(function.instructions) + [live(x) for x in reversed(operands)]
     device = device or operands[0].device
     entered: list[tuple[int, ExitStack]] = []
@@ -31,7 +31,7 @@ def replay(
                 entered.pop()[1].close()
             for name in path[len(entered) :]:
                 entered.append((name, ExitStack()))
-                entered[-1][1].enter_context(region())
+                entered[-1][1].enter_context(scope())
             if op.prim is LITERAL:
                 values[k] = from_host(LITERAL.numpy(**op.params), device)
             elif op.prim is SIZE:

@@ -19,8 +19,8 @@ from arrayx._host.pending cimport finish_readers
 from arrayx._host.values cimport copied, is_ours_alone
 
 from arrayx._base.forks import hold_across_forks
-from arrayx._memory.exposure import address_going_out, going_out
-from arrayx._memory.host import owner_of
+from arrayx._host.exposure import address_going_out, going_out
+from arrayx._base.memory import owner_of
 
 cdef list _new = []  # weak references to snapshots
 cdef dict _watchers = {}  # lists of them, by the id of their memory's owner
@@ -88,7 +88,7 @@ def _compact_copy(array):
 
 
 def _unrepeated_copy(array):
-    """A copy, or the last one of this memory if nothing has changed. A loop may save and lend it at each turn."""
+    """A copy, or the last one of this memory if nothing has changed. A loop may save and lend it at each iteration."""
     if array.nbytes < 4096 or 0 in array.strides:
         return _compact_copy(array)
     place = array.ctypes.data, array.shape, array.strides, array.dtype
@@ -101,8 +101,8 @@ def _unrepeated_copy(array):
 def before_write(ndarray memory not None):
     """Finish the pending work that reads this memory, and give every snapshot of it its own copy."""
     finish_readers(memory)
-    if current().region is not None:
-        current().region.forget(owner_of(memory))
+    if current().scope is not None:
+        current().scope.forget(owner_of(memory))
     set_apart(memory)
 
 
@@ -130,8 +130,8 @@ def _set_all_apart(memory, copy):
 
 def handed_over(memory):
     """An ndarray that is about to reach other code, which may write to it without telling, or make it writeable."""
-    if current().region is not None:
-        current().region.distrust(owner_of(memory))
+    if current().scope is not None:
+        current().scope.distrust(owner_of(memory))
     finish_readers(<ndarray?>memory)
     if _watchers or _new:
         _set_all_apart(memory, _unrepeated_copy)

@@ -1,4 +1,4 @@
-"""Changing what a storage and its arrays hold. The rules of a write are in `_alias`."""
+"""Changing what a storage and its arrays hold. The rules of a write are in `_api/aliasing`."""
 
 from __future__ import annotations
 
@@ -11,18 +11,18 @@ from numpy import ndarray
 from arrayx._base.devices import Device
 from arrayx._base.dtypes import NDArray
 from arrayx._base.errors import quiet
-from arrayx._base.primitive import Params, Record
+from arrayx._base.primitive import Params, PrimitiveDef
 from arrayx._core.array import CLASSES, Array, ArrayState, alias_of, wrap
 from arrayx._core.eager import plain, writable
+from arrayx._core.lazy import evaluation
+from arrayx._core.lazy.graph import Node
+from arrayx._core.lazy.risks import guarded, resolved, screened
 from arrayx._core.modes import modes, setting, switch
 from arrayx._core.payloads import read, same_value
 from arrayx._core.snapshots import before_write
 from arrayx._core.tracers import Tracer
+from arrayx._host.exposure import is_exposed
 from arrayx._host.values import assign, copied
-from arrayx._lazy import evaluation
-from arrayx._lazy.graph import Node
-from arrayx._lazy.risks import guarded, resolved, screened
-from arrayx._memory.exposure import is_exposed
 
 A = TypeVar("A", bound=Array)
 
@@ -86,14 +86,14 @@ def move_into_memory(x: Array, value: NDArray) -> None:
     storage.data, storage.replaced, storage.epoch = copied(value), True, storage.epoch + 1
 
 
-def run_in_place(target: Array, prim: Record, operands: Sequence[Array], params: Params) -> None:
+def run_in_place(target: Array, prim: PrimitiveDef, operands: Sequence[Array], params: Params) -> None:
     """Run a primitive's in-place kernel on up-to-date arrays in memory."""
     assert prim.in_place is not None
     before_write(target._payload)
     quiet().run(prim.in_place, target._payload, *[operand._payload for operand in operands], **params)
 
 
-def stored(target: Array, prim: Record, operands: Sequence[Array], params: Params) -> bool:
+def stored(target: Array, prim: PrimitiveDef, operands: Sequence[Array], params: Params) -> bool:
     """`target = prim(target, *operands)` in the target's memory, if nothing follows any of them and the shapes fit."""
     values = [plain(x) if x.device is target.device else None for x in operands]
     if any(value is None for value in values) or (memory := writable(target)) is None:
@@ -138,14 +138,17 @@ def swapped_in(x: Array, value: Array) -> bool:
 @contextmanager
 def all_or_nothing(targets: Iterable[Array], sources: Iterable[Array]) -> Iterator[None]:
     """If a late error is in any of the `sources`, the block changes none of the `targets`."""
-    doubts: dict[Device, frozenset[Any]] = {}
+    pending_checks: dict[Device, frozenset[Any]] = {}
     for x in sources:
         if type(data := x._held) is Node and data.risks and (found := resolved(data)):
-            doubts[data.device] = doubts.get(data.device, found) | found
-    stores = [alias_of(x).storage for x in targets if x.device in doubts] if doubts else []
+            pending_checks[data.device] = pending_checks.get(data.device, found) | found
+    stores = [alias_of(x).storage for x in targets if x.device in pending_checks] if pending_checks else []
     before = [(storage, storage.data) for storage in stores if type(storage.data) is Node]
     with setting("screening", not before):
         yield
     for storage, old in before:
         if storage.data is not old:
-            storage.data, storage.epoch = guarded(storage.data, old, doubts[old.device]), storage.epoch + 1
+            storage.data, storage.epoch = (
+                guarded(storage.data, old, pending_checks[old.device]),
+                storage.epoch + 1,
+            )

@@ -19,7 +19,7 @@ from arrayx._host.layouts cimport DIMS, Extent, Layout, Strided, describe, is_sa
 from arrayx._host.pending cimport Pending, finish_others
 from arrayx._host.values cimport WARNS, Operand
 
-from arrayx._core.array import Step
+from arrayx._core.array import ViewStep
 
 cnp.import_array()
 
@@ -35,7 +35,7 @@ cdef extern from "numpy/arrayobject.h":
 
 cdef frozenset integers = frozenset([np.dtype(code).type for code in np.typecodes["AllInteger"]])
 
-cdef object step_type = Step, new_tuple = tuple.__new__  # a named tuple's own constructor is written in Python
+cdef object step_type = ViewStep, new_tuple = tuple.__new__  # a named tuple's own constructor is written in Python
 
 cdef struct Place:
     Layout at
@@ -128,7 +128,7 @@ cdef inline tuple as_tuple(object key):
 
 
 cdef ArrayState linked(ArrayState x, ArrayState out, object key):
-    """Make `out` the view of an up-to-date array that an index or a `Step` gives. The steps are found when needed."""
+    """Make `out` the view of an up-to-date array that an index or a `ViewStep` gives. Its steps are found later."""
     cdef Alias parent = alias_of(x), alias = Alias.__new__(Alias)
     cdef bint is_index = type(key) is not step_type
     alias.storage, alias.epoch, alias.key = parent.storage, parent.epoch, key

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
-from arrayx._base.primitive import Params, Record, Wants
+from arrayx._base.primitive import Params, PrimitiveDef, Wants
 from arrayx._base.shapes import Shape
 from arrayx._core.array import Array
 
@@ -87,7 +87,7 @@ class PrimitiveNode(TapeNode):
         "_count",
     )
 
-    _prim: Record
+    _prim: PrimitiveDef
     _params: Params
     _shapes: list[Shape]
     _operands: list[Array | None] | None  # None where no rule needs it; the whole is None once freed

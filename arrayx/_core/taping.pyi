@@ -1,12 +1,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from arrayx._base.primitive import Params, Record
+from arrayx._base.primitive import Params, PrimitiveDef
 from arrayx._core.array import Array
 from arrayx._core.tape import Edge, PrimitiveNode
 
 def record(
-    prim: Record,
+    prim: PrimitiveDef,
     params: Params,
     edges: list[Edge | None],
     operands: Sequence[Array],

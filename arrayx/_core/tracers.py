@@ -13,10 +13,10 @@ from arrayx._base.devices import Device
 from arrayx._base.primitive import Params
 from arrayx._base.traits import COMMITTED, DIALECT
 from arrayx._core.array import CLASSES, Array, wrap
+from arrayx._core.lazy.graph import Abstract
 from arrayx._core.modes import modes
 from arrayx._core.snapshots import tracked_snapshot, watch
 from arrayx._core.tape import Edge
-from arrayx._lazy.graph import Abstract
 
 if TYPE_CHECKING:
     from arrayx._core.dispatch import Primitive

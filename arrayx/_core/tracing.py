@@ -1,4 +1,4 @@
-"""The level that records a `Function`, on symbolic twins of the arrays that it reaches from outside."""
+"""The level that records a `Function`, on symbolic proxies of the arrays that it reaches from outside."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ from arrayx._base.shapes import Spec
 from arrayx._base.sizes import Symbolic
 from arrayx._core.array import Alias, Array, Storage, alias_of, is_in_memory, wrap
 from arrayx._core.dispatch import Primitive, live, transfer
+from arrayx._core.lazy.graph import Node
 from arrayx._core.modes import modes, setting, switch
 from arrayx._core.payloads import from_host, unreadable
 from arrayx._core.tape import Edge, Leaf
 from arrayx._core.tracers import Level, Symbol, Tracer, carries_derivative
 from arrayx._ir.function import Builder
 from arrayx._ir.ops import SIZE
-from arrayx._lazy.graph import Node
 
 
 class Markers(NamedTuple):
@@ -98,7 +98,7 @@ class External:
         "origin",
         "by_value",
         "owns_storage",
-        "twin",
+        "proxy",
         "number",
         "alias",
         "edge",
@@ -106,15 +106,15 @@ class External:
         "grad",
     )
 
-    twin: Array
-    alias: Alias  # the twin's on entry
-    edge: Edge | None  # the twin's on entry
+    proxy: Array
+    alias: Alias  # the proxy's on entry
+    edge: Edge | None  # the proxy's on entry
 
     def __init__(self, array: Any, origin: Origin | None, by_value: bool) -> None:
         self.array = array  # None for a `.grad` that there is not
         self.origin = origin
         self.by_value = by_value  # whether it has a storage to itself inside, whatever it shares outside
-        self.owns_storage = by_value  # whether its input is the value of its twin's storage
+        self.owns_storage = by_value  # whether its input is the value of its proxy's storage
         self.number: int | None = None  # of its input; a view is derived, and has none
         self.root: Array | None = None  # the leaf that collects what would flow to the outside array
         self.grad: External | None = None  # its `.grad` on entry, if that was read
@@ -125,7 +125,7 @@ Origin = tuple[Callable[[Array], "Array | None"], External]
 
 
 class Trace(Level):
-    """One recording. Outside arrays are only read: every write and new history goes to a twin.
+    """One recording. Outside arrays are only read: every write and new history goes to a proxy.
 
     Inside, the imperative tape runs as usual, and says where derivatives go. Each of its edges has a carrier, the
     value that was made with it. An operand that is not the carrier of its edge is recorded through a marker.
@@ -144,13 +144,13 @@ class Trace(Level):
         self._markers, self._tracked = markers, set(map(id, tracked))
         self._carrying: set[int] = set()
         self._captured: dict[int, External] = {}
-        self._by_twin: dict[int, External] = {}
+        self._by_proxy: dict[int, External] = {}
         self._storages: dict[Storage, Storage] = {}
 
     @contextmanager
     def running(self) -> Iterator[None]:
         with self, switch.diverted(), ExitStack() as stack:
-            for name, value in {"trace": self, "region": None, "hooks": (), "observers": ()}.items():
+            for name, value in {"trace": self, "scope": None, "hooks": (), "observers": ()}.items():
                 stack.enter_context(setting(name, value))
             yield
 
@@ -229,7 +229,7 @@ class Trace(Level):
             return live(x)
 
     def by_value(self, x: Array, row: bool = False, origin: Origin | None = None) -> Array:
-        """A twin for an array that is another one at each call, or for one `row` of it."""
+        """A proxy for an array that is another one at each call, or for one `row` of it."""
         outer, external = self._outside(x), External(x, origin, by_value=True)
         self.externals.append(external)
         external.number = self.builder.input(Spec(x.shape[row:], x.dtype))
@@ -238,11 +238,11 @@ class Trace(Level):
         return self._joined(external, wrap(symbol, x._traits, x.device), outer)
 
     def stand_in(self, x: Array, origin: Origin | None = None) -> Array:
-        """`x` itself if it was made inside, else its twin, which may have to be refreshed."""
+        """`x` itself if it was made inside, else its proxy, which may have to be refreshed."""
         if self.is_inside(x):
             return x
         if id(x) in self._captured:
-            return self._captured[id(x)].twin
+            return self._captured[id(x)].proxy
         outer = self._outside(x)
         alias, external = alias_of(x), External(x, origin, by_value=False)
         self.externals.append(external)
@@ -257,45 +257,47 @@ class Trace(Level):
             self.stand_in(whole_of(x), (whole_of, external))
         storage = self._storages[alias.storage]
         storage.replaced = True
-        twin = wrap(storage.data, x._traits, x.device)
-        twin._alias = Alias(storage, alias.steps, base, alias.path)
+        proxy = wrap(storage.data, x._traits, x.device)
+        proxy._alias = Alias(storage, alias.steps, base, alias.path)
         if is_source:
             storage.data.weak = is_weak(outer)
         else:
-            twin._alias.detached, twin._alias.epoch = alias.detached, -1
-        twin._alias.frozen = alias.frozen
-        return self._joined(external, twin, outer)
+            proxy._alias.detached, proxy._alias.epoch = alias.detached, -1
+        proxy._alias.frozen = alias.frozen
+        return self._joined(external, proxy, outer)
 
-    def _joined(self, external: External, twin: Array, outer: Array) -> Array:
-        """Give a twin its history. The outside one differs from call to call, so this one ends at a new leaf."""
-        self._by_twin[id(twin)] = external
+    def _joined(self, external: External, proxy: Array, outer: Array) -> Array:
+        """Give a proxy its history. The outside one differs from call to call, so this one ends at a new leaf."""
+        self._by_proxy[id(proxy)] = external
         history = history_of(outer) or id(external.array) in self._tracked
         if history and external.number is not None:
-            root = wrap(self._symbol(external.number, outer.device), twin._traits, outer.device)
-            external.root = root = root if history is True else twin
-            leaf = Leaf(root, Wants.NONE if root is twin else Wants.ALL)  # the outside history may want masks
+            root = wrap(self._symbol(external.number, outer.device), proxy._traits, outer.device)
+            external.root = root = root if history is True else proxy
+            leaf = Leaf(
+                root, Wants.NONE if root is proxy else Wants.ALL
+            )  # the outside history may want masks
             root._edge = leaf, 0
             self.carry(root, external.number)
-            if root is twin:
+            if root is proxy:
                 leaf._listeners = outer._edge[0]._listeners  # type: ignore[index]
             else:
-                with setting("grad", True), setting("region", None), setting("observers", ()):
-                    twin._edge = self._markers.copy(root)._edge
-                self.carry(twin, external.number)
-        external.twin, external.alias, external.edge = twin, alias_of(twin), twin._edge
-        return twin
+                with setting("grad", True), setting("scope", None), setting("observers", ()):
+                    proxy._edge = self._markers.copy(root)._edge
+                self.carry(proxy, external.number)
+        external.proxy, external.alias, external.edge = proxy, alias_of(proxy), proxy._edge
+        return proxy
 
     def grad_of(self, x: Array) -> Array | None:
-        twin = self.stand_in(x)
-        external = self._by_twin.get(id(twin))
-        if external is not None and not hasattr(twin, "_grad"):
+        proxy = self.stand_in(x)
+        external = self._by_proxy.get(id(proxy))
+        if external is not None and not hasattr(proxy, "_grad"):
             with setting("trace", self.parent):
                 outside = grad_of(external.array)
             if outside is None:
                 self.externals.append(External(None, (grad_of, external), by_value=True))
-            twin._grad = None if outside is None else self.by_value(outside, origin=(grad_of, external))
+            proxy._grad = None if outside is None else self.by_value(outside, origin=(grad_of, external))
             external.grad = self.externals[-1]
-        return getattr(twin, "_grad", None)
+        return getattr(proxy, "_grad", None)
 
     def check_alive(self, op: str) -> None:
         if not self.alive:

@@ -16,7 +16,7 @@ cdef struct Slot:
     int scratch, itemsize, uses  # for such a block: which it is, and how many steps have yet to read it
     npy_intp strides[DIMS]
 
-cdef struct Step:
+cdef struct PlanStep:
     Kernel* kernel
     int slots[ARITY + 1]  # the operands, then the result
 
@@ -35,7 +35,7 @@ cdef struct Plan:
     int64_t is_done
     void* context  # for `tasks`
     bint is_spare[STEPS]  # for each block of scratch
-    Step step[STEPS]
+    PlanStep step[STEPS]
     Slot slot[SLOTS]
 
 

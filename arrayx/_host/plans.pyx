@@ -70,7 +70,7 @@ cdef int add_scratch(Plan* plan, int itemsize, int uses, int which) noexcept:
 
 
 cdef int add_step(Plan* plan, Kernel* kernel, int* operands, int result, int uses) noexcept:
-    cdef Step* step = &plan.step[plan.steps]
+    cdef PlanStep* step = &plan.step[plan.steps]
     cdef Slot* slot
     cdef int k, overwritten = -1
     for k in range(kernel.arity):
@@ -127,7 +127,7 @@ cdef void join_axes(Plan* plan) noexcept:
 
 cdef void arrange(Plan* plan) noexcept:
     """Follow the result's memory, and give a block the rows that make it large, or that a transposed operand wants."""
-    cdef Step* step = &plan.step[plan.steps - 1]
+    cdef PlanStep* step = &plan.step[plan.steps - 1]
     cdef npy_intp* strides = plan.slot[step.slots[step.kernel.arity]].strides
     cdef int axis, other, k, last
     for axis in range(plan.ndim):

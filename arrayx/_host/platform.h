@@ -9,7 +9,7 @@
 #define AX_FOR_EACH_PROCESSOR
 #endif
 
-/* Before a loop: no turn reads what another wrote; or it is to become vectors, and not be unrolled first. */
+/* Before a loop: no iteration reads what another wrote; or it is to become vectors, and not be unrolled first. */
 #if defined(__clang__) || !defined(__GNUC__)
 #define AX_INDEPENDENT
 #define AX_ROLLED

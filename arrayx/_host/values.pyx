@@ -38,7 +38,7 @@ from arrayx._host.pending cimport (
 from arrayx._host.plans cimport SCRATCH, Plan, add_memory, add_step, begin, run
 
 from arrayx._base.errors import is_strict
-from arrayx._memory.exposure import is_exposed, lent
+from arrayx._host.exposure import is_exposed, lent
 
 cnp.import_array()
 cnp.import_umath()

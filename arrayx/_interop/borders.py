@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._alias.views import in_dialect
+from arrayx._api.aliasing.views import in_dialect
 from arrayx._api.interop.conversion import from_data, placed
 from arrayx._api.interop.elements import element
 from arrayx._api.interop.to_numpy import loses_gradient, shares, to_ndarray

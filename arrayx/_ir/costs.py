@@ -41,7 +41,7 @@ def has_many_slices(function: Function) -> bool:
 
 @once_per_function
 def is_unrolled(function: Function) -> bool:
-    """Whether a function still has the turns of a long loop, one after another."""
+    """Whether a function still has the iterations of a long loop, one after another."""
     ops = _all_ops(function)
     loops = sum(["body" in op.params for op in ops if op.prim.nested is not None])
     slices = sum(["key" in op.params for op in ops])

@@ -40,7 +40,7 @@ def reach(function: Function, inputs: Sequence[int]) -> tuple[int, ...]:
 
 
 def reach_in_loop(operands: Sequence[int], body: Function, constants: int, carries: int) -> list[int]:
-    """`reach` after any number of turns, for a body whose first outputs are its inputs after the constants."""
+    """`reach` after any number of iterations, for a body whose first outputs are its inputs after the constants."""
     inputs, carried = list(operands), slice(constants, constants + carries)
     while True:
         outputs = reach(body, inputs)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from arrayx._base.dtypes import BY_NUMPY, NDArray
-from arrayx._base.primitive import Params, Record
+from arrayx._base.primitive import Params, PrimitiveDef
 from arrayx._base.shapes import Spec
 from arrayx._base.spans import is_symbolic
 from arrayx._ir.ops import LITERAL, PICK, Op, op_for
@@ -124,8 +124,8 @@ def _pruned(
         tuple([specs[~n] for n in inputs]),
         tuple(
             [
-                (op, tuple(map(new, numbers)), regions)
-                for op, numbers, regions in map(instructions.__getitem__, needed)
+                (op, tuple(map(new, numbers)), scopes)
+                for op, numbers, scopes in map(instructions.__getitem__, needed)
             ]
         ),
         tuple(map(new, outputs)),
@@ -140,8 +140,8 @@ class Builder:
         self.inputs: list[Spec] = []
         self.instructions: list[Instruction] = []
         self.kept: list[int] = []
-        self.regions: tuple[int, ...] = ()  # of the instructions that are added now
-        self.new_region = itertools.count().__next__
+        self.scopes: tuple[int, ...] = ()  # of the instructions that are added now
+        self.new_scope = itertools.count().__next__
 
     def spec(self, number: int) -> Any:
         return self.inputs[~number] if number < 0 else self.instructions[number][0].spec
@@ -151,14 +151,14 @@ class Builder:
         return -len(self.inputs)
 
     def add(self, op: Op, operands: Sequence[int]) -> int:
-        self.instructions.append((op, tuple(operands), self.regions))
+        self.instructions.append((op, tuple(operands), self.scopes))
         return len(self.instructions) - 1
 
     def literal(self, value: NDArray) -> int:
         params = {"dtype": BY_NUMPY[value.dtype], "bits": value.tobytes(), "shape": value.shape}
         return self.add(op_for(LITERAL, (), params), ())
 
-    def apply(self, prim: Record, operands: Sequence[int], params: Params) -> Any:
+    def apply(self, prim: PrimitiveDef, operands: Sequence[int], params: Params) -> Any:
         """The number of the result; a list of them for a primitive with several."""
         op = op_for(prim, list(map(self.spec, operands)), params)
         number = self.add(op, operands)
@@ -173,11 +173,11 @@ class Builder:
         replace: Callable[[int, Op, list[int]], Any] = lambda position, op, operands: None,
     ) -> list[int]:
         """Add a function's instructions. In the place of one, `replace` may give the numbers of its results."""
-        outer, regions = self.regions, {}
+        outer, scopes = self.scopes, {}
         values: list[Any] = [None] * len(function.instructions) + list(operands)[::-1]
         for k, (op, numbers, path) in enumerate(function.instructions):
-            regions.update({region: self.new_region() for region in path if region not in regions})
-            self.regions = (*outer, *map(regions.__getitem__, path))
+            scopes.update({scope: self.new_scope() for scope in path if scope not in scopes})
+            self.scopes = (*outer, *map(scopes.__getitem__, path))
             given = [values[n] for n in numbers]
             if op.prim is PICK and not isinstance(given[0], int):
                 values[k] = given[0][op.params["index"]]
@@ -185,7 +185,7 @@ class Builder:
                 values[k] = found
             else:
                 values[k] = self.add(op, given)
-        self.regions = outer
+        self.scopes = outer
         self.kept += [values[n] for n in function.kept]
         return [values[n] for n in function.outputs]
 

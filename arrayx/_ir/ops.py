@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from arrayx._base.caches import memo
-from arrayx._base.cuts import Cut, by_broadcasting
 from arrayx._base.dtypes import BY_NUMPY, DType, NDArray
 from arrayx._base.estimates import nominal
-from arrayx._base.primitive import Params, Record
+from arrayx._base.memory import LARGE
+from arrayx._base.primitive import Params, PrimitiveDef
 from arrayx._base.shapes import Shape, Spec, check_rank
 from arrayx._base.spans import is_symbolic, refuse_symbolic, substituted
+from arrayx._base.tilings import Tiling, by_broadcasting
 from arrayx._base.wording import MISTAKES, named
-from arrayx._memory.host import LARGE
 
 # What an interpreter spends on one operation before its kernel does any work, in nanoseconds.
 OVERHEAD = 2000.0
@@ -39,11 +39,11 @@ class Op:
         "holds",
         "is_risky",
         "is_symbolic",
-        "_cuts",
+        "_tilings",
         "__weakref__",
     )
 
-    def __init__(self, prim: Record, params: Params, operand_specs: tuple[Spec, ...]) -> None:
+    def __init__(self, prim: PrimitiveDef, params: Params, operand_specs: tuple[Spec, ...]) -> None:
         self.prim, self.params, self.operand_specs = prim, params, operand_specs
         try:
             self.spec: Any = prim.spec(*operand_specs, **params)
@@ -74,19 +74,21 @@ class Op:
         if prim.nested is not None:
             functions = params.get("branches") or [params["body"]]
             self.is_risky = any(op.is_risky for f in functions for op, _, _ in f.instructions)
-        self._cuts: list[Cut] | None = None
+        self._tilings: list[Tiling] | None = None
         prefers = prim.prefers_numpy
         self.prefers_numpy = prefers if isinstance(prefers, bool) else prefers(*operand_specs, **params)
 
     @property
-    def cuts(self) -> list[Cut]:
+    def tilings(self) -> list[Tiling]:
         """The ways to run it in tiles."""
-        if self._cuts is None:
-            rule = self.prim.cuts or (by_broadcasting if self.prim.elementwise else None)
+        if self._tilings is None:
+            rule = self.prim.tilings or (by_broadcasting if self.prim.elementwise else None)
             is_cut = rule and not self.is_symbolic and self.nbytes and all(x.size for x in self.operand_specs)
             found = rule(self.spec, *self.operand_specs, **self.params) if rule and is_cut else ()
-            self._cuts = [cut for cut in found if cut.axis is None or self.spec.shape[cut.axis] > 1]
-        return self._cuts
+            self._tilings = [
+                tiling for tiling in found if tiling.axis is None or self.spec.shape[tiling.axis] > 1
+            ]
+        return self._tilings
 
     def __repr__(self) -> str:
         return f"{self.prim.name}{self.params}"
@@ -96,7 +98,7 @@ _living: weakref.WeakValueDictionary[Any, Op] = weakref.WeakValueDictionary()
 _Items = tuple[tuple[str, Any], ...]
 
 
-def _interned(prim: Record, params: _Items, *specs: Spec) -> Op:
+def _interned(prim: PrimitiveDef, params: _Items, *specs: Spec) -> Op:
     key = prim, params, specs
     return _living.get(key) or _living.setdefault(key, Op(prim, dict(params), specs))
 
@@ -104,7 +106,7 @@ def _interned(prim: Record, params: _Items, *specs: Spec) -> Op:
 _recent = memo(_interned)
 
 
-def op_for(prim: Record, specs: Sequence[Spec], params: Params) -> Op:
+def op_for(prim: PrimitiveDef, specs: Sequence[Spec], params: Params) -> Op:
     """The operation on operands of these types. Raises if they do not fit."""
     holds_much = prim.nested is not None or prim.expand is not None  # a memo would keep its parameters alive
     holds_much = holds_much or (prim is LITERAL and params["shape"])
@@ -112,7 +114,7 @@ def op_for(prim: Record, specs: Sequence[Spec], params: Params) -> Op:
 
 
 @memo
-def generalised(prim: Record, params: _Items, *specs: Spec) -> tuple[Op, tuple[int, ...]]:
+def generalised(prim: PrimitiveDef, params: _Items, *specs: Spec) -> tuple[Op, tuple[int, ...]]:
     """The operation without the integers that a program can take at run time, and those."""
     refuse_symbolic(params)
     if prim.runtime is None:
@@ -135,7 +137,7 @@ def spec_for(shape: Shape, dtype: Any) -> Spec:
 
 
 # Takes one result from a primitive that has several.
-PICK = Record(
+PICK = PrimitiveDef(
     "pick",
     spec=lambda specs, index: specs[index],
     numpy=lambda values, index: values[index],
@@ -148,8 +150,8 @@ def _numbers(dtype: DType, bits: bytes, shape: Shape) -> NDArray:
     return np.frombuffer(bits, dtype).reshape(shape).copy()
 
 
-# One number, or one for each turn of a loop. They are kept as bits, since 0.0 == -0.0 and nan != nan.
-LITERAL = Record(
+# One number, or one for each iteration of a loop. They are kept as bits, since 0.0 == -0.0 and nan != nan.
+LITERAL = PrimitiveDef(
     "literal",
     operands=(),
     spec=lambda dtype, bits, shape: Spec(shape, dtype),
@@ -168,7 +170,7 @@ def _lower_size(j: Any, dtype: DType, number: Any) -> Any:
 
 
 # The value of a symbolic size, or of a number that is computed from some.
-SIZE = Record(
+SIZE = PrimitiveDef(
     "size",
     operands=(),
     spec=lambda dtype, number: Spec((), dtype),

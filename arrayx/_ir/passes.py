@@ -39,7 +39,7 @@ def executable(function: Function) -> Function:
         return None if op.prim.expand is None else op.prim.expand(builder, *operands, **op.params)
 
     def narrowed(builder: Builder, position: int, op: Op, operands: list[int]) -> Any:
-        builder.regions = ()
+        builder.scopes = ()
         if op.prim.nested is None:
             return None
         narrow = op.prim.nested.narrow

@@ -9,7 +9,7 @@ import numpy as np
 
 
 class Run(NamedTuple):
-    """Items `start` to `end` repeat with this `period`, and with no shorter one. The last turn may be a part."""
+    """Items `start` to `end` repeat with this `period`, and with no shorter one. The last iteration may be a part."""
 
     start: int
     end: int
@@ -19,8 +19,8 @@ class Run(NamedTuple):
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def runs(items: Iterable[Hashable], turns: int, longest: int) -> Iterator[Run]:
-    """The runs of at least so many `turns`, which is 3 or more, from the short periods to the `longest`.
+def runs(items: Iterable[Hashable], iterations: int, longest: int) -> Iterator[Run]:
+    """The runs of at least so many `iterations`, which is 3 or more, from the short periods to the `longest`.
 
     In a run, a window of one to two periods comes again exactly one period later. Windows are compared by their
     hashes, and those of each width give the ones of twice that.
@@ -28,7 +28,7 @@ def runs(items: Iterable[Hashable], turns: int, longest: int) -> Iterator[Run]:
     numbers: dict[Hashable, int] = {}
     tokens = np.array([numbers.setdefault(item, len(numbers)) for item in items], np.uint64)
     hashes, width = tokens, 1
-    while width // 2 < min(longest, len(tokens) // turns):
+    while width // 2 < min(longest, len(tokens) // iterations):
         order = np.argsort(hashes, kind="stable")
         again = hashes[order[1:]] == hashes[order[:-1]]
         gaps = np.zeros(len(hashes), np.int64)
@@ -36,7 +36,7 @@ def runs(items: Iterable[Hashable], turns: int, longest: int) -> Iterator[Run]:
         starts = np.flatnonzero(np.diff(gaps, prepend=-1))
         periods = gaps[starts]
         ends = np.append(starts[1:], len(gaps)) + periods + width - 1
-        chosen = (periods > width // 2) & (periods <= width) & (ends - starts >= turns * periods)
+        chosen = (periods > width // 2) & (periods <= width) & (ends - starts >= iterations * periods)
         for start, end, period in zip(*[column[chosen].tolist() for column in (starts, ends, periods)]):
             if np.array_equal(tokens[start : end - period], tokens[start + period : end]):
                 yield Run(start, end, period)

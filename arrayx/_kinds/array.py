@@ -11,7 +11,6 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from arrayx import _ambiguous as ambiguous, _ndarray_methods as ndarray, _shorthands as shorthands
 from arrayx._api import operators as writing
 from arrayx._api.arguments.operands import Operand
 from arrayx._api.extensions import (
@@ -19,7 +18,6 @@ from arrayx._api.extensions import (
     networks,
     sparse,
     torch_functions,
-    torch_methods,
     torch_scatters,
     torch_shapes,
     value_checks,
@@ -45,7 +43,13 @@ from arrayx._base.traits import BASE
 from arrayx._core.array import ArrayState, construct_as
 from arrayx._core.protocols import Protocols
 from arrayx._core.tape import TapeNode
-from arrayx._ndarray_methods import from_numpy, or_numpy
+from arrayx._kinds import (
+    ambiguous as ambiguous,
+    ndarray_methods as ndarray,
+    shorthands as shorthands,
+    torch_methods,
+)
+from arrayx._kinds.ndarray_methods import from_numpy, or_numpy
 from arrayx.autograd import _backward, _state
 from arrayx.linalg._products import outer
 from arrayx.random import _draws as draws, default_generator

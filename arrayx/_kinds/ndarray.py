@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from arrayx._alias import rebinding
-from arrayx._alias.memory_order import base_of, order_of, read_only
-from arrayx._api.extensions import torch_methods
+from arrayx._api.aliasing import rebinding
+from arrayx._api.aliasing.memory_order import base_of, order_of, read_only
 from arrayx._api.interop import pickling, printing
 from arrayx._api.interop.direct_calls import in_front_of
 from arrayx._api.interop.elements import VALUE_CLASSES, Counterpart, handed_out
@@ -28,10 +27,10 @@ from arrayx._core.dispatch import live
 from arrayx._core.modes import wants_dialect
 from arrayx._core.payloads import has_values, is_on_the_host
 from arrayx._core.snapshots import address_handed_over
-from arrayx._kinds import ndarray_operators as operators
+from arrayx._kinds import ndarray_operators as operators, torch_methods
 from arrayx._kinds.array import Array
+from arrayx._kinds.ndarray_methods import Flat as Flat, of_numpy
 from arrayx._kinds.operators import OPERATORS as SHARED
-from arrayx._ndarray_methods import Flat as Flat, of_numpy
 from arrayx._prims.structure.layout import inverse
 
 _OF_PYTORCH = frozenset({"dim", "keepdim", "unbiased", "correction", "descending", "device"})

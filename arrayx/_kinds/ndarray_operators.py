@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._alias import views
-from arrayx._alias.memory_order import in_their_order
-from arrayx._alias.strided_views import has_repeats
+from arrayx._api.aliasing import views
+from arrayx._api.aliasing.memory_order import in_their_order
+from arrayx._api.aliasing.strided_views import has_repeats
 from arrayx._api.arguments.default_dtype import Default
 from arrayx._api.interop.conversion import from_data
 from arrayx._api.interop.direct_calls import ANY_SIZE, FUSES, directly

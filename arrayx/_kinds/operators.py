@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from arrayx._alias.indexing import getitem
+from arrayx._api.aliasing.indexing import getitem
 from arrayx._api.operators import applying, augmented, may_exchange, operator, setitem
 from arrayx._api.standard import elementwise, linear_algebra, logic
 from arrayx._base.traits import BASE

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._alias.views import unshared
+from arrayx._api.aliasing.views import unshared
 from arrayx._api.arguments.operands import OPERAND_TYPES, as_array, converted
 from arrayx._api.interop.conversion import placed
 from arrayx._base import trees

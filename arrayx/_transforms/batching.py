@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._alias import writes
-from arrayx._alias.views import unshared
+from arrayx._api.aliasing import writes
+from arrayx._api.aliasing.views import unshared
 from arrayx._api.arguments.operands import as_array
 from arrayx._base import trees
 from arrayx._base.devices import CPU

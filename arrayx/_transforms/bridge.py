@@ -10,24 +10,24 @@ from typing import Any
 import numpy as np
 
 from arrayx._api.arguments.operands import as_array
-from arrayx._backends.xla import pytrees
-from arrayx._backends.xla.guests import Guest, spec_from
-from arrayx._backends.xla.hosting import hosted
-from arrayx._backends.xla.options import Configuration
-from arrayx._backends.xla.pytrees import Skeleton
 from arrayx._base import dtypes
 from arrayx._base.caches import Cache
 from arrayx._base.shapes import Spec
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
+from arrayx._core.lazy import buffers, evaluation
 from arrayx._core.modes import current_device
 from arrayx._core.payloads import node_of, read
 from arrayx._core.tracing import weakened
 from arrayx._ir.function import Function
-from arrayx._lazy import buffers, evaluation
-from arrayx._prims.guests import jax_call
+from arrayx._prims.foreign_functions import jax_call
 from arrayx._transforms.arguments import check_callable
 from arrayx._transforms.staging import Staged, apart, recorded
+from arrayx._xla import pytrees
+from arrayx._xla.foreign_functions import ForeignFunction, spec_from
+from arrayx._xla.hosting import hosted
+from arrayx._xla.options import Configuration
+from arrayx._xla.pytrees import Skeleton
 
 
 def _refuse_wide(
@@ -83,9 +83,9 @@ def to_jax(fun: Callable[..., Any], /) -> Callable[..., Any]:
         ]
         _refuse_wide("to_jax", given, lambda: _argument_paths(arguments), setup)
 
-        def body(twins: list[Array]) -> list[Array]:
+        def body(proxies: list[Array]) -> list[Array]:
             args, kwargs = arguments.filled(
-                [weakened(x) if kind.weak_type and not x.shape else x for x, kind in zip(twins, types)]
+                [weakened(x) if kind.weak_type and not x.shape else x for x, kind in zip(proxies, types)]
             )
             results, skeleton = pytrees.split(
                 fun(*args, **kwargs), lambda y: isinstance(y, Array | np.ndarray)
@@ -106,12 +106,12 @@ def to_jax(fun: Callable[..., Any], /) -> Callable[..., Any]:
 class _FromJax:
     """What `from_jax` returns."""
 
-    __slots__ = ("__dict__", "__weakref__", "_function", "_guests")
+    __slots__ = ("__dict__", "__weakref__", "_function", "_foreign")
 
     def __init__(self, fun: Callable[..., Any]) -> None:
         functools.update_wrapper(self, fun, updated=())
         self._function = fun
-        self._guests: Cache[Hashable, tuple[Guest, Skeleton]] = Cache(64)
+        self._foreign: Cache[Hashable, tuple[ForeignFunction, Skeleton]] = Cache(64)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -128,16 +128,16 @@ class _FromJax:
         specs, setup = tuple([Spec(x.shape, x.dtype) for x in arrays]), Configuration.current()
         key = arguments, tuple(map(_exactly, arguments.leaves)), specs, setup
         try:
-            found = self._guests.get(key)
+            found = self._foreign.get(key)
         except TypeError as error:
             raise TypeError(f"from_jax: an argument that is no array must be hashable ({error})") from None
         if found is None:
             _refuse_wide("from_jax", specs, lambda: _argument_paths(arguments), setup)
-            found = self._guests.put(
-                key, pytrees.guest_for("from_jax", self._function, arguments, specs, setup)
+            found = self._foreign.put(
+                key, pytrees.foreign_for("from_jax", self._function, arguments, specs, setup)
             )
-        guest, results = found
-        return results.filled(jax_call.results_of(*arrays, guest=guest) if any(results.is_array) else ())
+        foreign, results = found
+        return results.filled(jax_call.results_of(*arrays, foreign=foreign) if any(results.is_array) else ())
 
 
 def _exactly(leaf: Any) -> Hashable:

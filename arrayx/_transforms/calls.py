@@ -6,26 +6,26 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
 
-from arrayx._alias.views import unshared
+from arrayx._api.aliasing.views import unshared
 from arrayx._base import dtypes, trees
 from arrayx._base.caches import Cache
+from arrayx._base.collector import uncollected
 from arrayx._base.devices import CPU, Device
 from arrayx._base.primitive import Nested, Wants
 from arrayx._base.shapes import Spec
 from arrayx._base.wording import deferred, suspects
 from arrayx._core.array import Array
+from arrayx._core.checkpoints import checkpointed
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import Primitive, bind, live, on_device
+from arrayx._core.lazy import calling
 from arrayx._core.modes import modes, setting
-from arrayx._core.regions import checkpointed
 from arrayx._core.replay import replay
 from arrayx._core.tracers import set_traits
 from arrayx._core.tracing import Trace, kind_of
 from arrayx._ir.flow import reach
 from arrayx._ir.function import Function, needed_by
 from arrayx._ir.ops import OVERHEAD
-from arrayx._lazy import calling
-from arrayx._memory.collector import uncollected
 from arrayx._prims.batching import marked, on_rows
 from arrayx._transforms.forward import pushed_forward
 from arrayx._transforms.recording import Output, Recording, device_for
@@ -116,9 +116,9 @@ class _Staged:
 
     def __init__(self, rule: Callable[..., Any], leaves: list[Any], structure: trees.Structure) -> None:
         def run(trace: Trace) -> list[Array]:
-            twins = [trace.by_value(x) if isinstance(x, Array) else x for x in leaves]
+            proxies = [trace.by_value(x) if isinstance(x, Array) else x for x in leaves]
             self._count = len(trace.externals)
-            results, self._structure = trees.flatten(rule(*trees.unflatten(structure, twins)))
+            results, self._structure = trees.flatten(rule(*trees.unflatten(structure, proxies)))
             self._fixed = [_ARRAY if isinstance(y, Array) else y for y in results]
             return [y for y in results if isinstance(y, Array)]
 

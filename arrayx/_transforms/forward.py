@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from arrayx._alias.views import unshared
+from arrayx._api.aliasing.views import unshared
 from arrayx._api.standard.creation import zeros_like
 from arrayx._base import trees
 from arrayx._base.dtypes import INEXACT

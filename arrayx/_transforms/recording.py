@@ -6,7 +6,7 @@ import enum
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from arrayx._alias import writes
+from arrayx._api.aliasing import writes
 from arrayx._base.devices import CPU, Device
 from arrayx._core.array import Array, alias_of
 from arrayx._core.dispatch import live
@@ -49,7 +49,7 @@ def _is_differentiable(edge: Edge | None) -> bool:
 
 
 class Recording:
-    """One run of a function, which is given the trace and makes its own twins of its arguments."""
+    """One run of a function, which is given the trace and makes its own proxies of its arguments."""
 
     def __init__(
         self, name: str, function: Callable[[Trace], Sequence[Array]], tracked: Sequence[Array] = ()
@@ -79,20 +79,20 @@ class Recording:
     def _changes(self, external: External) -> list[Change]:
         if external.array is None:
             return []
-        twin, found = external.twin, []
+        proxy, found = external.proxy, []
         written = external.alias.storage.writes > 0
-        moved = external.alias.base is None and live(twin)._edge != external.edge
-        if twin._alias is not external.alias or (moved and not (written and external.owns_storage)):
+        moved = external.alias.base is None and live(proxy)._edge != external.edge
+        if proxy._alias is not external.alias or (moved and not (written and external.owns_storage)):
             self.obstacles[external] = (
                 "changes the shape, the data or the history of an array other than by a write"
             )
         elif written and external.owns_storage:
             effect = Effect.WRITE if moved or external.edge is None else Effect.UNSEEN_WRITE
-            found.append(Change(effect, external, live(twin)))
-        entry = None if external.grad is None or external.grad.array is None else external.grad.twin
-        if hasattr(twin, "_grad") and (external.grad is None or twin._grad is not entry):
-            found.append(Change(Effect.GRAD, external, None if twin._grad is None else live(twin._grad)))
-        if external.root is not twin and (sent := getattr(external.root, "_grad", None)) is not None:
+            found.append(Change(effect, external, live(proxy)))
+        entry = None if external.grad is None or external.grad.array is None else external.grad.proxy
+        if hasattr(proxy, "_grad") and (external.grad is None or proxy._grad is not entry):
+            found.append(Change(Effect.GRAD, external, None if proxy._grad is None else live(proxy._grad)))
+        if external.root is not proxy and (sent := getattr(external.root, "_grad", None)) is not None:
             found.append(Change(Effect.SENT, external, live(sent)))
         return found
 

@@ -13,15 +13,15 @@ from arrayx._base.flags import Flags, placed
 from arrayx._base.primitive import Wants
 from arrayx._base.shapes import Spec
 from arrayx._core.array import Array, wrap
+from arrayx._core.checkpoints import checkpointed
 from arrayx._core.dispatch import live
+from arrayx._core.lazy.graph import abstract
 from arrayx._core.modes import current_device, setting
 from arrayx._core.payloads import read
-from arrayx._core.regions import checkpointed
 from arrayx._core.replay import replay
 from arrayx._core.tracers import is_traced
 from arrayx._core.tracing import Trace
 from arrayx._ir.function import Function
-from arrayx._lazy.graph import abstract
 from arrayx._prims.batching import on_rows, spread
 from arrayx._prims.elementwise.casts import conjugate
 from arrayx._prims.structure.layout import zero_if_none
@@ -38,7 +38,7 @@ def apart(grad: bool = False) -> Iterator[None]:
     """Outside whatever recording or transform is running."""
     fresh = {
         "trace": None,
-        "region": None,
+        "scope": None,
         "row": None,
         "batching": False,
         "inference": False,

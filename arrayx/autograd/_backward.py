@@ -6,7 +6,7 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from arrayx._alias.views import unshared
+from arrayx._api.aliasing.views import unshared
 from arrayx._api.arguments.operands import as_array, converted
 from arrayx._api.interop.conversion import placed
 from arrayx._api.standard.creation import zeros_like

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from arrayx._core.regions import checkpointed
+from arrayx._core.checkpoints import checkpointed
 
 R = TypeVar("R")
 

@@ -1,7 +1,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, final
 
-from arrayx._base.primitive import Params, Record, Wants
+from arrayx._base.primitive import Params, PrimitiveDef, Wants
 from arrayx._base.shapes import Shape
 from arrayx._core.array import Array
 from arrayx._core.tape import Edge
@@ -22,7 +22,7 @@ class Gradient(NamedTuple):
     mask: Array | None = None  # if its leaf wants one, and not every element contributes
 
 def apply_rules(
-    prim: Record,
+    prim: PrimitiveDef,
     rules: Sequence[Any],
     g: Any,
     active: Sequence[int],

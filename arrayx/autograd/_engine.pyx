@@ -17,7 +17,7 @@ from arrayx.autograd._totals cimport Total
 from arrayx._base import dtypes
 from arrayx._base.primitive import Wants
 from arrayx._core import escapes
-from arrayx._core.array import Array, Step, bare
+from arrayx._core.array import Array, ViewStep, bare
 from arrayx._core.cotangents import AddInto, ClearFrom, Masked
 from arrayx._core.modes import setting
 from arrayx._core.payloads import memory_of
@@ -26,7 +26,7 @@ from arrayx._prims.elementwise.logic import choose
 from arrayx._prims.structure.layout import broadcast, copy, uniform
 from arrayx._prims.structure.slicing import put, select
 from arrayx.autograd._anomaly import check_for_nan
-from arrayx.autograd._slabs import Slabs
+from arrayx.autograd._slice_gradients import SliceGradients
 from arrayx.autograd._totals import cleared
 
 Seed = namedtuple("Seed", "edge cotangent mask kind", defaults=(None, Wants.ALL), module=__name__)
@@ -41,7 +41,7 @@ cdef class _Slot(Total):
     """What has reached one result of a node. Without a mask, every element contributes."""
 
     cdef Total mask
-    cdef object kind, slabs  # the slabs have not yet been added
+    cdef object kind, slices  # the slices have not yet been added
 
 
 cdef object applied(object rule, object g, Py_ssize_t i, object operands, object out, object shapes, object params):
@@ -114,8 +114,8 @@ cdef class Pass:
         while self._heap:
             node = heappop(self._heap)[1]
             for index, slot in (<dict>self._waiting[node]).items():
-                if slot.slabs is not None:
-                    self._add_slabs((node, index), slot.slabs)
+                if slot.slices is not None:
+                    self._add_slices((node, index), slot.slices)
             self._visit(node, self._waiting.pop(node))
 
     cdef _Slot _slot(self, tuple edge, shape):
@@ -161,7 +161,7 @@ cdef class Pass:
             if edge is not None and (useful is None or edge[0]._number in useful):
                 active.append(i)
         if active and node._prim.view is not None:
-            if self._pass_through_view(node, slots[0]) or self._pass_as_slab(node, slots[0]):
+            if self._pass_through_view(node, slots[0]) or self._pass_as_slice(node, slots[0]):
                 return
         if active:
             self._differentiate(node, slots, active)
@@ -187,31 +187,31 @@ cdef class Pass:
         mask = None if slot.mask is None else slot.mask.sparse
         if mask is None and node._wants_mask:
             return False
-        step = Step(prim, node._params)
+        step = ViewStep(prim, node._params)
         moved = None if mask is None else _Mask(mask._replace(steps=(step, *mask.steps)), False, slot.kind)
         self._send(edge, node._shapes[0], term._replace(steps=(step, *term.steps)), False, moved)
         return True
 
-    cdef _pass_as_slab(self, node, _Slot slot):
+    cdef _pass_as_slice(self, node, _Slot slot):
         edge, shape = node._edges[0], node._shapes[0]
         if node._prim is not select or slot.mask is not None or edge is None:
             return False
         cdef _Slot target = self._slot(edge, shape)
-        target.slabs = target.slabs or Slabs(shape)
-        return target.slabs.take(node._params["key"], slot.value())
+        target.slices = target.slices or SliceGradients(shape)
+        return target.slices.take(node._params["key"], slot.value())
 
-    cdef _add_slabs(self, edge, slabs):
-        if (whole := slabs.joined()) is not None:
-            self._send(edge, slabs.shape, whole, True, None)
+    cdef _add_slices(self, edge, slices):
+        if (whole := slices.joined()) is not None:
+            self._send(edge, slices.shape, whole, True, None)
             return
-        for key, g in slabs.parts.values():
+        for key, g in slices.parts.values():
             term = AddInto(put, (g,), {"key": key, "add": True})
             mask = (
                 _Mask(term._replace(operands=(_all_of(g),)), False, select.starts)
                 if edge[0]._wants_mask
                 else None
             )
-            self._send(edge, slabs.shape, term, False, mask)
+            self._send(edge, slices.shape, term, False, mask)
 
     cdef _differentiate(self, node, dict slots, list active):
         cdef _Slot first = next(iter(slots.values()))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._alias import views, writes
+from arrayx._api.aliasing import views, writes
 from arrayx._api.arguments.operands import as_array, converted
 from arrayx._api.interop.conversion import placed
 from arrayx._base import trees

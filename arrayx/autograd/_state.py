@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._alias import rebinding, views
+from arrayx._api.aliasing import rebinding, views
 from arrayx._api.arguments.operands import as_array
 from arrayx._base.dtypes import INEXACT
 from arrayx._base.traits import DIALECT

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from arrayx._alias.writes import written
+from arrayx._api.aliasing.writes import written
 from arrayx._api.arguments.operands import binary
 from arrayx._base.dtypes import HALVES
 from arrayx._core.constants import scalar

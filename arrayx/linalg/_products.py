@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from arrayx._alias.views import view
+from arrayx._api.aliasing.views import view
 from arrayx._api.arguments.operands import as_array, either, promoted
 from arrayx._base import shapes
 from arrayx._base.dtypes import DTypeLike

@@ -413,9 +413,9 @@ class Module(Followed):
             "__module__": type(self).__module__,
             "__wrapped__": self,
         }
-        twin: Self = object.__new__(type(type(self).__name__, (type(self),), members))
-        object.__setattr__(twin, "__dict__", vars(self))
-        return twin
+        proxy: Self = object.__new__(type(type(self).__name__, (type(self),), members))
+        object.__setattr__(proxy, "__dict__", vars(self))
+        return proxy
 
     _shown: tuple[str, ...] = ()  # the attributes that `extra_repr` lists
 

@@ -56,7 +56,7 @@ def _sweep(
     else:
         given, live = sequences.spread_out(given, present), [x.new_tensor(present[..., None], dtype=ax.bool)]
 
-    def turn(state: State, row: Sequence[Array]) -> tuple[State, Array]:
+    def iteration(state: State, row: Sequence[Array]) -> tuple[State, Array]:
         after = _step(mode, w, state, row[0])
         if live:
             after = tuple(ax.where(row[1], new, old) for new, old in zip(after, state))
@@ -66,10 +66,10 @@ def _sweep(
     if given.shape[0] == 1 or (x.device == "meta" and type(given.shape[0]) is int):
         outputs = {}
         for k in range(given.shape[0])[:: -1 if reverse else 1]:
-            state, outputs[k] = turn(state, [rows[k] for rows in (given, *live)])
+            state, outputs[k] = iteration(state, [rows[k] for rows in (given, *live)])
         out = ax.stack([outputs[k] for k in range(given.shape[0])])
     else:
-        state, out = ax.scan(turn, state, [given, *live], reverse=reverse)
+        state, out = ax.scan(iteration, state, [given, *live], reverse=reverse)
     return state, out if present is None else sequences.packed_rows(out, present)
 
 

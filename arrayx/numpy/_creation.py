@@ -12,7 +12,7 @@ import numpy as np
 
 import arrayx as ax
 from arrayx import Array
-from arrayx._alias.memory_order import laid_out_as, order_of
+from arrayx._api.aliasing.memory_order import laid_out_as, order_of
 from arrayx._api.interop.elements import handed_out
 from arrayx._api.interop.host_calls import is_borrowed, placed
 from arrayx.numpy._calls import (

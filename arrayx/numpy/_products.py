@@ -10,7 +10,7 @@ import numpy as np
 
 import arrayx as ax
 from arrayx import Array
-from arrayx._alias.strided_views import strided_view
+from arrayx._api.aliasing.strided_views import strided_view
 from arrayx._api.interop.direct_calls import FUSES, GROWS
 from arrayx._api.interop.numpy_operators import dot_in_front_of
 from arrayx.numpy._calls import (

@@ -11,7 +11,7 @@ import numpy as np
 
 import arrayx as ax
 from arrayx import Array
-from arrayx._alias.memory_order import read_only
+from arrayx._api.aliasing.memory_order import read_only
 from arrayx.numpy._calls import (
     ArrayLike,
     Axes,

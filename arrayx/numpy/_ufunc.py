@@ -13,8 +13,8 @@ import numpy as np
 
 import arrayx as ax
 from arrayx import Array
-from arrayx._alias.memory_order import in_their_order
-from arrayx._alias.strided_views import check_distinct
+from arrayx._api.aliasing.memory_order import in_their_order
+from arrayx._api.aliasing.strided_views import check_distinct
 from arrayx._api.interop.direct_calls import ANY_SIZE, FUSES, GROWS
 from arrayx._api.interop.elements import Counterpart, wants_dialect
 from arrayx._api.interop.host_calls import as_written, on_host, positional_names

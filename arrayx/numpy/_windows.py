@@ -9,8 +9,8 @@ import numpy as np
 
 import arrayx as ax
 from arrayx import Array
-from arrayx._alias.memory_order import read_only
-from arrayx._alias.strided_views import strided_view
+from arrayx._api.aliasing.memory_order import read_only
+from arrayx._api.aliasing.strided_views import strided_view
 from arrayx._api.interop.direct_calls import VIEWS
 from arrayx.numpy._calls import ArrayLike, Axes, as_array, axis_of, native_in, sizes_of
 

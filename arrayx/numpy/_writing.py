@@ -7,7 +7,7 @@ from typing import Any
 
 import arrayx as ax
 from arrayx import Array
-from arrayx._alias.strided_views import check_distinct
+from arrayx._api.aliasing.strided_views import check_distinct
 from arrayx.numpy._calls import (
     ArrayLike,
     Unsupported,

@@ -11,17 +11,17 @@ from arrayx._api.arguments.operands import as_array
 from arrayx._api.extensions.execution import sync
 from arrayx._api.interop.conversion import from_data, placed
 from arrayx._api.interop.to_python import values
-from arrayx._backends.xla import transfers
-from arrayx._base.primitive import Params, Record
+from arrayx._base.primitive import Params, PrimitiveDef
 from arrayx._base.shapes import Shape, Spec, as_axis, with_size
 from arrayx._core.array import Array, wrap
 from arrayx._core.dispatch import Primitive, live
+from arrayx._core.lazy import buffers, evaluation
+from arrayx._core.lazy.graph import Node, leaf
 from arrayx._core.payloads import node_of
 from arrayx._core.tracers import carries_derivative, set_committed
 from arrayx._host.values import copied
-from arrayx._lazy import buffers, evaluation
-from arrayx._lazy.graph import Node, leaf
 from arrayx._prims.structure.layout import routing
+from arrayx._xla import transfers
 from arrayx.sharding._mesh import Mesh
 
 Over = str | Sequence[str] | None
@@ -33,7 +33,7 @@ def _holding(array: Any, spec: Spec, mesh: Mesh) -> Node:
     return node
 
 
-def _straight_from_host(prim: Record, args: Sequence[Node], params: Params) -> Node | None:
+def _straight_from_host(prim: PrimitiveDef, args: Sequence[Node], params: Params) -> Node | None:
     """Sends each device its part alone, where a program would first give each the whole."""
     (x,) = args
     if x.value is None or not isinstance(x.device, Mesh):

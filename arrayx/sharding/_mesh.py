@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._backends.xla import discovery, transfers
 from arrayx._base.devices import Device, as_device, interned
-from arrayx._lazy.programs import MAX_PROGRAM_NODES
+from arrayx._core.lazy.programs import MAX_PROGRAM_NODES
+from arrayx._xla import discovery, transfers
 from arrayx.sharding import _processes
 
 

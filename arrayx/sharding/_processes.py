@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from arrayx._backends.xla import discovery
 from arrayx._base.devices import Device
 from arrayx._base.shapes import as_int
+from arrayx._xla import discovery
 
 
 def initialize(

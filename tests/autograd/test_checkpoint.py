@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import arrayx as ax
-from arrayx._lazy import programs
+from arrayx._core.lazy import programs
 from arrayx.autograd import checkpoint
 from tests.helpers import close, gradient, leaf
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import arrayx as ax
-from arrayx._base.primitive import RECORDS
+from arrayx._base.primitive import DEFINITIONS
 from tests.helpers import close, leaf
 
 # Never write this file again: it is what users' files of format 1 look like. JAX 0.10 exported `_format_1`.
@@ -78,8 +78,8 @@ def test_a_function_with_an_unknown_operation_leaves_the_programs_to_run(program
 
 
 def test_every_primitive_that_a_file_may_name_is_still_there():
-    """To rename one, or a parameter, teach `_exporting/functions.py` the old name."""
-    assert not set(Path(__file__).with_name("primitives.txt").read_text().split()) - RECORDS.keys()
+    """To rename one, or a parameter, teach `_transforms/export/functions.py` the old name."""
+    assert not set(Path(__file__).with_name("primitives.txt").read_text().split()) - DEFINITIONS.keys()
 
 
 @pytest.fixture(scope="module")

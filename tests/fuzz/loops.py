@@ -167,7 +167,7 @@ def check(seed, device, uneven=False):
 
 
 if __name__ == "__main__":
-    from arrayx._transforms.rolling import passes, wiring
+    from arrayx._transforms.rolling import dependences, passes
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("count", type=int)
@@ -177,7 +177,7 @@ if __name__ == "__main__":
         "--uneven", action="store_true", help="with more slices and loops that change their length"
     )
     options = parser.parse_args()
-    passes.MIN_WORK = wiring.MIN_WORK = 24  # so that short loops are rolled too
+    passes.MIN_WORK = dependences.MIN_WORK = 24  # so that short loops are rolled too
     for seed in range(options.seed, options.seed + options.count):
         check(seed, options.device, options.uneven)
     print(f"{options.count} programs agree")

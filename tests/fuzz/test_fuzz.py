@@ -3,10 +3,10 @@ from functools import partial
 import pytest
 
 import arrayx as ax
-from arrayx._backends.xla.program import Program
-from arrayx._lazy import programs
-from arrayx._lazy.numbering import Numbering
+from arrayx._core.lazy import programs
+from arrayx._core.lazy.numbering import Numbering
 from arrayx._prims.structure.slicing import select
+from arrayx._xla.program import Program
 from tests.fuzz.programs import LARGE, SMALL, fuzz
 
 INTERPRETED = [("cpu", "auto"), ("xla", "auto"), ("xla", "record")]
@@ -46,9 +46,9 @@ def test_it_finds_a_view_that_does_not_write_back(run, monkeypatch):
 def test_it_finds_a_cache_key_that_leaves_out_the_operations(run, monkeypatch):
     cache = {}
 
-    def compiled(blueprint, device):
-        key = blueprint._replace(function=(blueprint.function.inputs, blueprint.function.results))
-        return cache.get(key) or cache.setdefault(key, Program(blueprint, device))
+    def compiled(program_key, device):
+        key = program_key._replace(function=(program_key.function.inputs, program_key.function.results))
+        return cache.get(key) or cache.setdefault(key, Program(program_key, device))
 
     monkeypatch.setattr(programs, "compiled", compiled)
     with pytest.raises(

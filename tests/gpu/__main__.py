@@ -12,7 +12,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from arrayx._backends.xla.installation import has_cuda_plugin
+from arrayx._xla.installation import has_cuda_plugin
 from tests.gpu import offline, stages
 
 

@@ -10,11 +10,11 @@ from functools import partial
 from pathlib import Path
 
 import arrayx as ax
-from arrayx._alias.windows import window
-from arrayx._backends.xla.runtime import load_jax
-from arrayx._base.primitive import Record
+from arrayx._api.aliasing.windows import window
+from arrayx._base.primitive import PrimitiveDef
 from arrayx._ir.ops import SIZE
 from arrayx._ir.passes import inner_functions
+from arrayx._xla.runtime import load_jax
 from tests.gpu import jobs, offline
 
 _MARK = "compiling: "
@@ -29,7 +29,7 @@ def _primitives(job):
             for inner in inner_functions(op.params) if op.prim.nested else ():
                 visit(inner)
 
-    with offline.intercepting(lambda blueprint, _: visit(blueprint.function)):
+    with offline.intercepting(lambda program_key, _: visit(program_key.function)):
         job()
     return found
 
@@ -43,7 +43,9 @@ def sample():
     }
     uses = {name: _primitives(job) for name, job in brief.items()}
     # Those that act at once never reach a program.
-    missing = {prim for prim in gc.get_objects() if issubclass(type(prim), Record) and prim.at_once is None}
+    missing = {
+        prim for prim in gc.get_objects() if issubclass(type(prim), PrimitiveDef) and prim.at_once is None
+    }
     missing -= set().union(*map(_primitives, jobs.JOBS.values()))
     missing.remove(SIZE)  # only an exported program has it, inside, as that of the job `exported` does
     missing.remove(window)  # it is always recorded as another

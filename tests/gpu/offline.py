@@ -9,11 +9,11 @@ from unittest import mock
 
 import numpy as np
 
-from arrayx._backends.xla import options, program
-from arrayx._backends.xla.runtime import load_jax
 from arrayx._base import devices
-from arrayx._lazy import evaluation, programs
-from arrayx._lazy.interpreter import interpret
+from arrayx._core.lazy import evaluation, programs
+from arrayx._core.lazy.interpreter import interpret
+from arrayx._xla import options, program
+from arrayx._xla.runtime import load_jax
 
 # Set before JAX starts. Arrays live on host devices, and only their programs are compiled for the GPU.
 ENVIRONMENT = {
@@ -50,13 +50,13 @@ def _twin(device):
     return twin
 
 
-def for_h100(blueprint, device):
+def for_h100(program_key, device):
     """The program that arrayx would make of this blueprint on a GPU, with the same donations and options."""
     twin, sharding = _twin(device), load_jax().sharding
     layouts = tuple(
-        layout and sharding.NamedSharding(twin._mesh, layout.spec) for layout in blueprint.layouts
+        layout and sharding.NamedSharding(twin._mesh, layout.spec) for layout in program_key.layouts
     )
-    return program.Program(blueprint._replace(layouts=layouts), twin)
+    return program.Program(program_key._replace(layouts=layouts), twin)
 
 
 @contextlib.contextmanager
@@ -64,20 +64,20 @@ def intercepting(visit):
     """Call `visit(blueprint, device)` for each distinct program. Values come from NumPy's kernels where they can."""
     on_host, launch_on_host, seen = programs.compiled, evaluation.launch, set()
 
-    def compiled(blueprint, device):
-        note(blueprint, device)
-        return on_host(blueprint, device)
+    def compiled(program_key, device):
+        note(program_key, device)
+        return on_host(program_key, device)
 
-    def launch(blueprint, graph, order):
+    def launch(program_key, graph, order):
         if order[0].device._mesh is not None:
-            return launch_on_host(blueprint, graph, order)
-        note(blueprint, order[0].device)
+            return launch_on_host(program_key, graph, order)
+        note(program_key, order[0].device)
         interpret(order)
 
-    def note(blueprint, device):
-        if (blueprint, device) not in seen:
-            seen.add((blueprint, device))
-            visit(blueprint, device)
+    def note(program_key, device):
+        if (program_key, device) not in seen:
+            seen.add((program_key, device))
+            visit(program_key, device)
 
     with mock.patch.object(programs, "compiled", compiled), mock.patch.object(evaluation, "launch", launch):
         yield

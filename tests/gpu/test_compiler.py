@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import arrayx as ax
-from arrayx._backends.xla.installation import has_cuda_plugin
+from arrayx._xla.installation import has_cuda_plugin
 from tests.gpu import compiling, offline
 from tests.gpu.stages import ROOT
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import arrayx as ax
-from arrayx._backends.xla import faults, installation
+from arrayx._xla import faults, installation
 
 EXHAUSTED = "RESOURCE_EXHAUSTED: Out of memory while trying to allocate 99 bytes."
 

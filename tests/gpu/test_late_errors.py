@@ -7,7 +7,7 @@ import pytest
 
 import arrayx as ax
 import arrayx.numpy as anp
-from arrayx._backends.xla import verdicts
+from arrayx._xla import checking
 from tests.gpu.waits import counted_waits
 from tests.helpers import close
 
@@ -70,7 +70,7 @@ def test_a_model_on_an_accelerator_survives_a_bad_label(accelerator, make):
 def test_an_accelerator_skips_the_step_without_a_wait_and_the_error_comes_once(accelerator, monkeypatch):
     batches = {label: computed([label] * 8, accelerator) for label in LABELS}
     with monkeypatch.context() as patch, counted_waits() as waits:
-        patch.setattr(verdicts.Verdict, "has_arrived", lambda verdict: False)
+        patch.setattr(checking.Verdict, "has_arrived", lambda verdict: False)
         skipped, model = train(accelerator, LABELS, lambda values, _: batches[values[0]], reads=False)
     assert not skipped and not waits
     with pytest.raises(IndexError, match="index 7 is out of bounds"):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import arrayx as ax
-from arrayx._backends.xla.options import can_keep_subnormals
+from arrayx._xla.options import can_keep_subnormals
 from tests.helpers import counted
 
 INF, NAN = math.inf, math.nan

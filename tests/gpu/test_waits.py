@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import arrayx as ax
-from arrayx._backends.xla import verdicts
+from arrayx._xla import checking
 from tests.gpu.waits import counted_waits
 
 F = ax.nn.functional
@@ -59,7 +59,7 @@ def test_training_waits_for_the_loss(accelerator, loss, transform, due):
 @pytest.mark.parametrize("arrives", [True, False])
 def test_an_error_follows_its_value_through_later_programs(accelerator, arrives, monkeypatch):
     if not arrives:
-        monkeypatch.setattr(verdicts.Verdict, "has_arrived", lambda verdict: False)
+        monkeypatch.setattr(checking.Verdict, "has_arrived", lambda verdict: False)
     x = ax.asarray([1.0, 2.0], device=accelerator)
     with counted_waits() as waits:
         bad, good = (x[ax.asarray([k], device=accelerator)] for k in (5, 1))
@@ -73,12 +73,12 @@ def test_an_error_follows_its_value_through_later_programs(accelerator, arrives,
 
 
 def test_doubts_do_not_pile_up_behind_a_slow_device(accelerator, monkeypatch):
-    monkeypatch.setattr(verdicts.Verdict, "has_arrived", lambda verdict: False)
+    monkeypatch.setattr(checking.Verdict, "has_arrived", lambda verdict: False)
     x, order = ax.asarray([1.0, 2.0], device=accelerator), ax.asarray([1, 0], device=accelerator)
-    for _ in range(3 * verdicts.MAX_DOUBTS + 1):
+    for _ in range(3 * checking.MAX_DOUBTS + 1):
         x = x[order]
         ax.sync(x, wait=False)
-    assert len(x._payload.buffer.doubts) <= verdicts.MAX_DOUBTS + 1 and x.tolist() == [2, 1]
+    assert len(x._payload.buffer.doubts) <= checking.MAX_DOUBTS + 1 and x.tolist() == [2, 1]
 
 
 def test_indices_from_the_host_are_checked_there(accelerator):

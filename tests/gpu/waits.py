@@ -5,8 +5,8 @@ import sys
 from unittest import mock
 
 import arrayx as ax
-from arrayx._backends.xla import faults
 from arrayx._base.call_sites import user_frame
+from arrayx._xla import faults
 
 
 @contextlib.contextmanager

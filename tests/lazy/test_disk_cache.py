@@ -3,7 +3,7 @@ import os
 import pytest
 
 import arrayx as ax
-from arrayx._backends.xla import disk
+from arrayx._xla import disk
 from tests.helpers import counted
 
 pytestmark = pytest.mark.not_for_meshes("their programs are not kept on disk")

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import arrayx as ax
-from arrayx._lazy import programs
+from arrayx._core.lazy import programs
 from tests.helpers import close, counted
 
 

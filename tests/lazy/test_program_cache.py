@@ -6,8 +6,8 @@ import pytest
 
 import arrayx as ax
 from arrayx._base.caches import Cache
-from arrayx._lazy import programs
-from arrayx._memory.host import share_of_mappings
+from arrayx._base.memory import share_of_mappings
+from arrayx._core.lazy import programs
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="counts memory mappings as Linux lists them")
 

@@ -8,7 +8,7 @@ import scipy.special
 
 import arrayx as ax
 from arrayx import nn
-from arrayx._backends.xla.options import HOST_OPTIONS
+from arrayx._xla.options import HOST_OPTIONS
 from arrayx.nn import functional as F
 from tests.helpers import close, leaf
 from tests.nn.cases import CASES, COMPILED, LABELS, assert_same, built, inputs_of, leaves, run

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import arrayx as ax
-from arrayx._backends.xla.program import Program
+from arrayx._xla.program import Program
 
 PACKAGE = os.path.dirname(ax.__file__)
 SIZE = 20_000

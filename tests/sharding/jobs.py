@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 import arrayx as ax
-from arrayx._lazy import programs
+from arrayx._core.lazy import programs
 
 ROWS = 1024
 rng = np.random.default_rng(0)

@@ -6,15 +6,15 @@ import jax
 import numpy as np
 
 import arrayx as ax
-from arrayx._backends.xla.options import HOST_OPTIONS, scoped_configuration
-from arrayx._backends.xla.signature import Blueprint, Signature
 from arrayx._base.devices import CPU
 from arrayx._base.shapes import Spec
 from arrayx._core.array import wrap
+from arrayx._core.lazy.graph import abstract
 from arrayx._ir.ops import starts_of
 from arrayx._ir.passes import executable
-from arrayx._lazy.graph import abstract
 from arrayx._transforms.recording import Recording
+from arrayx._xla.options import HOST_OPTIONS, scoped_configuration
+from arrayx._xla.signature import ProgramKey, Signature
 
 
 class Program:
@@ -36,7 +36,7 @@ class Program:
         self.function = executable(self.recorded)
 
     def exported(self, platform="cpu"):
-        signature = Signature(Blueprint(self.function))
+        signature = Signature(ProgramKey(self.function))
         with scoped_configuration():
             lowered = jax.jit(partial(signature.evaluate, platform, None))
             return jax.export.export(lowered, platforms=[platform])(*signature.abstract_arguments())

@@ -8,7 +8,7 @@ import pytest
 
 import arrayx as ax
 from arrayx import nn
-from arrayx._backends.xla.options import HOST_OPTIONS
+from arrayx._xla.options import HOST_OPTIONS
 from arrayx.nn import functional as F
 from tests.symbolic.programs import Program, meta
 

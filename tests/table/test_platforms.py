@@ -6,11 +6,11 @@ import jax
 import pytest
 
 import arrayx as ax
-from arrayx._backends.xla.options import scoped_configuration
-from arrayx._backends.xla.signature import Signature
 from arrayx._base.dtypes import INEXACT
-from arrayx._lazy.graph import topological
-from arrayx._lazy.numbering import Numbering
+from arrayx._core.lazy.graph import topological
+from arrayx._core.lazy.numbering import Numbering
+from arrayx._xla.options import scoped_configuration
+from arrayx._xla.signature import Signature
 from tests.table import ROWS
 
 PLATFORMS = ("cuda", "tpu")
@@ -35,10 +35,10 @@ def pending_results(op):
 def test_it_lowers_for_accelerators(op, monkeypatch):
     # With nothing computed for good, even what is checked at the call stays in the graph.
     monkeypatch.setenv("ARRAYX_COMPILE", "record")
-    monkeypatch.setattr("arrayx._lazy.evaluation.settle", lambda *nodes: None)
+    monkeypatch.setattr("arrayx._core.lazy.evaluation.settle", lambda *nodes: None)
     results = [y.detach().clone()._payload for y in pending_results(op)]
     graph = Numbering(topological(results))
-    signature = Signature(graph.blueprint(tuple(map(graph.nodes.index, results))))
+    signature = Signature(graph.program_key(tuple(map(graph.nodes.index, results))))
     for platform in PLATFORMS:
         with scoped_configuration():
             export = jax.export.export(

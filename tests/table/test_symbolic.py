@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import arrayx as ax
-from arrayx._backends.xla.options import HOST_OPTIONS
 from arrayx._base.dtypes import INEXACT
-from arrayx._exporting import functions
+from arrayx._transforms.export import functions
+from arrayx._xla.options import HOST_OPTIONS
 from tests.symbolic.programs import Program
 from tests.table import ROWS
 from tests.table.test_table import on, rows

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import arrayx as ax
-from arrayx._backends.xla.options import HOST_OPTIONS
 from arrayx._base.dtypes import INEXACT
+from arrayx._xla.options import HOST_OPTIONS
 from tests.table import ROWS, WITHOUT_ROW
 from tests.table.row import draw
 

@@ -353,7 +353,7 @@ X = np.ones(2)
         (
             lambda: ax.scan(lambda c, _: ({"a": [c["a"][0][:1]]}, None), {"a": [X]}, length=2),
             TypeError,
-            r"scan: carry\['a'\]\[0\] is float64 of shape \(2,\) before a turn, but float64 of shape \(1,\)",
+            r"scan: carry\['a'\]\[0\] is float64 of shape \(2,\) before an iteration, but float64 of shape \(1,\)",
         ),
         (lambda: ax.fori_loop(0, 2, lambda i, c: (c[0], c[1] > 0), (X, X)), TypeError, r"carry\[1\].*bool"),
         (lambda: ax.while_loop(lambda c: True, lambda c: (c, c), X), TypeError, "structure"),

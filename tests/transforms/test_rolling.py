@@ -7,7 +7,7 @@ import arrayx as ax
 from arrayx._ir.costs import size_of
 from arrayx._ir.repeats import Run, runs
 from arrayx._transforms.compiled import variants
-from arrayx._transforms.rolling import passes, wiring
+from arrayx._transforms.rolling import dependences, passes
 from tests.fuzz import loops
 
 
@@ -238,8 +238,8 @@ def test_random_loops_with_padding(mode, seeds, monkeypatch):
 @pytest.mark.parametrize(("mode", "seeds"), [("never", range(90)), ("always", range(100, 104))])
 def test_random_loops(mode, seeds, monkeypatch):
     monkeypatch.setenv("ARRAYX_COMPILE", mode)
-    monkeypatch.setattr(wiring, "MIN_WORK", 24)
+    monkeypatch.setattr(dependences, "MIN_WORK", 24)
     monkeypatch.setattr(passes, "MIN_WORK", 24)
     for seed in seeds:
-        monkeypatch.setattr(wiring, "_MOST_WASTED", 64 if seed % 4 else 1 << 20)
+        monkeypatch.setattr(dependences, "_MOST_WASTED", 64 if seed % 4 else 1 << 20)
         loops.check(seed, "xla" if seed % 2 else "cpu")

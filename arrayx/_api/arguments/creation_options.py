@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
-from arrayx._alias import rebinding, writes
+from arrayx._api.aliasing import rebinding, writes
 from arrayx._api.arguments.operands import as_array, converted
 from arrayx._api.extensions.sparse import SparseArray, to_sparse
 from arrayx._api.interop.conversion import placed
@@ -15,6 +15,7 @@ from arrayx._base import dtypes
 from arrayx._base.devices import CPU, META, Device, DeviceLike, as_device
 from arrayx._base.dtypes import DType, DTypeLike, as_dtype
 from arrayx._base.layouts import Layout, needs_dense, sparse_coo, strided
+from arrayx._base.memory import PHYSICAL_MEMORY
 from arrayx._base.shapes import Shape, as_shape
 from arrayx._base.traits import BASE, DIALECT
 from arrayx._base.wording import unexpected_keyword
@@ -22,7 +23,6 @@ from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.modes import current_device, modes
 from arrayx._core.tracers import set_traits
-from arrayx._memory.host import PHYSICAL_MEMORY
 from arrayx._prims.structure import layout
 from arrayx._prims.structure.ranges import iota
 

@@ -6,9 +6,9 @@ from arrayx._base.settings import Options
 from arrayx._base.shapes import as_int
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
+from arrayx._core.lazy import syncing
 from arrayx._core.payloads import memory_of, node_of
 from arrayx._host import pending, thread_limits, threads  # noqa: F401
-from arrayx._lazy import syncing
 
 _PRECISIONS = {"highest": "highest", "high": "high", "medium": "default"}  # PyTorch's names, and JAX's
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from arrayx._alias import writes
+from arrayx._api.aliasing import writes
 from arrayx._api.arguments.default_dtype import as_written
 from arrayx._api.arguments.operands import Operand, as_array, converted, in_domain, promoted, unary
 from arrayx._api.interop.conversion import placed

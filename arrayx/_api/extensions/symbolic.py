@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from arrayx._backends.xla.dimensions import parsed
 from arrayx._base.shapes import Shape, check_rank
 from arrayx._base.sizes import at_most
+from arrayx._xla.dimensions import parsed
 
 
 def symbolic_shape(shape: str, /, constraints: Sequence[str] = ()) -> Shape:

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from arrayx._alias.views import view
+from arrayx._api.aliasing.views import view
 from arrayx._api.arguments.operands import Operand, as_array, either
 from arrayx._api.interop.conversion import as_stored
 from arrayx._api.standard.indexing import as_indices

@@ -43,7 +43,7 @@ def _combined(x: Array, values: Array, index: Array, axis: int, combine: Combine
     """`x` with each place that `index` names replaced by the combination of the values that go there."""
     order = argsort(index, axis)
     index, values = (gathering.take_along(part, order, axis) for part in (index, values))
-    # Sorted, those values are neighbours. Each takes in twice as many before it at every turn, so the last has all.
+    # Sorted, those values are neighbours. Each takes in twice as many before it at every pass, so the last has all.
     reach = 1
     while reach < index.shape[axis]:
         head, early, late = slice(reach), slice(-reach), slice(reach, None)

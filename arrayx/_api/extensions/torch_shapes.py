@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from arrayx._alias.views import view
+from arrayx._api.aliasing.views import view
 from arrayx._api.arguments.operands import as_array
 from arrayx._api.standard.manipulation import reshape
 from arrayx._base import keys

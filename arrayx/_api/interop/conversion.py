@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._alias.views import detached, in_dialect
+from arrayx._api.aliasing.views import detached, in_dialect
 from arrayx._api.arguments.default_dtype import Default, defaulted
 from arrayx._api.arguments.operands import as_array, common_dtype, converted, usable
 from arrayx._api.interop import foreign
@@ -14,6 +14,7 @@ from arrayx._base import dtypes
 from arrayx._base.devices import CPU, Device, DeviceLike, as_device
 from arrayx._base.dtypes import DType, DTypeLike, NDArray, as_dtype
 from arrayx._base.errors import quiet
+from arrayx._base.nesting import NESTED, leaf_types
 from arrayx._base.sizes import Symbolic
 from arrayx._base.traits import DIALECT, NDARRAY, TENSOR
 from arrayx._core.array import Array
@@ -24,7 +25,6 @@ from arrayx._core.modes import current_device, in_transform, modes
 from arrayx._core.payloads import from_host
 from arrayx._core.tracers import carries_derivative, level_of, set_committed, set_dialect
 from arrayx._host.values import copied
-from arrayx._memory.nesting import NESTED, leaf_types
 from arrayx._prims.structure import layout
 
 _OWN_LEAVES = (int, float, complex, np.generic, np.ndarray, Array, str, bytes)
@@ -229,8 +229,8 @@ def _as_tensor(x: Array, source: Any) -> Array:
 
 def cut_off(copy: Array, source: Any, op: str) -> Array:
     """A copy without its history. That loses nothing if the `source` that it replaces is a leaf of the tape."""
-    twin_of_leaf = isinstance(source, Array) and source.is_leaf and level_of(source) is None
-    if not twin_of_leaf:
+    proxy_of_leaf = isinstance(source, Array) and source.is_leaf and level_of(source) is None
+    if not proxy_of_leaf:
         advice = "use asarray(), stack() or .clone() to keep it, or .detach() first to drop it"
         note_escape(live(copy), op, "a new leaf", advice)
     return detached(copy)

@@ -26,7 +26,7 @@ from arrayx._base.dtypes import BY_NUMPY, bfloat16
 from arrayx._base.wording import MISTAKES
 from arrayx._core import modes
 from arrayx._core.dispatch import common_device
-from arrayx._memory.nesting import leaf_types
+from arrayx._base.nesting import leaf_types
 
 cnp.import_array()
 

@@ -11,12 +11,12 @@ from arrayx._api.interop.conversion import from_data, recast
 from arrayx._api.interop.to_numpy import as_numpy, refuse_tracked, shares
 from arrayx._base import capsules, dtypes
 from arrayx._base.devices import CPU, META, DeviceLike, as_device
+from arrayx._base.memory import Writable
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
+from arrayx._core.lazy import buffers, evaluation
 from arrayx._core.payloads import node_of
 from arrayx._core.snapshots import handed_over
-from arrayx._lazy import buffers, evaluation
-from arrayx._memory.host import Writable
 
 _DLPACK_CPU = (1, 0)
 

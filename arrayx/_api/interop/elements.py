@@ -9,8 +9,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from arrayx._alias.memory_order import base_of, laid_out_as, order_in, order_of
-from arrayx._alias.views import in_dialect
+from arrayx._api.aliasing.memory_order import base_of, laid_out_as, order_in, order_of
+from arrayx._api.aliasing.views import in_dialect
 from arrayx._api.interop.direct_calls import ANY_SIZE, FUSES, VIEWS, directly, in_front_of
 from arrayx._api.interop.host_calls import WRITING, arrays_in, is_writer, mapped, positional_names, targets_of
 from arrayx._api.interop.to_python import values

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._alias import writes
-from arrayx._alias.memory_order import arranged, laid_out_as, order_in, read_only
-from arrayx._alias.strided_views import check_distinct
-from arrayx._alias.strides import memory_layout
+from arrayx._api.aliasing import writes
+from arrayx._api.aliasing.memory_order import arranged, laid_out_as, order_in, read_only
+from arrayx._api.aliasing.strided_views import check_distinct
+from arrayx._api.aliasing.strides import memory_layout
 from arrayx._api.arguments.default_dtype import as_written as as_written
 from arrayx._api.arguments.operands import usable
 from arrayx._api.interop.to_numpy import into_memory, refuse_tracked, shares, to_ndarray
@@ -23,6 +23,7 @@ from arrayx._base.caches import memo
 from arrayx._base.counters import counters
 from arrayx._base.devices import CPU, Device
 from arrayx._base.dtypes import BY_NUMPY, NDArray
+from arrayx._base.memory import is_imported, owner_of
 from arrayx._base.traits import COMMITTED, DIALECT, NUMPY
 from arrayx._core.array import CLASSES, Array, alias_of
 from arrayx._core.dispatch import common_device, live
@@ -31,7 +32,6 @@ from arrayx._core.modes import current_device, is_recorded, modes, wants_dialect
 from arrayx._core.payloads import from_host, linked_to, memory_of, read
 from arrayx._core.storages import begin_write
 from arrayx._core.tracers import carries_derivative
-from arrayx._memory.host import is_imported, owner_of
 
 # For a class of NumPy's that holds arrays, what turns an instance into its counterpart.
 STAND_INS: dict[type, Callable[[Any], Any]] = {}

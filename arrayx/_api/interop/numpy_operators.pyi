@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 import numpy as np
 from typing_extensions import disjoint_base
 
-from arrayx._base.primitive import Record
+from arrayx._base.primitive import PrimitiveDef
 from arrayx._core.operators import Operator
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -13,7 +13,9 @@ NUMBERS: frozenset[type]
 
 @disjoint_base
 class NumPyOperator(Operator):
-    def __init__(self, general: Any, prim: Record | None, form: str, theirs: Any, ufunc: Any) -> None: ...
+    def __init__(
+        self, general: Any, prim: PrimitiveDef | None, form: str, theirs: Any, ufunc: Any
+    ) -> None: ...
 
 @disjoint_base
 class Ufunc:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._alias.views import in_dialect
+from arrayx._api.aliasing.views import in_dialect
 from arrayx._api.interop.conversion import from_data
 from arrayx._api.interop.host_calls import (
     host_function,

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._alias import views
-from arrayx._alias.memory_order import in_their_order
+from arrayx._api.aliasing import views
+from arrayx._api.aliasing.memory_order import in_their_order
 from arrayx._api.interop.conversion import from_data
 from arrayx._api.interop.to_python import values
 from arrayx._base import dtypes
@@ -23,10 +23,10 @@ from arrayx._base.traits import DIALECT, NDARRAY, NUMPY, TORCH
 from arrayx._core.array import CLASSES, Array, alias_of, bare, wrap
 from arrayx._core.dispatch import live
 from arrayx._core.escapes import note_escape
+from arrayx._core.lazy.graph import abstract
 from arrayx._core.modes import in_transform, modes
 from arrayx._core.storages import as_instance, stored_value
 from arrayx._core.tracers import is_traced, set_traits
-from arrayx._lazy.graph import abstract
 from arrayx._prims.structure import layout
 
 _as_ndarrays = ContextVar("whether copies of arrays are ndarrays", default=False)

@@ -9,9 +9,9 @@ from arrayx._base import dtypes
 from arrayx._base.errors import quiet
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
+from arrayx._core.lazy.evaluation import settle
 from arrayx._core.payloads import has_values, node_of
 from arrayx._core.tracers import level_of
-from arrayx._lazy.evaluation import settle
 
 
 def in_full(x: Array, /) -> str:

@@ -7,7 +7,7 @@ import operator
 import sys
 from typing import Any
 
-from arrayx._alias.strides import PHANTOM_ORIGIN, memory_layout
+from arrayx._api.aliasing.strides import PHANTOM_ORIGIN, memory_layout
 from arrayx._base.dtypes import NDArray
 from arrayx._core.array import Array, alias_of
 from arrayx._core.dispatch import live

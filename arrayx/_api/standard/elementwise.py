@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from arrayx._alias.views import view
+from arrayx._api.aliasing.views import view
 from arrayx._api.arguments.operands import Operand, as_array, binary, in_domain, known_number, promoted, unary
 from arrayx._base import dtypes
+from arrayx._base.memory import LARGE
 from arrayx._base.sizes import at_most
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.tracers import set_committed
-from arrayx._memory.host import LARGE
 from arrayx._prims.elementwise import arithmetic, casts, transcendental
 from arrayx._prims.elementwise.logic import choose
 from arrayx._prims.elementwise.pointwise import REAL

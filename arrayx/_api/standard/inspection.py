@@ -8,12 +8,12 @@ from typing import Any
 
 from arrayx._api.arguments.default_dtype import Default
 from arrayx._api.standard.data_types import isdtype
-from arrayx._backends.xla.discovery import xla_devices
 from arrayx._base import dtypes as types
 from arrayx._base.devices import CPU, Device, DeviceLike, as_device
 from arrayx._base.dtypes import DType
 from arrayx._base.shapes import MAX_DIMS
 from arrayx._core.modes import current_device, modes, setting
+from arrayx._xla.discovery import xla_devices
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 

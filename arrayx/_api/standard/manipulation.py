@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from arrayx._alias.strides import can_view_as
-from arrayx._alias.views import view
+from arrayx._api.aliasing.strides import can_view_as
+from arrayx._api.aliasing.views import view
 from arrayx._api.arguments.operands import as_array, as_arrays, either
 from arrayx._api.interop.conversion import from_data
 from arrayx._api.interop.to_python import values

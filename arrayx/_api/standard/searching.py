@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, Unpack
 
-from arrayx._alias.indexing import true_positions, unravel
+from arrayx._api.aliasing.indexing import true_positions, unravel
 from arrayx._api.arguments.operands import Operand, as_array, in_domain, promoted
 from arrayx._api.arguments.reduced_axes import Aliases, Reduction
 from arrayx._api.standard.indexing import as_indices

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from arrayx._alias.indexing import true_positions
+from arrayx._api.aliasing.indexing import true_positions
 from arrayx._api.arguments.operands import Operand, as_array, promoted
 from arrayx._api.standard.logic import equal
 from arrayx._api.standard.manipulation import flat

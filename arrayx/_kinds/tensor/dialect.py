@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from arrayx._alias.views import in_dialect
+from arrayx._api.aliasing.views import in_dialect
 from arrayx._api.arguments.operands import as_array, converted, number_dtype
 from arrayx._base import dtypes
 from arrayx._base.dtypes import INEXACT, RANK, DType

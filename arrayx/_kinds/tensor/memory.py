@@ -9,11 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from arrayx import _shorthands as shorthands
-from arrayx._alias import rebinding, views
-from arrayx._alias.strided_views import strided_view
-from arrayx._alias.strides import memory_layout
-from arrayx._api.extensions import torch_methods
+from arrayx._api.aliasing import rebinding, views
+from arrayx._api.aliasing.strided_views import strided_view
+from arrayx._api.aliasing.strides import memory_layout
 from arrayx._api.interop import conversion
 from arrayx._api.interop.to_python import values
 from arrayx._api.standard import creation, manipulation
@@ -23,6 +21,7 @@ from arrayx._base.shapes import as_axis
 from arrayx._core.array import Array, alias_of
 from arrayx._core.dispatch import live
 from arrayx._core.storages import stored_value
+from arrayx._kinds import shorthands as shorthands, torch_methods
 from arrayx._kinds.tensor.dialect import is_torch, made_like
 from arrayx._kinds.tensor.sizes import Size
 from arrayx._kinds.tensor.table import METHODS, only_method, operation

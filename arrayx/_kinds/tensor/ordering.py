@@ -135,7 +135,7 @@ def _leaders(x: Array, dim: int, stays: Callable[[Array, Array], Array]) -> Arra
     """For each place along an axis, the index of the best element so far. `stays(early, late)` compares two."""
     values = manipulation.moveaxis(x.detach(), dim, 0)
     places, reach = _positions(values, 0).broadcast_to(values.shape), 1
-    while reach < len(values):  # each takes in twice as many before it at every turn
+    while reach < len(values):  # each takes in twice as many before it at every iteration
         early, late = values[:-reach], values[reach:]
         kept = (stays(early, late) | early.isnan()) & ~late.isnan()
         values, places = (

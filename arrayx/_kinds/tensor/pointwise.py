@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from arrayx import _shorthands as shorthands
 from arrayx._api.arguments.operands import as_array
 from arrayx._api.extensions import networks, value_checks
 from arrayx._api.interop.host_calls import is_tracked
@@ -18,10 +17,11 @@ from arrayx._core.dispatch import live
 from arrayx._core.modes import in_transform
 from arrayx._core.payloads import has_values
 from arrayx._core.tracers import is_traced
+from arrayx._kinds import shorthands as shorthands
+from arrayx._kinds.ndarray_methods import of_numpy
 from arrayx._kinds.tensor.dialect import in_dtype, inexact, is_torch, promoted, result_type
 from arrayx._kinds.tensor.memory import read_only
 from arrayx._kinds.tensor.table import offer, only_function, operation
-from arrayx._ndarray_methods import of_numpy
 from arrayx._prims.elementwise.casts import make_complex
 from arrayx.special import _functions as special
 

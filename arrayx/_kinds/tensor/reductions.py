@@ -10,9 +10,9 @@ from arrayx._api.extensions import nan_reductions, numpy_functions
 from arrayx._api.standard import elementwise, manipulation, searching, statistics, utility
 from arrayx._base import dtypes
 from arrayx._core.array import Array
+from arrayx._kinds.ndarray_methods import of_numpy
 from arrayx._kinds.tensor.dialect import inexact, is_torch, promoted
 from arrayx._kinds.tensor.table import offer, only_function, operation
-from arrayx._ndarray_methods import of_numpy
 from arrayx.linalg import _distances as distances
 from arrayx.special import _functions as special
 
@@ -169,7 +169,7 @@ def trace(input: Array) -> Array:
 def logcumsumexp(input: Array, dim: int) -> Array:
     """The logarithm of the running sum of `exp(input)`, without its overflow."""
     x, reach = manipulation.moveaxis(inexact(input), dim, 0).clone(), 1
-    while reach < len(x):  # each takes in twice as many before it at every turn
+    while reach < len(x):  # each takes in twice as many before it at every iteration
         x, reach = manipulation.concat([x[:reach], elementwise.logaddexp(x[reach:], x[:-reach])]), 2 * reach
     return manipulation.moveaxis(x, 0, dim).contiguous()
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from arrayx import _shorthands as shorthands
 from arrayx._api.arguments.operands import as_array
 from arrayx._api.extensions import torch_functions, torch_scatters
 from arrayx._api.standard import creation, indexing, manipulation, searching
 from arrayx._base.shapes import as_axis
 from arrayx._core.array import Array
+from arrayx._kinds import shorthands as shorthands
 from arrayx._kinds.tensor.dialect import is_torch, promoted, result_type
 from arrayx._kinds.tensor.table import FUNCTIONS, only_method, operation
 from arrayx._prims.structure import gathering

@@ -6,14 +6,14 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from arrayx import _shorthands as shorthands
-from arrayx._api.extensions import numpy_functions, torch_functions, torch_methods
+from arrayx._api.extensions import numpy_functions, torch_functions
 from arrayx._api.standard import creation, elementwise, manipulation
 from arrayx._base.shapes import as_axis, as_int
 from arrayx._core.array import Array
+from arrayx._kinds import shorthands as shorthands, torch_methods
+from arrayx._kinds.ndarray_methods import of_numpy
 from arrayx._kinds.tensor.dialect import promoted
 from arrayx._kinds.tensor.table import FUNCTIONS, only_function, only_method, operation
-from arrayx._ndarray_methods import of_numpy
 from arrayx.linalg import _products as products
 
 

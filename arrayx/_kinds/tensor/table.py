@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, TypeVar
 
-from arrayx._alias import rebinding
+from arrayx._api.aliasing import rebinding
 from arrayx._api.interop.host_calls import mapped
 from arrayx._api.operators import store_result
 from arrayx._base.wording import MISTAKES, explain

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._backends.xla.expressions import Expression
 from arrayx._base.shapes import with_ones
 from arrayx._base.sizes import at_most
 from arrayx._prims.along_axes.reduction_kernels import HALF, SHORT_SUM, SINGLE, Axes, count_of, double_of
+from arrayx._xla.expressions import Expression
 
 _PAIRWISE = {
     "sum": "add",

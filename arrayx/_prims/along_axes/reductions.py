@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from arrayx._base import dtypes, keys
-from arrayx._base.cuts import Merging, beside_axes, of_reduction
 from arrayx._base.dtypes import DType
 from arrayx._base.primitive import Forward, Routine
 from arrayx._base.shapes import Shape, Spec, with_ones, with_size, without
 from arrayx._base.sizes import least
+from arrayx._base.tilings import Merging, beside_axes, of_reduction
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
 from arrayx._prims.along_axes import (
@@ -61,7 +61,7 @@ def reduction(
     prim: Primitive = Primitive(
         name,
         spec=spec,
-        cuts=of_reduction(merging),
+        tilings=of_reduction(merging),
         batch=batch_by_shifting(lambda: prim),
         **fields,
     )
@@ -267,7 +267,7 @@ def _running(name: str, kernel: Routine, lower: Routine, **fields: Any) -> Primi
         spec=lambda x, axis: x,
         numpy=kernel,
         takes_out=True,
-        cuts=beside_axes,
+        tilings=beside_axes,
         xla=lower,
         batch=batch_by_shifting(lambda: prim),
         cost=2.0,

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._base.cuts import beside_axes
 from arrayx._base.dtypes import NDArray
 from arrayx._base.primitive import Routine
+from arrayx._base.tilings import beside_axes
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
 from arrayx._host.networks import UFUNCS
@@ -95,7 +95,7 @@ def _normalising(name: str, numpy: Routine, xla: Routine, vjp: Routine) -> Primi
         mask=(lambda g, axes: spread_mask(g, axes, g.shape),),
         singular=True,
         batch=batch_by_shifting(lambda: prim),
-        cuts=beside_axes,
+        tilings=beside_axes,
         cost=3.0,
     )
     return prim

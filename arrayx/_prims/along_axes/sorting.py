@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from arrayx._base import dtypes
-from arrayx._base.cuts import Cut, beside_axes
 from arrayx._base.dtypes import NDArray
 from arrayx._base.shapes import Spec
 from arrayx._base.sizes import at_most
+from arrayx._base.tilings import Tiling, beside_axes
 from arrayx._core.array import Array
 from arrayx._core.cotangents import AddInto
 from arrayx._core.dispatch import Primitive
@@ -21,7 +21,7 @@ from arrayx._prims.structure.layout import all_batched, batch_by_shifting
 
 argsort: Primitive = Primitive(
     "argsort",
-    cuts=beside_axes,
+    tilings=beside_axes,
     spec=lambda x, axis, stable: Spec(x.shape, dtypes.int64),
     numpy=lambda x, axis, stable: _argsort(_comparable(x), axis, stable),
     xla=lambda j, x, axis, stable: j.np.argsort(x, axis, stable=True).astype(np.int64),
@@ -75,7 +75,7 @@ def _sort(x: NDArray, axis: int, stable: bool) -> NDArray:
 
 sort: Primitive = Primitive(
     "sort",
-    cuts=beside_axes,
+    tilings=beside_axes,
     spec=lambda x, axis, stable: x,
     numpy=_sort,
     xla=lambda j, x, axis, stable: j.np.sort(x, axis, stable=True),
@@ -120,8 +120,9 @@ def _batch_searchsorted(args: Sequence[Array], batched: Sequence[bool], side: st
 searchsorted: Primitive = Primitive(
     "searchsorted",
     operands=("table", "values"),
-    cuts=lambda result, table, values, side: [
-        Cut(axis, (axis if axis < len(table.shape) - 1 else None, axis)) for axis in range(len(result.shape))
+    tilings=lambda result, table, values, side: [
+        Tiling(axis, (axis if axis < len(table.shape) - 1 else None, axis))
+        for axis in range(len(result.shape))
     ],
     spec=lambda table, values, side: Spec(values.shape, dtypes.int64),
     numpy=_searchsorted,

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from arrayx._base import dtypes, shapes
-from arrayx._base.cuts import Cut, Merging
 from arrayx._base.dtypes import NDArray
 from arrayx._base.primitive import Forward, Routine, Wants
 from arrayx._base.settings import BLOCK_BYTES
 from arrayx._base.shapes import Shape, Spec
 from arrayx._base.sizes import at_most
+from arrayx._base.tilings import Merging, Tiling
 from arrayx._base.wording import named
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
@@ -74,13 +74,13 @@ _FOR_ONE_THREAD = 1 << 18
 _SMALL_MATRIX = 2048  # elements; with a larger one, BLAS alone does better
 
 
-def _matmul_cuts(result: Spec, x: Spec, y: Spec) -> list[Cut]:
+def _matmul_tilings(result: Spec, x: Spec, y: Spec) -> list[Tiling]:
     """A tall matrix by a small one, by rows; and a wide one by a tall one, along the sums."""
     if len(result.shape) != 2 or x.dtype not in (dtypes.float32, dtypes.float64):
         return []
     if y.size <= _SMALL_MATRIX and x.shape[0] >= x.shape[1]:
-        return [Cut(0, (0, None))]
-    return [Cut(None, (1, 0), _ALONG_SUMS)] if result.size <= _SMALL_MATRIX else []
+        return [Tiling(0, (0, None))]
+    return [Tiling(None, (1, 0), _ALONG_SUMS)] if result.size <= _SMALL_MATRIX else []
 
 
 def _by_small(x: NDArray, y: NDArray, out: NDArray | None) -> NDArray:
@@ -278,7 +278,7 @@ matmul: Primitive = Primitive(
     forward=Forward.MULTILINEAR,
     batch=batch_by_broadcasting(lambda: matmul),
     takes_out=True,
-    cuts=_matmul_cuts,
+    tilings=_matmul_tilings,
     stored=True,
     cost=1.0,
     prefers_numpy=_large_product,

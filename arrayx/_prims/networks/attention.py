@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._base.cuts import Cut, by_broadcasting
 from arrayx._base.dtypes import NDArray
 from arrayx._base.primitive import Wants
 from arrayx._base.shapes import Spec
+from arrayx._base.tilings import Tiling, by_broadcasting
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
 from arrayx._host.networks import UFUNCS
@@ -48,7 +48,7 @@ def _by_scores(g: Array, out: Array, visible: Array, divisor: Array) -> Array:
     return (weighted - out * kept(reduce_sum(weighted, axes=last), g.shape, last)) / divisor
 
 
-def _rows(result: Spec, *operands: Spec) -> list[Cut]:
+def _rows(result: Spec, *operands: Spec) -> list[Tiling]:
     return by_broadcasting(result, *operands)[:-1]
 
 
@@ -67,7 +67,7 @@ def _masked_softmax(name: str, selects: bool) -> Primitive:
         batch=lambda args, batched: prim(
             *aligned([all_batched(args, batched)[0], *args[1:]], [True, *batched[1:]])
         ),
-        cuts=_rows,
+        tilings=_rows,
         takes_out=True,
         cost=3.0,
     )

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._backends.xla.expressions import Expression
-from arrayx._base.cuts import beside_axes
 from arrayx._base.dtypes import NDArray
 from arrayx._base.primitive import Wants
 from arrayx._base.shapes import Shape, Spec, with_ones
+from arrayx._base.tilings import beside_axes
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
 from arrayx._host.networks import UFUNCS
@@ -27,6 +26,7 @@ from arrayx._prims.structure.layout import (
     uniform,
     zeros_for,
 )
+from arrayx._xla.expressions import Expression
 
 _HUGE = (
     2.0**400
@@ -222,7 +222,7 @@ _slope: Primitive = Primitive(
     mask=(lambda g, axes: spread_mask(g, axes, g.shape),),
     singular=True,
     batch=batch_by_shifting(lambda: _slope),
-    cuts=beside_axes,
+    tilings=beside_axes,
     takes_out=True,
     cost=2.0,
 )

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from arrayx._base import dtypes, keys
-from arrayx._base.cuts import beside_axes
 from arrayx._base.dtypes import NDArray
+from arrayx._base.memory import LARGE
 from arrayx._base.primitive import Forward, Routine
 from arrayx._base.shapes import Shape, Spec, with_size
 from arrayx._base.sizes import at_most, most
+from arrayx._base.tilings import beside_axes
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
-from arrayx._memory.host import LARGE
 from arrayx._prims.along_axes.reductions import spread_mask
 from arrayx._prims.elementwise.casts import real
 from arrayx._prims.elementwise.logic import choose
@@ -50,7 +50,7 @@ def _transform(name: str, mask: Routine = _along_axis, **fields: Any) -> Primiti
         mask=(mask,),
         forward=Forward.LINEAR,
         batch=layout.batch_by_shifting(lambda: prim),
-        cuts=beside_axes,
+        tilings=beside_axes,
         cost=7.0,
         prefers_numpy=True,  # XLA's is no faster in threads, and rounds differently
         **fields,

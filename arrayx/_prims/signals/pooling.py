@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from arrayx._base import dtypes
-from arrayx._base.cuts import Cut
 from arrayx._base.dtypes import NDArray
 from arrayx._base.primitive import Forward, Routine
 from arrayx._base.shapes import Shape, Spec
+from arrayx._base.tilings import Tiling
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
 from arrayx._prims.signals.geometry import Geometry
@@ -163,8 +163,8 @@ def _lower_spread(j: Any, y: Any, *choice: Any, geometry: Geometry) -> Any:
     return y[geometry.interior]
 
 
-def _leading_axes(result: Spec, *operands: Spec, geometry: Geometry) -> list[Cut]:
-    return [Cut(axis, (axis,) * len(operands)) for axis in range(len(result.shape) - len(geometry.space))]
+def _leading_axes(result: Spec, *operands: Spec, geometry: Geometry) -> list[Tiling]:
+    return [Tiling(axis, (axis,) * len(operands)) for axis in range(len(result.shape) - len(geometry.space))]
 
 
 def _windowed(name: str, xla: Routine, **fields: Any) -> Primitive:
@@ -179,7 +179,7 @@ def _windowed(name: str, xla: Routine, **fields: Any) -> Primitive:
     def batch(args: Sequence[Array], batched: Sequence[bool], geometry: Geometry) -> Array:
         return prim(*all_batched(args, batched), geometry=geometry)
 
-    prim: Primitive = Primitive(name, xla=lower, batch=batch, cuts=_leading_axes, cost=2.0, **fields)
+    prim: Primitive = Primitive(name, xla=lower, batch=batch, tilings=_leading_axes, cost=2.0, **fields)
     return prim
 
 

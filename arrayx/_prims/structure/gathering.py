@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 
 from arrayx._base import dtypes, shapes
-from arrayx._base.cuts import Cut, following
 from arrayx._base.dtypes import NDArray
 from arrayx._base.keys import out_of_bounds
 from arrayx._base.primitive import Routine
 from arrayx._base.shapes import Shape, Spec, check_broadcasts_to, with_size
 from arrayx._base.sizes import at_most
+from arrayx._base.tilings import Tiling, following
 from arrayx._core.array import Array
 from arrayx._core.cotangents import AddInto, ClearFrom
 from arrayx._core.dispatch import Primitive
@@ -137,22 +137,22 @@ def _batch_gather(args: Sequence[Array], batched: Sequence[bool], axis: int) -> 
     return move_axis(result, axis, 0)
 
 
-def _gather_cuts(result: Spec, x: Spec, *indices: Spec, axis: int) -> list[Cut]:
+def _gather_tilings(result: Spec, x: Spec, *indices: Spec, axis: int) -> list[Tiling]:
     """The axes of `x` that are not indexed, and those of the indices."""
     after = len(x.shape) - axis - len(indices)
-    cuts = []
+    tilings = []
     for k in range(len(result.shape)):
         if axis <= k < len(result.shape) - after:
-            cuts.append(Cut(k, (None, *[following(result, index, k, after) for index in indices])))
+            tilings.append(Tiling(k, (None, *[following(result, index, k, after) for index in indices])))
         else:
             own = k if k < axis else k + len(x.shape) - len(result.shape)
-            cuts.append(Cut(k, (own, *[None] * len(indices))))
-    return cuts
+            tilings.append(Tiling(k, (own, *[None] * len(indices))))
+    return tilings
 
 
 gather: Primitive = routing(
     "gather",
-    cuts=_gather_cuts,
+    tilings=_gather_tilings,
     operands=("x", "*indices"),
     spec=lambda x, *indices, axis: Spec(gathered_shape(x.shape, indices, axis), x.dtype),
     numpy=_gather,

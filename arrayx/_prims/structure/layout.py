@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from arrayx._base.dtypes import DType, NDArray
+from arrayx._base.memory import LARGE
 from arrayx._base.primitive import Forward, Params, Routine, View
 from arrayx._base.shapes import Shape, Spec, check_broadcasts_to, without
 from arrayx._base.sizes import least, most
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import Primitive, bind
+from arrayx._core.lazy.graph import Node
 from arrayx._host.kernels import COPY
 from arrayx._host.layouts import broadcast_to
 from arrayx._host.values import assign
-from arrayx._lazy.graph import Node
-from arrayx._memory.host import LARGE
 
 
 def routing(name: str, *, vjp: Sequence[Routine | None], **fields: Any) -> Primitive:
@@ -178,7 +178,7 @@ fill: Primitive = routing(
     spec=_broadcast_spec,
     numpy=_fill,
     kernels=COPY,
-    cuts=lambda *specs, shape: [],
+    tilings=lambda *specs, shape: [],
     rewrite=_shared,
     xla=lambda j, x, shape: j.np.broadcast_to(x, shape),
     vjp=(lambda g: g,),

@@ -1,4 +1,4 @@
-"""Reading and writing through a basic key that moves from one turn of a loop to the next.
+"""Reading and writing through a basic key that moves from one iteration of a loop to the next.
 
 `key` and `starts` are as `keys.split` gives them. Each operand in `shifts` is added to the start that `moving` names.
 """

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from arrayx._alias import views
-from arrayx._alias.strides import can_view_as
+from arrayx._api.aliasing import views
+from arrayx._api.aliasing.strides import can_view_as
 from arrayx._core.array import Array, Steps, alias_of
 from arrayx._core.dispatch import live
 from arrayx._core.modes import setting
@@ -40,8 +40,8 @@ class View(NamedTuple):
 def sources(results: Sequence[Array], trace: Trace) -> tuple[list[Array], dict[int, View]]:
     """For each result, itself or the array that it is a view of; and those views, by position."""
     found, derived = [live(y) for y in results], {}
-    twins = {id(e.twin) for e in trace.externals if e.array is not None}
-    wholes = {e.alias.storage: e.twin for e in trace.externals if e.array is not None and e.owns_storage}
+    proxies = {id(e.proxy) for e in trace.externals if e.array is not None}
+    wholes = {e.alias.storage: e.proxy for e in trace.externals if e.array is not None and e.owns_storage}
     counts = Counter([alias_of(y).storage for y in {id(y): y for y in found}.values()])
     for y in found:
         alias = alias_of(y)
@@ -53,9 +53,9 @@ def sources(results: Sequence[Array], trace: Trace) -> tuple[list[Array], dict[i
         if counts[alias.storage] > 1 and alias.storage not in wholes:
             wholes[alias.storage] = live(whole_of(y))
         whole = wholes.get(alias.storage, y)
-        if y is whole or id(y) in twins:
+        if y is whole or id(y) in proxies:
             continue
-        if alias.base is not None and (alias.base is whole or id(alias.base) in twins):
+        if alias.base is not None and (alias.base is whole or id(alias.base) in proxies):
             found[k], derived[k] = alias.base, View(alias.path, False, False, y._traits)
         elif y._edge is None:
             is_frozen = (alias if alias.base is None else alias_of(alias.base)).frozen

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from arrayx._alias import writes
-from arrayx._alias.windows import window
+from arrayx._api.aliasing import writes
+from arrayx._api.aliasing.windows import window
 from arrayx._base import trees
 from arrayx._base.devices import CPU, META
 from arrayx._base.settings import COMPILE
@@ -44,8 +44,8 @@ class Variant:
         stage = Stage(roots)
 
         def run(trace: Trace) -> list[Array]:
-            twins = [trace.by_value(x) if isinstance(x, Array) else x for x in leaves]
-            args, kwargs, row = trees.unflatten(structure, twins)
+            proxies = [trace.by_value(x) if isinstance(x, Array) else x for x in leaves]
+            args, kwargs, row = trees.unflatten(structure, proxies)
             self._effects = Effects(trees.containers((args, kwargs)))
             results: list[Any] = []
             try:
@@ -102,7 +102,7 @@ class Variant:
     def _learn_outputs(self, recording: Recording) -> list[Output]:
         externals = recording.trace.externals
         number = {external: k for k, external in enumerate(externals)}
-        places = {id(e.twin): ~k for k, e in enumerate(externals) if e.array is not None}
+        places = {id(e.proxy): ~k for k, e in enumerate(externals) if e.array is not None}
         outputs: list[Output] = []
 
         def place(y: Array | None, output: Output | None, fresh: bool = False) -> int | None:

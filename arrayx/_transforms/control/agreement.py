@@ -61,7 +61,7 @@ class Agreement:
         op: str,
         names: str | Sequence[str],
         tree: Any,
-        when: str = "before a turn",
+        when: str = "before an iteration",
         finder: object = None,
     ) -> None:
         """For errors, `names` has that of the tree or those of its parts, and `when` says which tree this is."""
@@ -77,9 +77,9 @@ class Agreement:
         parts = [(self._names, tree)] if isinstance(self._names, str) else zip(self._names, tree)
         return [path for name, part in parts for path in trees.paths(trees.flatten(part)[1], name)]
 
-    def tree(self, twins: Sequence[Array]) -> Any:
+    def tree(self, proxies: Sequence[Array]) -> Any:
         """The tree for a body to take."""
-        return trees.unflatten(self.structure, [weakened(x) if w else x for x, w in zip(twins, self._weak)])
+        return trees.unflatten(self.structure, [weakened(x) if w else x for x, w in zip(proxies, self._weak)])
 
     def arrays(self, tree: Any, when: str = "after it") -> list[Array]:
         """The leaves of a tree that has to agree."""

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from arrayx._backends.numpy import interpreter
 from arrayx._base import dtypes, trees
 from arrayx._base.dtypes import NDArray
 from arrayx._base.flags import placed
@@ -15,6 +14,7 @@ from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.cotangents import Cotangent
 from arrayx._core.dispatch import Primitive, live
+from arrayx._host import interpreter
 from arrayx._ir.flow import reach
 from arrayx._ir.function import Function
 from arrayx._prims.batching import marked, on_rows, spread

@@ -88,7 +88,7 @@ class Closure:
         return body([trace.by_value(x, row=k >= rows) for k, x in enumerate(self._arguments)])
 
     def _foresee(self, recording: Recording, tracked: list[Array]) -> bool:
-        """Prepare for what the second turn finds otherwise than the first. Returns whether there is any such thing."""
+        """Prepare for what the second iteration finds otherwise than the first. Returns whether there is any."""
         count, externals, again = len(tracked), recording.trace.externals, False
         pairs = list(zip(externals[: self._carried], recording.results))
         for effect, external, value in recording.changes:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._alias.views import unshared
-from arrayx._alias.windows import UnknownLength
+from arrayx._api.aliasing.views import unshared
+from arrayx._api.aliasing.windows import UnknownLength
 from arrayx._api.arguments.operands import as_array
 from arrayx._api.standard.manipulation import stack
 from arrayx._base import dtypes, trees
@@ -59,7 +59,7 @@ def _length(xs: Sequence[Array], names: Sequence[str], length: int | None) -> in
             ", ".join(f"{name} gives {size}" for name, size in sizes.items())
             or "neither xs nor length is given"
         )
-        raise ValueError(f"scan: there must be one number of turns, zero or more, but {found}")
+        raise ValueError(f"scan: there must be one number of iterations, zero or more, but {found}")
     return min(sizes.values())
 
 
@@ -79,7 +79,7 @@ def _scan(
 ) -> tuple[Any, Any]:
     carry = Agreement(op, "carry", init)
     rows, structure = _arrays(xs, op, "xs")
-    turns, count = _length(rows, trees.paths(structure, "xs"), length), len(trees.flatten(init)[0])
+    iterations, count = _length(rows, trees.paths(structure, "xs"), length), len(trees.flatten(init)[0])
     structures = []
 
     def step(inputs: list[Array]) -> list[Array]:
@@ -90,7 +90,7 @@ def _scan(
         structures.append(found)
         return [*carry.arrays(result[0]), *ys]
 
-    results = until_settled(carry, lambda: scanned(step, carry.arrays(init), rows, turns, reverse, op))
+    results = until_settled(carry, lambda: scanned(step, carry.arrays(init), rows, iterations, reverse, op))
     return trees.unflatten(carry.structure, results), trees.unflatten(structures[-1], results[count:])
 
 
@@ -104,7 +104,7 @@ def scan(
 ) -> tuple[Any, Any]:
     """Run `carry, y = f(carry, x)` for each row `x` of `xs`. Returns the last carry, and every `y` stacked.
 
-    All three may be nested tuples, lists and dicts. Without `xs`, there are `length` turns. With `reverse`, the
+    All three may be nested tuples, lists and dicts. Without `xs`, there are `length` iterations. With `reverse`, the
     rows go from last to first, and each `y` keeps the place of its `x`. `unroll` has no effect.
     """
     check_callable("scan", f)
@@ -116,7 +116,9 @@ def scan(
     rows, structure = _arrays(xs, "scan", "xs")
     order = range(_length(rows, trees.paths(structure, "xs"), length))[:: -1 if reverse else 1]
     if not order:
-        raise ValueError("scan: without a turn, the shapes of slices that change their length are unknown")
+        raise ValueError(
+            "scan: without an iteration, the shapes of slices that change their length are unknown"
+        )
     carry, ys = _own(init), []
     for k in order:
         carry, y = f(carry, _own(trees.unflatten(structure, [x[k] for x in rows])))
@@ -188,19 +190,21 @@ def _recorded_fori(
     first, last = (cast(x, dtypes.int64) for x in bounds)
     carry = Agreement(op, ["carry", "i"], (init_val, 0))
 
-    def turn(state: tuple[Any, Array]) -> tuple[Any, Array]:
+    def iteration(state: tuple[Any, Array]) -> tuple[Any, Array]:
         following = state[1] + 1  # the body may write to `i`
         return body_fun(state[1], state[0]), following
 
     if isinstance(lower, Array) or isinstance(upper, Array):
         last = unshared(last)
-        return _while(op, lambda state: state[1] < last, turn, (init_val, first), carry)[0]
+        return _while(op, lambda state: state[1] < last, iteration, (init_val, first), carry)[0]
 
     def step(inputs: list[Array]) -> list[Array]:
-        return carry.arrays(turn(carry.tree(inputs)))
+        return carry.arrays(iteration(carry.tree(inputs)))
 
-    turns = max(int(upper) - int(lower), 0)
-    results = until_settled(carry, lambda: scanned(step, carry.arrays((init_val, first)), [], turns, op=op))
+    iterations = max(int(upper) - int(lower), 0)
+    results = until_settled(
+        carry, lambda: scanned(step, carry.arrays((init_val, first)), [], iterations, op=op)
+    )
     return trees.unflatten(carry.structure, results)[0]
 
 

@@ -1,4 +1,4 @@
-"""The loop whose number of turns is known beforehand."""
+"""The loop whose number of iterations is known beforehand."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from arrayx._backends.numpy import interpreter
 from arrayx._base import trees
 from arrayx._base.dtypes import NDArray
 from arrayx._base.estimates import nominal
@@ -19,6 +18,7 @@ from arrayx._core.cotangents import Cotangent, Masked
 from arrayx._core.dispatch import Primitive, bind, live
 from arrayx._core.modes import modes
 from arrayx._core.tracers import edge_of
+from arrayx._host import interpreter
 from arrayx._ir.flow import reach_in_loop, read_by_rules
 from arrayx._ir.function import Function, needed_by
 from arrayx._prims.batching import marked, on_rows, spread
@@ -50,7 +50,7 @@ def scanned(
 
 
 def _needed_carries(body: Function, tracked: Sequence[int], constants: int, carries: int) -> list[int]:
-    """The inputs that a backward pass needs from each turn, among those that are carried."""
+    """The inputs that a backward pass needs from each iteration, among those that are carried."""
     inputs = list(tracked)
     inputs[constants : constants + carries] = reach_in_loop(tracked, body, constants, carries)[:carries]
     read = read_by_rules(body, inputs)
@@ -162,7 +162,7 @@ def batch_through(
 def _flowing(
     body: Function, g: Sequence[Any], reached: Sequence[int], constants: int, carries: int
 ) -> list[bool]:
-    """Which inputs of the body a cotangent comes to, in some turn."""
+    """Which inputs of the body a cotangent comes to, in some iteration."""
     given = [k for k, part in enumerate(g) if part is not None]
     while True:
         needed = needed_by(body.instructions, [body.outputs[k] for k in given])
@@ -186,9 +186,9 @@ def pull_through(
     constants: int,
     carries: int,
 ) -> list[Cotangent]:
-    """The reverse rule of a loop, which computes each turn again from its carry and pulls back through it.
+    """The reverse rule of a loop, which computes each iteration again from its carry and pulls back through it.
 
-    `loop` goes through the turns from the last. Its first rows are the carries before each, for those in `history`.
+    `loop` runs the iterations from the last. Its first rows are the carries before each, for those in `history`.
     """
     sizes, tracked = (constants, carries), [want is not None for want in wants]
     reached: list[int] = list(tracked)
@@ -199,7 +199,7 @@ def pull_through(
     of_fixed, _, of_xs = split([want if flow else None for want, flow in zip(wants, flows)], *sizes)
     of_carry = [(Wants.ALL if used else Wants.NONE) if flow else None for flow in in_carry]
 
-    # The totals for the constants are added up in float32 at least, and only where a turn has used them.
+    # The totals for the constants are added up in float32 at least, and only where an iteration has used them.
     wide = [at_least_single(x) if flow else x for x, flow in zip(fixed, in_fixed)]
     g_carry, g_ys = split(with_masks(g, used), carries)
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from arrayx._backends.numpy import interpreter
 from arrayx._base import dtypes
 from arrayx._base.devices import META
 from arrayx._base.dtypes import NDArray
@@ -17,6 +16,7 @@ from arrayx._core.cotangents import Cotangent
 from arrayx._core.dispatch import Primitive, live, without_derivatives
 from arrayx._core.modes import modes
 from arrayx._core.tracers import is_batched
+from arrayx._host import interpreter
 from arrayx._ir.flow import reach_in_loop
 from arrayx._ir.function import Function
 from arrayx._prims.batching import on_rows, spread
@@ -32,7 +32,7 @@ from arrayx._transforms.control.scans import Step, batch_through, pull_through, 
 from arrayx._transforms.reverse import pulled_back, with_masks
 
 _SAVED = 16  # carries that a recorded backward pass keeps
-_TURNS = 20_000  # what placement takes an unknown number of turns to be
+_ITERATIONS = 20_000  # what estimates take an unknown number of iterations to be
 
 
 def close(step: Step, carry: list[Array], op: str = "while_loop") -> Closure:
@@ -73,7 +73,7 @@ def _lower(j: Any, *values: Any, body: Function, constants: int) -> Any:
 
 
 class _RowsPart(Exception):
-    """The rows do not all take the same number of turns."""
+    """The rows do not all take the same number of iterations."""
 
 
 def _batch(args: Sequence[Array], batched: Sequence[bool], body: Function, constants: int) -> Any:
@@ -102,12 +102,17 @@ def _batch(args: Sequence[Array], batched: Sequence[bool], body: Function, const
 
 
 def _backward(
-    body: Function, fixed: Sequence[Array], turns: Array, step: Step, first: list[Array], start: list[Array]
+    body: Function,
+    fixed: Sequence[Array],
+    iterations: Array,
+    step: Step,
+    first: list[Array],
+    start: list[Array],
 ) -> list[Array]:
-    """Run `step` on the carry before each turn, from the last, in memory that does not depend on the `turns`.
+    """Run `step` on the carry before each iteration, from the last, in memory that does not depend on the `iterations`.
 
-    A stack holds some carries with the numbers of their turns. The way to the one that is due is halved again and
-    again, and each halt is pushed, so n turns take about n log2(n) / 2 more runs of the body.
+    A stack holds some carries with the numbers of their iterations. The way to the one that is due is halved again and
+    again, and each halt is pushed, so n iterations take about n log2(n) / 2 more runs of the body.
     """
 
     def advance(inputs: list[Array]) -> list[Array]:
@@ -122,15 +127,15 @@ def _backward(
             stack[top + 1] = x
         return [top + 1, places, *stacks, place + steps < due]
 
-    def turn(inputs: list[Array]) -> list[Array]:
+    def iteration(inputs: list[Array]) -> list[Array]:
         (due, top, places), stacks, cotangents = split(inputs[:-1], 3, len(start))
         top, places, *stacks, _ = _loop(partial(halve, due), [top, places, *stacks, places[top] < due])
         cotangents = list(step([*cotangents, *[stack[top] for stack in stacks]]))
         return [due - 1, top - 1, places, *stacks, *cotangents, due > 0]
 
-    top = scalar(0, dtypes.int64, turns)
+    top = scalar(0, dtypes.int64, iterations)
     stacks = [fill(x, shape=(_SAVED, *x.shape)) for x in (top, *start)]
-    return _loop(turn, [turns - 1, top, *stacks, *first, turns > 0])[3 + len(start) : -1]
+    return _loop(iteration, [iterations - 1, top, *stacks, *first, iterations > 0])[3 + len(start) : -1]
 
 
 def _vjp(
@@ -141,15 +146,17 @@ def _vjp(
     body: Function,
     constants: int,
 ) -> list[Cotangent]:
-    """Count the turns, and pull back through a scan of that length. A recording cannot read the count."""
+    """Count the iterations, and pull back through a scan of that length. A recording cannot read the count."""
     fixed, start = split([without_derivatives(live(x)) for x in operands], constants)
     first = scalar(0, dtypes.int64, start[-1])
-    turns = _loop(lambda carry: [carry[0] + 1, *replayed(body)([*fixed, *carry[1:]])], [first, *start])[0]
+    iterations = _loop(lambda carry: [carry[0] + 1, *replayed(body)([*fixed, *carry[1:]])], [first, *start])[
+        0
+    ]
     if modes.trace is not None:
-        backward = partial(_backward, body, operands[:constants], turns)
+        backward = partial(_backward, body, operands[:constants], iterations)
         history = dict(enumerate(operands[constants:]))
         return pull_through(backward, history, g, operands, used, wants, body, constants, len(start))
-    length = 1 if turns.device is META else int(highest(turns))
+    length = 1 if iterations.device is META else int(highest(iterations))
 
     def counted(inputs: list[Array]) -> list[Array]:
         def step(carry: list[Array]) -> list[Array]:
@@ -158,7 +165,7 @@ def _vjp(
         def step_if_going(carry: list[Array]) -> list[Array]:
             return switched(carry[-1], [list, step], carry)
 
-        return scanned(step_if_going if is_batched(turns) else step, inputs[constants:], [], length)
+        return scanned(step_if_going if is_batched(iterations) else step, inputs[constants:], [], length)
 
     return pulled_back(counted, operands, wants, with_masks(g, used))
 
@@ -173,7 +180,7 @@ while_primitive: Primitive = Primitive(
     xla=_lower,
     nested=Nested(
         reach=lambda given, body, constants: reach_in_loop(given, body, constants, len(body.outputs)),
-        work=lambda body, constants: body.cost * _TURNS,
+        work=lambda body, constants: body.cost * _ITERATIONS,
     ),
     vjp=(_vjp,),
     joint=True,

@@ -1,1 +1,1 @@
-"""Turning the recorded turns of Python loops into scans."""
+"""Turning the recorded iterations of Python loops into scans."""

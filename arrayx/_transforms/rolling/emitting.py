@@ -1,4 +1,4 @@
-"""From steps back to a `Function`. The numbers that change from turn to turn become rows that the scans take."""
+"""From steps back to a `Function`. The numbers that change between iterations become rows that the scans take."""
 
 from __future__ import annotations
 
@@ -23,23 +23,23 @@ from arrayx._transforms.control.whiles import while_primitive
 from arrayx._transforms.rolling.steps import Loop, Step
 
 
-def _first_turns(
+def _first_iterations(
     builder: Builder, count: int, operands: list[int], body: Function, constants: int, carries: int
 ) -> list[int]:
-    """The carry of a scan after `count` of its turns, which is at least one."""
+    """The carry of a scan after `count` of its iterations, which is at least one."""
     fixed, start, tables = split(operands, constants, carries)
     first, going = builder.literal(np.zeros((), np.int64)), builder.literal(np.ones((), bool))
     given, inner = [count, *fixed, *tables, *start, first, going], Builder()
-    end, *inputs, turn, _ = [inner.input(builder.spec(n)) for n in given]
+    end, *inputs, iteration, _ = [inner.input(builder.spec(n)) for n in given]
     fixed, tables, carry = split(inputs, constants, len(tables))
     place = {"starts": (0,), "moving": (0,)}
     rows = [
-        inner.apply(select_at, (n, turn), {"key": (0, *keys.whole(inner.spec(n).shape[1:])), **place})
+        inner.apply(select_at, (n, iteration), {"key": (0, *keys.whole(inner.spec(n).shape[1:])), **place})
         for n in tables
     ]
     carry = inner.inline(body, [*fixed, *carry, *rows])
-    turn = inner.apply(add, (turn, inner.literal(np.ones((), np.int64))), {})
-    step = inner.finish([*carry, turn, inner.apply(less, (turn, end), {})])
+    iteration = inner.apply(add, (iteration, inner.literal(np.ones((), np.int64))), {})
+    step = inner.finish([*carry, iteration, inner.apply(less, (iteration, end), {})])
     return builder.apply(while_primitive, given, {"body": step, "constants": len(given) - carries - 2})[:-2]  # type: ignore[no-any-return]
 
 
@@ -54,7 +54,7 @@ class _Scope:
         self.rows: dict[int, int] = {}
 
     def _entry(self, table: NDArray, dtype: DType | None) -> int:
-        """This turn's part of a table of integers; with a `dtype`, of the literals in those places."""
+        """This iteration's part of a table of integers; with a `dtype`, of the literals in those places."""
         if self._outer is None:
             if dtype is None:
                 return self.builder.literal(table)
@@ -93,8 +93,8 @@ class _Scope:
         inputs = list(map(inner.builder.input, loop.inputs))
         lasts = loop.spec[loop.carries : loop.carries + loop.lasts]
         unread = list(map(inner.builder.input, lasts))
-        turns = data.reshape(*data.shape[:-1], loop.turns, data.shape[-1] // loop.turns)
-        values = inner.emit(loop.body, inputs, turns)
+        iterations = data.reshape(*data.shape[:-1], loop.iterations, data.shape[-1] // loop.iterations)
+        values = inner.emit(loop.body, inputs, iterations)
         body = inner.builder.finish(
             [values[n] for n in loop.outputs],
             [*inner.constants, *inputs[:carried], *unread, *inputs[carried:], *inner.rows],
@@ -110,15 +110,15 @@ class _Scope:
         ]
         sizes = {"constants": len(inner.constants) + loop.constants, "carries": loop.carries + loop.lasts}
         if count is not None:
-            return _first_turns(self.builder, count, given, body, **sizes)
-        params = {"body": body, "length": loop.turns, "reverse": False, **sizes}
+            return _first_iterations(self.builder, count, given, body, **sizes)
+        params = {"body": body, "length": loop.iterations, "reverse": False, **sizes}
         return self.builder.apply(scan_primitive, given, params)  # type: ignore[no-any-return]
 
     def emit(self, steps: Sequence[Step], inputs: Sequence[int], table: NDArray | None = None) -> list[Any]:
         """The number of each step's value, and from the end those of the inputs. A body's data are in the `table`."""
         builder, place = self.builder, 0
         values: list[Any] = [None] * len(steps) + list(inputs)[::-1]
-        for k, (kind, kept, numbers, own, builder.regions) in enumerate(steps):
+        for k, (kind, kept, numbers, own, builder.scopes) in enumerate(steps):
             operands = [values[n] for n in numbers]
             if table is None and own and type(kind) is Op and numbers:
                 values[k] = self._placed(kind, operands, own)

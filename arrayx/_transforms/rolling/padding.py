@@ -1,4 +1,4 @@
-"""Giving one length to slices whose length changes from turn to turn, so that the turns become alike.
+"""Giving one length to slices whose length changes from iteration to iteration, so that the iterations become alike.
 
 A padded value is longer than its operation says, and holds anything at all beyond its true length. A mask keeps that
 out of sums, products and writes. An operation without a rule gets its operands cut back, so the pass is always right.
@@ -15,7 +15,7 @@ import numpy as np
 
 from arrayx._base import keys
 from arrayx._base.keys import Key
-from arrayx._base.primitive import Record
+from arrayx._base.primitive import PrimitiveDef
 from arrayx._base.shapes import Shape
 from arrayx._ir.function import Builder, Function
 from arrayx._ir.ops import Op
@@ -54,7 +54,7 @@ class _Padding:
         }
         self.builder = Builder()
 
-    def _apply(self, prim: Record, *operands: int, **params: Any) -> int:
+    def _apply(self, prim: PrimitiveDef, *operands: int, **params: Any) -> int:
         return self.builder.apply(prim, operands, params)  # type: ignore[no-any-return]
 
     def _shape(self, value: int) -> Shape:

@@ -12,11 +12,11 @@ from arrayx._ir.function import Function
 from arrayx._ir.ops import OVERHEAD, Op
 from arrayx._ir.repeats import runs
 from arrayx._prims.structure.slicing import put
+from arrayx._transforms.rolling.dependences import MIN_ITERATIONS, MIN_WORK, Dependences, Flow, Source
 from arrayx._transforms.rolling.emitting import function_of
 from arrayx._transforms.rolling.padding import padded
 from arrayx._transforms.rolling.rewriting import Rewriter
 from arrayx._transforms.rolling.steps import Loop, Step, steps_of, weight_of
-from arrayx._transforms.rolling.wiring import MIN_TURNS, MIN_WORK, Flow, Source, Wiring
 
 _MAX_PASSES = 12  # each finds one more level of loops, or the loops that read what others have stacked
 _MANY_VIEWS = 16
@@ -27,18 +27,18 @@ _MOST_PADDED_COST = 1.5
 
 def _tokens(steps: Sequence[Step]) -> list[Hashable]:
     """What has to repeat: the operations, and where checkpoints begin and end."""
-    if not any(step.regions or step.kept for step in steps):
+    if not any(step.scopes or step.kept for step in steps):
         return [step.kind for step in steps]
     before = [steps[0], *steps]
-    return [(s.kind, s.kept, len(s.regions), s.regions == other.regions) for s, other in zip(steps, before)]
+    return [(s.kind, s.kept, len(s.scopes), s.scopes == other.scopes) for s, other in zip(steps, before)]
 
 
-def _plan(flow: Flow) -> tuple[dict[int, Wiring], set[int]]:
+def _plan(flow: Flow) -> tuple[dict[int, Dependences], set[int]]:
     """The loops with none inside, by their starts; and the steps of those that only take views."""
     steps, loops, views = flow.steps, {}, set[int]()
     weights = {kind: weight_of(kind) for kind in {step.kind for step in steps}}
     work, taken = [0, *accumulate([weights[step.kind] for step in steps])], bytearray(len(steps))
-    for run in runs(_tokens(steps), MIN_TURNS, MAX_COMPILED):
+    for run in runs(_tokens(steps), MIN_ITERATIONS, MAX_COMPILED):
         start, end, period = run
         if taken.find(1, start, end) >= 0:
             continue
@@ -51,16 +51,20 @@ def _plan(flow: Flow) -> tuple[dict[int, Wiring], set[int]]:
                 loops[loop.start] = loop
                 taken[loop.start : loop.end] = b"\1" * (loop.end - loop.start)
 
-    def has_to_wait(loop: Wiring) -> bool:
+    def has_to_wait(loop: Dependences) -> bool:
         """Whether its rows come from another loop. The next pass finds them as slices in its body."""
-        middle = flow.operands(loop.start + loop.turns // 2 * loop.period, loop.period)
+        middle = flow.operands(loop.start + loop.iterations // 2 * loop.period, loop.period)
         return any(source is Source.ROW and n >= 0 and taken[n] for source, n in zip(loop.sources, middle))
 
     return {start: loop for start, loop in loops.items() if not has_to_wait(loop)}, views
 
 
 def _rewritten(
-    flow: Flow, outputs: Sequence[int], loops: dict[int, Wiring], views: set[int], known: dict[Hashable, Loop]
+    flow: Flow,
+    outputs: Sequence[int],
+    loops: dict[int, Dependences],
+    views: set[int],
+    known: dict[Hashable, Loop],
 ) -> tuple[list[Step], list[int]]:
     rewriter, k = Rewriter(flow, known), 0
     while k < len(flow.steps):
@@ -74,7 +78,7 @@ def _rewritten(
 
 
 def _evened(steps: list[Step]) -> list[Step]:
-    """Loops that differ only in their number of turns, as in a triangular nest, become one that is cut short."""
+    """Loops that differ only in their number of iterations, as in a triangular nest, become one that is cut short."""
     alike = defaultdict(list)
     for loop in {step.kind for step in steps if type(step.kind) is Loop and not step.kind.is_cut}:
         has_rows = len(loop.inputs) > loop.constants + loop.carries
@@ -84,13 +88,13 @@ def _evened(steps: list[Step]) -> list[Step]:
     for loops in alike.values():
         if len(loops) > _FEW_LENGTHS:
             longest |= dict.fromkeys(
-                loops, replace(loops[0], turns=max([x.turns for x in loops]), is_cut=True)
+                loops, replace(loops[0], iterations=max([x.iterations for x in loops]), is_cut=True)
             )
 
     def cut(step: Step) -> Step:
-        turns, data = step.kind.turns, step.data
-        unused = data[len(data) - len(data) // turns :] * (longest[step.kind].turns - turns)
-        return step._replace(kind=longest[step.kind], data=(turns, *data, *unused))
+        iterations, data = step.kind.iterations, step.data
+        unused = data[len(data) - len(data) // iterations :] * (longest[step.kind].iterations - iterations)
+        return step._replace(kind=longest[step.kind], data=(iterations, *data, *unused))
 
     return [cut(step) if step.kind in longest else step for step in steps]
 

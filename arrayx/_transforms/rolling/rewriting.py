@@ -7,14 +7,14 @@ from itertools import chain, groupby, takewhile
 from typing import Any, NamedTuple
 
 from arrayx._base import keys
-from arrayx._base.primitive import Record
+from arrayx._base.primitive import PrimitiveDef
 from arrayx._base.shapes import Spec
 from arrayx._ir.function import Numbers
 from arrayx._ir.ops import LITERAL, PICK, Op, op_for, starts_of
 from arrayx._prims.structure.layout import concat, permute, reshape
 from arrayx._prims.structure.slicing import select
+from arrayx._transforms.rolling.dependences import Dependences, Flow, Source
 from arrayx._transforms.rolling.steps import Loop, Step, is_of
-from arrayx._transforms.rolling.wiring import Flow, Source, Wiring
 
 
 class _Deferred(NamedTuple):
@@ -29,16 +29,16 @@ class Rewriter:
         self.steps: list[Step] = []
         self._flow, self._known = flow, known
         self._values: dict[int, int | _Deferred] = {}  # what each of the old steps has become
-        self._regions: Numbers = ()
+        self._scopes: Numbers = ()
 
     def _add(self, kind: Any, operands: Sequence[int], data: Numbers = (), kept: bool = False) -> int:
-        self.steps.append(tuple.__new__(Step, (kind, kept, tuple(operands), data, self._regions)))
+        self.steps.append(tuple.__new__(Step, (kind, kept, tuple(operands), data, self._scopes)))
         return len(self.steps) - 1
 
     def _spec(self, number: int) -> Any:
         return self._flow.inputs[~number] if number < 0 else self.steps[number].kind.spec
 
-    def _apply(self, prim: Record, *operands: int, **params: Any) -> int:
+    def _apply(self, prim: PrimitiveDef, *operands: int, **params: Any) -> int:
         kind, data = starts_of(op_for(prim, list(map(self._spec, operands)), params))
         return self._add(kind, operands, data)
 
@@ -54,7 +54,7 @@ class Rewriter:
 
     def copy(self, k: int, defer: bool = False) -> None:
         """Take over one step."""
-        kind, kept, operands, data, self._regions = self._flow.steps[k]
+        kind, kept, operands, data, self._scopes = self._flow.steps[k]
         prim = getattr(kind, "prim", None)
         if prim is LITERAL and not kept:
             self._values[k] = _Deferred((), ((kind, data),))
@@ -120,7 +120,7 @@ class Rewriter:
         parts = parts if shape else [self._apply(reshape, n, shape=(1,)) for n in parts]
         return self._apply(reshape, self._apply(concat, *parts, axis=0), shape=(len(rows), *shape))
 
-    def _inputs(self, loop: Wiring) -> tuple[list[tuple[Source, Any]], list[Step]]:
+    def _inputs(self, loop: Dependences) -> tuple[list[tuple[Source, Any]], list[Step]]:
         """What the body takes, by kind, and its steps."""
         flow, (start, period, _, sources) = self._flow, loop
         end = loop.end if Source.ROW in sources else start + 2 * period
@@ -142,16 +142,18 @@ class Rewriter:
             for kind, kept, old, data, _ in flow.steps[start : start + period]
         ]
 
-    def _invariant(self, loop: Wiring, body: Sequence[Step], constants: int) -> list[bool]:
-        """Which steps have the same value in each turn."""
+    def _invariant(self, loop: Dependences, body: Sequence[Step], constants: int) -> list[bool]:
+        """Which steps have the same value in each iteration."""
         found: list[bool] = []
         for k, step in enumerate(body):
             same = all(found[n] if n >= 0 else ~n < constants for n in step.operands)
-            turns = self._flow.steps[loop.start + k : loop.end : loop.period] if same and step.data else []
-            found.append(same and all(other.data == turns[0].data for other in turns))
+            iterations = (
+                self._flow.steps[loop.start + k : loop.end : loop.period] if same and step.data else []
+            )
+            found.append(same and all(other.data == iterations[0].data for other in iterations))
         return found
 
-    def _hoist(self, loop: Wiring, body: Sequence[Step], offsets: Sequence[int]) -> None:
+    def _hoist(self, loop: Dependences, body: Sequence[Step], offsets: Sequence[int]) -> None:
         """Compute before the loop what later steps would otherwise get a stack of equal rows of."""
         needed = set(offsets)
         for k in reversed(range(len(body))):
@@ -160,26 +162,26 @@ class Rewriter:
             if k in needed or (is_of(step, PICK) and step.operands[0] in needed):
                 self.copy(loop.start + k)
         for k in offsets:
-            turns = range(loop.start + k, loop.end, loop.period)
-            self._values.update(dict.fromkeys(turns, self._values[loop.start + k]))
+            iterations = range(loop.start + k, loop.end, loop.period)
+            self._values.update(dict.fromkeys(iterations, self._values[loop.start + k]))
 
-    def roll(self, loop: Wiring) -> None:
-        flow, (start, period, turns, _) = self._flow, loop
+    def roll(self, loop: Dependences) -> None:
+        flow, (start, period, iterations, _) = self._flow, loop
         inputs, body = self._inputs(loop)
         constants, carries, rows = ([given for source, given in inputs if source is kind] for kind in _ORDER)
         invariant, carried = self._invariant(loop, body, len(constants)), [offset for _, offset in carries]
         escapes = {k: found for k in range(period) if (found := flow.escapes(loop, k))}
         for k in [k for k in escapes if is_of(body[k], LITERAL) and not body[k].kept]:
-            for turn in escapes.pop(k):
-                self.copy(start + k + turn * period)
+            for iteration in escapes.pop(k):
+                self.copy(start + k + iteration * period)
         self._hoist(loop, body, [k for k in escapes if invariant[k]])
-        stacked = [k for k, found in escapes.items() if found != [turns - 1] and not invariant[k]]
+        stacked = [k for k, found in escapes.items() if found != [iterations - 1] and not invariant[k]]
         lasts = [k for k in escapes if k not in stacked and k not in carried and not invariant[k]]
         if not (carried or lasts or stacked):
             lasts = [period - 1]  # what it checks needs a result to go with
 
-        paths = zip(flow.steps[start].regions, flow.steps[loop.end - 1].regions)
-        self._regions = tuple([first for first, _ in takewhile(lambda pair: pair[0] == pair[1], paths)])
+        paths = zip(flow.steps[start].scopes, flow.steps[loop.end - 1].scopes)
+        self._scopes = tuple([first for first, _ in takewhile(lambda pair: pair[0] == pair[1], paths)])
         given = [*constants, *[first for first, _ in carries]]
         specs = tuple(map(flow.spec, [*given, *[row[0] for row in rows]]))
         fields = (
@@ -189,7 +191,7 @@ class Rewriter:
             len(constants),
             len(carries),
             len(lasts),
-            turns,
+            iterations,
         )
         kind = self._known.get(fields) or self._known.setdefault(fields, Loop(*fields))
         operands = [*map(self.value, given), *map(self._stacked, rows)]
@@ -204,10 +206,10 @@ class Rewriter:
             elif not invariant[k]:
                 self._values[loop.end - period + k] = result
 
-    def _defer_rows(self, stack: int, spec: Spec, turns: dict[int, int]) -> None:
+    def _defer_rows(self, stack: int, spec: Spec, iterations: dict[int, int]) -> None:
         row = op_for(select, (spec,), {"key": (0, *keys.whole(spec.shape[1:]))})
-        for old, turn in turns.items():
-            self._values[old] = _Deferred((stack,), ((row, (turn,)),))
+        for old, iteration in iterations.items():
+            self._values[old] = _Deferred((stack,), ((row, (iteration,)),))
 
 
 _ORDER = (Source.CONSTANT, Source.CARRY, Source.ROW)

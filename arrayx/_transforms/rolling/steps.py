@@ -12,15 +12,13 @@ from arrayx._ir.ops import LITERAL, Op, op_for, starts_of
 
 
 class Step(NamedTuple):
-    """An instruction. The last three fields may differ between the turns of a loop."""
+    """An instruction. The last three fields may differ between the iterations of a loop."""
 
     kind: Any  # a generalised `Op`, or a `Loop`
     kept: bool
     operands: Numbers
-    data: (
-        Numbers  # the starts of a slice, or the place of a literal's bits; for a loop, those of all its turns
-    )
-    regions: Numbers
+    data: Numbers  # the starts of a slice, or the place of a literal's bits; for a loop, those of all its iterations
+    scopes: Numbers
 
 
 @dataclass(eq=False)
@@ -29,20 +27,20 @@ class Loop:
 
     inputs: tuple[Spec, ...]  # of the body: the constants, the carries and the rows
     body: tuple[Step, ...]  # its `data` only say how many numbers each step takes
-    outputs: (
-        Numbers  # the carries, then the values that only the last turn lets out, then those that are stacked
-    )
+    outputs: Numbers  # the carries, then the values that only the last iteration lets out, then those that are stacked
     constants: int
     carries: int
     lasts: int
-    turns: int
-    is_cut: bool = False  # whether it stops early. Its data then begin with the number of turns that it runs
+    iterations: int
+    is_cut: bool = (
+        False  # whether it stops early. Its data then begin with the number of iterations that it runs
+    )
 
     def __post_init__(self) -> None:
         results, single = [self.body[n].kind.spec for n in self.outputs], self.carries + self.lasts
         self.spec: Any = (
             *results[:single],
-            *[Spec((self.turns, *y.shape), y.dtype) for y in results[single:]],
+            *[Spec((self.iterations, *y.shape), y.dtype) for y in results[single:]],
         )
         self.weight: int = 1 + sum([weight_of(step.kind) for step in self.body])
 
@@ -70,7 +68,7 @@ def steps_of(function: Function) -> tuple[list[Step], list[bytes]]:
     split = {op: _split(op, literals) for op in dict.fromkeys([op for op, _, _ in function.instructions])}
     kept, new = set(function.kept), tuple.__new__
     steps = [
-        new(Step, (split[op][0], k in kept, operands, split[op][1], regions))
-        for k, (op, operands, regions) in enumerate(function.instructions)
+        new(Step, (split[op][0], k in kept, operands, split[op][1], scopes))
+        for k, (op, operands, scopes) in enumerate(function.instructions)
     ]
     return steps, list(literals)

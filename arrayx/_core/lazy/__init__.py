@@ -1,0 +1,1 @@
+"""An accelerator's pending graph: operations record a graph, which runs when a value is read."""

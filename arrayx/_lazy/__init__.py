@@ -1,1 +1,0 @@
-"""The lazy device: operations record a graph, which runs when a value is read."""

@@ -1,1 +1,0 @@
-"""Host memory: who owns it, and the pool that uses it again."""

@@ -1,0 +1,109 @@
+"""A function as JAX compiles it: how its arguments arrive, and what it returns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from arrayx._base.devices import Device
+from arrayx._base.shapes import Spec
+from arrayx._base.spans import is_symbolic
+from arrayx._ir.function import Function
+from arrayx._ir.ops import starts_of
+from arrayx._xla.checking import Check
+from arrayx._xla.dimensions import for_jax, scope_for
+from arrayx._xla.lowering import Lowering
+from arrayx._xla.runtime import load_jax
+
+
+class ProgramKey(NamedTuple):
+    """All that a compiled program depends on, besides its device and options."""
+
+    function: Function  # with each operation `generalised`
+    # Inputs that are single numbers on the host. They travel together, one array for each dtype.
+    scalars: tuple[int, ...] = ()
+    dead: tuple[int, ...] = ()  # large inputs that nothing needs after the run
+    layouts: tuple[Any, ...] = ()  # on a mesh, how each input is split
+
+
+def _depending_on(value: Any, unused: Sequence[Any]) -> Any:
+    """`value`, in a way that keeps JAX from dropping the `unused` arguments and adds nothing on the host.
+
+    `jit(keep_unused=True)` would do, but with it JAX 0.12 does not free a program when the last reference goes.
+    """
+    lax = load_jax().lax
+    return lax.platform_dependent(
+        value,
+        *unused,
+        cpu=lambda *values: values[0],
+        default=lambda *values: lax.optimization_barrier(values)[0],
+    )
+
+
+def abstract_value(spec: Spec, sharding: Any = None, scope: Any = None) -> Any:
+    """With symbolic sizes, all arguments of one function need the same `scope`; see `scope_for`."""
+    shape = for_jax(spec.shape, scope or scope_for([spec])) if is_symbolic(spec.shape) else spec.shape
+    return load_jax().ShapeDtypeStruct(shape, spec.dtype, sharding=sharding)
+
+
+class Signature:
+    """How a function's inputs are passed: arrays one by one, then the packs of scalars.
+
+    Every argument costs microseconds, so scalars go together. The first pack holds the run-time integers,
+    after a zero from which `Lowering.hidden` makes its -0.0.
+    """
+
+    def __init__(self, program_key: ProgramKey) -> None:
+        self.program_key, inputs = program_key, program_key.function.inputs
+        self.arrays = sorted(set(range(len(inputs))) - set(program_key.scalars))
+        self.packs: dict[np.dtype[Any], list[int]] = {}
+        for k in program_key.scalars:
+            self.packs.setdefault(inputs[k].dtype, []).append(k)
+        self.checks: list[Check] = []
+        self.has_foreign_code = False
+
+    def abstract_arguments(self, sharding: Any = None) -> list[Any]:
+        make = partial(load_jax().ShapeDtypeStruct, sharding=sharding)
+        function, layouts = self.program_key.function, self.program_key.layouts
+        integers = 1 + sum(len(starts_of(op)[1]) for op, _, _ in function.instructions)
+        scope = scope_for(function.inputs)
+        return [
+            *(
+                abstract_value(function.inputs[k], (layouts and layouts[k]) or sharding, scope)
+                for k in self.arrays
+            ),
+            make((integers,), np.int64),
+            *(make((len(members),), dtype) for dtype, members in self.packs.items()),
+        ]
+
+    def lowered(self, device: Device, donated: Sequence[int] = (), scratch: Sequence[Spec] = ()) -> Any:
+        """The program before compilation. It takes `scratch` buffers for its outputs after the arguments."""
+        jax, mesh = load_jax(), device._mesh
+        sharding = (
+            jax.sharding.make_single_device_sharding(device._target) if mesh is None else device._target
+        )
+        arguments = self.abstract_arguments(sharding)
+        count = len(arguments)
+        arguments += [abstract_value(spec, sharding) for spec in scratch]
+        donate = [*map(self.arrays.index, donated), *range(count, len(arguments))]
+
+        def fused(*values: Any) -> list[Any]:
+            first, *rest = self.evaluate(device._platform, mesh, *values[:count])
+            return [_depending_on(first, values[count:]) if scratch else first, *rest]
+
+        return jax.jit(fused, donate_argnums=donate).lower(*arguments)
+
+    def evaluate(self, platform: str, mesh: Any, *arguments: Any) -> list[Any]:
+        """The outputs, and after them one array that reports on the checks, if there are any."""
+        integers, *packs = arguments[len(self.arrays) :]
+        inputs = dict(zip(self.arrays, arguments))
+        for pack, members in zip(packs, self.packs.values()):
+            inputs.update((k, pack[slot]) for slot, k in enumerate(members))
+        j = Lowering(platform, mesh, -integers[0].astype(np.float32))
+        starts = (integers[k] for k in range(1, len(integers)))
+        outputs = j.evaluate(self.program_key.function, [inputs[k] for k in range(len(inputs))], starts)
+        self.checks, self.has_foreign_code = j.checks, j.has_foreign_code
+        return [*outputs, j.split(j.np.stack(j.reports), ())] if j.checks else outputs
