@@ -2,6 +2,7 @@
 
 # Each `name as name` is a public name.
 
+import sys as _sys
 import typing as _typing
 from importlib import import_module as _import_module
 from math import e as e, inf as inf, nan as nan, pi as pi
@@ -265,6 +266,7 @@ from arrayx._base.layouts import (
     strided as strided,
 )
 from arrayx._base.missing_names import no_such_name as _no_such_name
+from arrayx._base.stable_names import name_in as _name_in, publish as _publish
 from arrayx._interop import former_names as _former_names
 from arrayx._kinds import ndarray as _ndarray  # noqa: F401
 from arrayx._kinds.array import Array as Array
@@ -366,6 +368,8 @@ amax, amin = max, min
 eq, ne, lt, le, gt, ge = equal, not_equal, less, less_equal, greater, greater_equal
 half, double, long = float16, float64, int64
 
+_import_module("arrayx._stored")
+_publish(__name__)
 _former_names.register()
 
 # Training, files, dispatch, meshes and distributions load on first use, which keeps `import arrayx` light.
@@ -428,12 +432,23 @@ else:
         lcm ldexp left_shift logaddexp2 mod power rad2deg radians right_shift rint spacing true_divide""".split()  # noqa: SIM905
     )
 
+    def _on_first_use(name: str) -> object:
+        """Fetch a function, and those that come with it: a pickle of its result may name them."""
+        _import_module(f"arrayx.{_FUNCTIONS[name]}")
+        homes = {other: _sys.modules.get(f"arrayx.{home}") for other, home in _FUNCTIONS.items()}
+        globals().update(
+            {other: getattr(home, other) for other, home in homes.items() if hasattr(home, other)}
+        )
+        _publish(__name__, below=False)
+        return globals()[name]
+
     def __getattr__(name: str) -> object:
         if name in _MODULES:
             return _import_module(f"arrayx.{name}")
         if name in _FUNCTIONS:
-            return getattr(_import_module(f"arrayx.{_FUNCTIONS[name]}"), name)
+            return _on_first_use(name)
         if name in _OF_NUMPY:
+            _name_in(__name__, {name: _of_numpy(name)})
             return _of_numpy(name)
         raise _no_such_name(name)
 

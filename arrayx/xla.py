@@ -1,6 +1,7 @@
 """Looking into the lazy device, and functions across the border with JAX."""
 
 from arrayx._base.counters import counters as _counters
+from arrayx._base.stable_names import publish as _publish
 from arrayx._core.array import Array as _Array
 from arrayx._core.dispatch import live as _live
 from arrayx._core.lazy import evaluation as _evaluation, policy as _policy, programs as _programs
@@ -48,3 +49,6 @@ def clear_cache() -> None:
         _policy.forget()
         _empty_pool()
         _free_kept_blocks()
+
+
+_publish(__name__)

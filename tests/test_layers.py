@@ -33,7 +33,7 @@ LAYERS = [
         "_implicit",
     },
     {"_kinds"},
-    {"_interop"},
+    {"_interop", "_stored"},
     {"__init__", "__main__"},
 ]
 PUBLIC_ONLY = {"nn", "numpy", "optim", "scipy", "data", "vision", "tensorboard", "torch"}
@@ -47,7 +47,13 @@ FOR_FACADES += (
     "_transforms.compiled.following.",
 )
 FOR_FACADES += ("_api.interop.direct_calls.", "_api.aliasing.memory_order.", "_api.aliasing.strided_views.")
-FOR_FACADES += ("_base.optional.", "_implicit.", "_interop.contents.", "_interop.scipy_calls.")
+FOR_FACADES += (
+    "_base.stable_names.",
+    "_base.optional.",
+    "_implicit.",
+    "_interop.contents.",
+    "_interop.scipy_calls.",
+)
 RANK = {name: rank for rank, names in enumerate([*LAYERS, PUBLIC_ONLY]) for name in names}
 
 

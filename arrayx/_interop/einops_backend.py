@@ -1,4 +1,4 @@
-"""What einops needs to know about arrays. It finds its back ends among the subclasses of its own."""
+"""What einops needs to know about arrays."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from arrayx._base.dtypes import FLOATING
 from arrayx._core.array import Array
 
 
+# einops 0.8 has no way to register a back end: it looks only among the subclasses of this private class.
 class Backend(AbstractBackend):  # type: ignore[misc]
     framework_name = "arrayx"
     stack_on_zeroth_dimension = staticmethod(manipulation.stack)

@@ -1,7 +1,11 @@
-"""The modules that stored pickles name, and that have moved since. A pickle names every function that it holds."""
+"""Where the private names in pickles from before 0.2 are now. Later pickles name only paths that stay.
+
+Objects whose attributes have changed since bring them up to date in their own `__setstate__`.
+"""
 
 from __future__ import annotations
 
+import functools
 import sys
 from importlib import import_module
 from types import ModuleType
@@ -42,29 +46,36 @@ _MOVED = {
     "_api.utility": "_api.standard.utility",
     "_api.to_numpy": "_api.interop.to_numpy _api.interop.numpy_protocols",
     "_api.extensions.torch_methods": "_kinds.torch_methods",
+    "_api.extensions.nans_and_closeness": "_api.extensions.nan_reductions _api.extensions.value_checks",
+    "_api.extensions.networks": "_api.extensions.convolutions",
+    "_api.extensions.torch_functions": "_api.extensions.padding",
     "_alias.indexing": "_api.aliasing.indexing",
     "_exporting.programs": "_transforms.export.programs",
     "_exporting.recording": "_transforms.export.recording",
-    "_ndarray_methods": "_kinds.ndarray_methods",
+    "_ndarray_methods": "_kinds.ndarray_methods _kinds.torch_methods _kinds.ambiguous",
     "_saving": "_api.interop.saving",
-    "_shorthands": "_kinds.shorthands",
+    "_shorthands": "_kinds.shorthands linalg._distances",
     "_backends.xla.dimensions": "_xla.dimensions",
     "_array": "_kinds.array",
-    "_transforms.compiling": "_transforms.compiled.functions",
+    "_transforms.compiling": "_transforms.compiled.functions _transforms.compiled.following",
+    "_transforms.compiled.functions": "_transforms.compiled.following",
+    "nn._distances": "nn nn.functional",
+    "nn._transposed": "nn nn._convolutions",
     "nn._functions": "nn.functional",
     "nn._layers": "nn._linear nn._convolutions nn._pooling nn._norms nn._embeddings",
 }
 
 
-class _Former(ModuleType):
-    def __getattr__(self, name: str) -> Any:
-        if not name.startswith("__"):
-            for home in _MOVED[self.__name__.partition(".")[2]].split():
-                if hasattr(module := import_module(f"arrayx.{home}"), name):
-                    return getattr(module, name)
-        raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+def _find(former: str, name: str) -> Any:
+    if not name.startswith("__"):
+        for home in _MOVED[former].split():
+            if hasattr(module := import_module(f"arrayx.{home}"), name):
+                return getattr(module, name)
+    raise AttributeError(f"module 'arrayx.{former}' has no attribute {name!r}")
 
 
 def register() -> None:
-    for name in _MOVED:
-        sys.modules[f"arrayx.{name}"] = _Former(f"arrayx.{name}")
+    """Those of the modules that still exist have been imported by now, and have lost only some names."""
+    for former in _MOVED:
+        module = sys.modules.setdefault(f"arrayx.{former}", ModuleType(f"arrayx.{former}"))
+        vars(module)["__getattr__"] = functools.partial(_find, former)

@@ -51,6 +51,7 @@ from arrayx._kinds import (
 )
 from arrayx._kinds.ndarray_methods import from_numpy, or_numpy
 from arrayx.autograd import _backward, _state
+from arrayx.linalg import _distances
 from arrayx.linalg._products import outer
 from arrayx.random import _draws as draws, default_generator
 from arrayx.special import _functions as special
@@ -383,7 +384,7 @@ class Array(Protocols):
     dot = ambiguous.dot
     outer = outer
     topk = torch_functions.topk
-    norm = shorthands.norm
+    norm = _distances.norm
     amax = statistics.max
     amin = statistics.min
     nansum = nan_reductions.nansum

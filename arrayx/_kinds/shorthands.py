@@ -19,13 +19,14 @@ from arrayx._core.storages import as_instance
 from arrayx._core.tracers import carries_derivative
 from arrayx._kinds import torch_methods
 from arrayx._prims.elementwise.casts import at_least_single, cast
-from arrayx.linalg._distances import norm as norm  # old pickles name it here
 
 A = TypeVar("A", bound=Array)
 
 
 class TensorType:
     """One of PyTorch's names for a dtype, such as `FloatTensor`. Calling it makes an array from data or sizes."""
+
+    __module__ = "arrayx"
 
     def __init__(self, name: str, dtype: DType) -> None:
         self._name, self.dtype = f"arrayx.{name}Tensor", dtype

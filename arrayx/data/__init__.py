@@ -1,5 +1,6 @@
 """Datasets and their loader under PyTorch's names, written on the public API alone."""
 
+from arrayx._base.stable_names import publish as _publish
 from arrayx.data._datasets import ConcatDataset, Dataset, IterableDataset, Subset, TensorDataset, random_split
 from arrayx.data._loader import DataLoader, default_collate
 from arrayx.data._samplers import (
@@ -29,3 +30,5 @@ __all__ = [
     "get_worker_info",
     "random_split",
 ]
+
+_publish(__name__)

@@ -1,5 +1,6 @@
 """Modules, layers and losses under PyTorch's names, written on the public API alone."""
 
+from arrayx._base.stable_names import publish as _publish
 from arrayx.nn import functional, init, utils
 from arrayx.nn._activations import (
     ELU,
@@ -17,6 +18,7 @@ from arrayx.nn._activations import (
     Tanh,
 )
 from arrayx.nn._attention import MultiheadAttention
+from arrayx.nn._backward_hooks import BackwardHooks as _BackwardHooks
 from arrayx.nn._collections import ModuleDict, ParameterDict, ParameterList
 from arrayx.nn._containers import ModuleList, Sequential
 from arrayx.nn._convolutions import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
@@ -33,7 +35,7 @@ from arrayx.nn._losses import (
     NLLLoss,
     SmoothL1Loss,
 )
-from arrayx.nn._module import Module, Parameter, functional_call
+from arrayx.nn._module import IncompatibleKeys as _IncompatibleKeys, Module, Parameter, functional_call
 from arrayx.nn._norms import (
     BatchNorm1d,
     BatchNorm2d,
@@ -152,3 +154,5 @@ __all__ = [
     "summary",
     "utils",
 ]
+
+_publish(__name__, _IncompatibleKeys, _BackwardHooks)

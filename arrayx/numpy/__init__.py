@@ -5,6 +5,7 @@ A name that is not imported here is NumPy's own. Its functions run on the host, 
 
 import numpy as _np
 
+from arrayx._base.stable_names import publish as _publish
 from arrayx._kinds.ndarray import ndarray as ndarray
 from arrayx.numpy import fft as fft, lib as lib, linalg as linalg, random as random
 from arrayx.numpy._calculus import (
@@ -377,3 +378,5 @@ from arrayx.numpy._writing import (
 
 __all__ = sorted({*_np.__all__, *(name for name in globals() if not name.startswith("_"))})
 __getattr__, __dir__ = _other_names(_np, globals())
+
+_publish(__name__, type(mgrid), type(r_))

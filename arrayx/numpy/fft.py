@@ -2,6 +2,7 @@
 
 import numpy as _np
 
+from arrayx._base.stable_names import publish as _publish
 from arrayx.numpy._fft import (
     fft as fft,
     fft2 as fft2,
@@ -26,3 +27,5 @@ from arrayx.numpy._host import other_names as _other_names
 
 __all__ = sorted({*_np.fft.__all__, *(name for name in globals() if not name.startswith("_"))})
 __getattr__, __dir__ = _other_names(_np.fft, globals())
+
+_publish(__name__)

@@ -2,6 +2,7 @@
 
 import numpy as _np
 
+from arrayx._base.stable_names import publish as _publish
 from arrayx.numpy._host import other_names as _other_names
 from arrayx.numpy._linalg import (
     cholesky as cholesky,
@@ -39,3 +40,5 @@ from arrayx.numpy._linalg import (
 
 __all__ = sorted({*_np.linalg.__all__, *(name for name in globals() if not name.startswith("_"))})
 __getattr__, __dir__ = _other_names(_np.linalg, globals())
+
+_publish(__name__)

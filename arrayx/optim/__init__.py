@@ -1,6 +1,7 @@
 """Optimisers and schedules under PyTorch's names, written on the public API alone."""
 
-from arrayx.optim import lr_scheduler
+from arrayx._base.stable_names import publish as _publish
+from arrayx.optim import _groups, lr_scheduler
 from arrayx.optim._algorithms import SGD, Adadelta, Adagrad, Adam, Adamax, AdamW, RAdam, RMSprop
 from arrayx.optim._lbfgs import LBFGS
 from arrayx.optim._optimizer import Optimizer
@@ -18,3 +19,5 @@ __all__ = [
     "SGD",
     "lr_scheduler",
 ]
+
+_publish(__name__, _groups.Group, _groups.CyclingGroup)

@@ -6,12 +6,14 @@ SciPy computes every value, and nothing of it is patched. A name without a rule 
 
 from typing import Any as _Any
 
-from arrayx.scipy import _mirrors
+from arrayx._base.stable_names import publish as _publish
+from arrayx.scipy import _mirrors, _rules
 
 __all__ = """cluster constants datasets differentiate fft fftpack integrate interpolate io linalg ndimage optimize
     signal sparse spatial special stats""".split()  # noqa: SIM905
 
 _mirrors.install()
+_publish(__name__, _rules.rebuilt)
 
 
 def __getattr__(name: str) -> _Any:

@@ -12,19 +12,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from arrayx.scipy._rules import RULES, replacement
-
-_WITH_RULES = (
-    "integrate",
-    "interpolate",
-    "linalg",
-    "ndimage",
-    "optimize",
-    "signal",
-    "sparse",
-    "spatial",
-    "special",
-)
+from arrayx.scipy._rules import RULES, WITH_RULES, replacement
 
 
 def member(module: str, name: str) -> Any:
@@ -38,7 +26,7 @@ def member(module: str, name: str) -> Any:
         is_below = value.__name__ == f"{module}.{name}"
         return importlib.import_module(f"arrayx.{value.__name__}") if is_below else value
     path = f"{module}.{name}".removeprefix("scipy.")
-    if (package := path.partition(".")[0]) in (*_WITH_RULES, "stats"):
+    if (package := path.partition(".")[0]) in WITH_RULES:
         importlib.import_module(f"arrayx.scipy._{package}")
     made = replacement(path, value, RULES.get(path))
     if made is not value:

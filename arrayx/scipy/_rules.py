@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -17,6 +18,18 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # By path below `scipy`. A rule is called with SciPy's function or class, and then the user's arguments. For any other
 # object it is called once, and gives what stands for that.
+WITH_RULES = (
+    "integrate",
+    "interpolate",
+    "linalg",
+    "ndimage",
+    "optimize",
+    "signal",
+    "sparse",
+    "spatial",
+    "special",
+    "stats",
+)
 RULES: dict[str, Callable[..., Any]] = {}
 
 
@@ -94,10 +107,26 @@ def replacement(path: str, original: Any, found: Callable[..., Any] | None) -> A
     return call
 
 
+_FOLLOWED: dict[str, type[Followed]] = {}
+
+
+def rebuilt(kind: str, state: dict[str, Any]) -> Followed:
+    """Stored pickles name this function, and hold the name of a subclass of `Followed`."""
+    for package in WITH_RULES:
+        if kind not in _FOLLOWED:
+            importlib.import_module(f"arrayx.scipy._{package}")
+    made = object.__new__(_FOLLOWED[kind])
+    vars(made).update(state)
+    return made
+
+
 class Followed(Holder):
     """One of SciPy's objects, with rules for some methods. If it holds tracked values, the others are refused."""
 
     _constants: tuple[str, ...] = ()  # attributes that do not depend on those values
+
+    def __init_subclass__(cls) -> None:
+        _FOLLOWED[cls.__name__] = cls
 
     def __init__(self, own: Any, sources: Sequence[Array] = (), **state: Any) -> None:
         vars(self).update(_own=own, _sources=list(sources), **state)
@@ -134,16 +163,10 @@ class Followed(Holder):
         setattr(self._own, name, hosted(value))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return _rebuilt, (type(self), vars(self))
+        return rebuilt, (type(self).__name__, vars(self))
 
     def __dir__(self) -> list[str]:
         return dir(self._own)
 
     def __repr__(self) -> str:
         return repr(self._own)
-
-
-def _rebuilt(cls: type[Followed], state: dict[str, Any]) -> Followed:
-    made = object.__new__(cls)
-    vars(made).update(state)
-    return made

@@ -1,5 +1,6 @@
 """Densities of the common distributions, with SciPy's names and parameters, differentiable and on every device."""
 
+from arrayx._base.stable_names import publish as _publish
 from arrayx.stats._continuous import (
     beta,
     cauchy,
@@ -47,3 +48,5 @@ __all__ = [
     "uniform",
     "weibull_min",
 ]
+
+_publish(__name__)

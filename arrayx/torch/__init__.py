@@ -3,10 +3,12 @@
 import typing as _typing
 
 import arrayx as _ax
+from arrayx._base.stable_names import publish as _publish
 from arrayx._kinds.tensor import dialect as _dialect, sizes as _sizes, table as _table
 from arrayx.torch import (
     _absent,
     _creation,
+    _linalg,
     _names,
     _settings,
     accelerator,
@@ -24,6 +26,7 @@ from arrayx.torch import (
     special,
     utils,
 )
+from arrayx.torch.nn import _weights
 
 __all__ = [
     "accelerator",
@@ -112,3 +115,12 @@ _names.submodule(
     },
 )
 _absent.register(__name__)
+
+_publish(
+    __name__,
+    _creation.TensorType,
+    _settings._OptimizedModule,
+    _linalg._LeastSquares,
+    _weights._WeightNorm,
+    _weights._SpectralNorm,
+)

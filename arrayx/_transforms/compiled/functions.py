@@ -15,7 +15,6 @@ from arrayx._core.lazy.graph import next_serial
 from arrayx._core.lazy.syncing import launch_since
 from arrayx._core.modes import in_transform
 from arrayx._transforms.arguments import check_callable
-from arrayx._transforms.compiled.following import compile_guard as compile_guard  # for stored pickles
 from arrayx._transforms.compiled.recordings import Recordings
 
 F = TypeVar("F", bound=Callable[..., Any])
