@@ -7,7 +7,17 @@ import numpy as np
 import arrayx as ax
 
 
-def close(x, expected, rtol=1e-10, atol=1e-12):
+def close(x, expected, rtol=1e-10, atol=1e-12, dtype=None):
+    """`x` has the dtype of `expected` too, unless one is given. Python's numbers ask for 64 bits, and integers may
+    stand for floats.
+    """
+    if dtype is None and hasattr(expected, "dtype"):
+        dtype = expected.dtype
+    elif dtype is None:
+        dtype = np.asarray(expected).dtype
+        dtype = np.float64 if dtype == np.int64 and x.dtype.kind == "f" else dtype
+    assert x.dtype == dtype, f"{x.dtype} in the place of {np.dtype(dtype)}"
+    expected = expected.tolist() if isinstance(expected, ax.Array) else expected
     np.testing.assert_allclose(np.array(x.tolist()), expected, rtol=rtol, atol=atol, equal_nan=False)
 
 

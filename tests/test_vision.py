@@ -47,7 +47,7 @@ def reopened(image, kind, **options):
 def test_images_become_scaled_planes(image, expected):
     x = ToTensor()(image)
     assert x.dtype is ax.float32 and x.shape == np.shape(expected) and x.is_contiguous()
-    close(x, expected, rtol=1e-6)
+    close(x, expected, rtol=1e-6, dtype=ax.float32)
 
 
 @pytest.mark.parametrize("mode", [mode for mode in Image.MODES if mode not in ("1", "P", "PA", "LAB")])
@@ -57,7 +57,12 @@ def test_the_scale_follows_from_the_mode_whatever_the_other_pixels_are(mode):
     for other in (0, 1, 255, *((-1, 65535, 65536) if mode in ("I", "F") else ())):
         image = Image.new(mode, (2, 1), (51,) * bands if bands > 1 else 51)
         image.putpixel((1, 0), (other,) * bands if bands > 1 else other)
-        close(ToTensor()(image), np.tile([51 / white, other / white], (bands, 1, 1)), rtol=1e-6)
+        close(
+            ToTensor()(image),
+            np.tile([51 / white, other / white], (bands, 1, 1)),
+            rtol=1e-6,
+            dtype=ax.float32,
+        )
 
 
 def test_normalize_rounds_halves_once():
@@ -69,7 +74,7 @@ def test_normalize_works_by_channel_on_the_default_device(device):
     with ax.default_device(device):
         x = Compose([ToTensor(), Normalize([0.5, 0, 1], 0.5)])(RGBA[..., :3])
     assert (x.device, x.dtype) == (device, ax.float32)
-    close(x, (PLANES[:3] - np.reshape([0.5, 0, 1], (3, 1, 1))) * 2, rtol=1e-6)
+    close(x, (PLANES[:3] - np.reshape([0.5, 0, 1], (3, 1, 1))) * 2, rtol=1e-6, dtype=ax.float32)
 
 
 def test_bad_input_is_refused():

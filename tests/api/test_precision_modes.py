@@ -102,7 +102,7 @@ def test_transformers_recurrent_layers_and_all_convolutions_run_under_autocast()
             rough = layer(x)[0]
         rough.sum().backward()
         assert rough.dtype is dtype and all(p.grad.dtype is ax.float32 for p in layer.parameters())
-        close(rough, exact.tolist(), rtol=0, atol=0.1)
+        close(rough, exact.tolist(), rtol=0, atol=0.1, dtype=dtype)
 
 
 def test_a_compiled_function_follows_the_default_dtype_and_autocast(single, kernel_device):
@@ -159,8 +159,9 @@ def test_autocast_gives_pytorchs_dtypes_and_values():
         with xp.autocast("cpu"):
             found.append(under_autocast(xp, xp.asarray(VALUES)))
     for ours, theirs in zip(*found):
-        assert f"torch.{ours.dtype.name}" == str(theirs.dtype)
-        close(ours, theirs.tolist(), rtol=2**-7)  # one unit of bfloat16
+        close(
+            ours, theirs.tolist(), rtol=2**-7, dtype=str(theirs.dtype).removeprefix("torch.")
+        )  # one unit of bfloat16
 
 
 def test_derivatives_inside_autocast_are_those_outside_it(kernel_device):
@@ -177,7 +178,7 @@ def test_derivatives_inside_autocast_are_those_outside_it(kernel_device):
     with mode:
         inside = ax.grad(loss)(x), ax.jvp(loss, (x,), (x,))[1]
     assert [y.tolist() for y in inside] == [y.tolist() for y in outside] and inside[0].dtype is ax.float32
-    close(inside[0], ax.grad(lambda x: (x @ x * x).sum())(x).tolist(), rtol=2**-10)
+    close(inside[0], ax.grad(lambda x: (x @ x * x).sum())(x), rtol=2**-10)
 
 
 def test_a_compiled_step_under_autocast_trains_float32_parameters(kernel_device):

@@ -80,7 +80,7 @@ def test_a_module_copied_inside_a_transform_sends_gradients_to_the_original(tran
         return twin(x)
 
     transform(through_a_copy)(ax.tensor([[1.0, 2.0]], device=device)).sum().backward()
-    close(layer.weight.grad, [[1, 2]])
+    close(layer.weight.grad, [[1, 2]], dtype=ax.float32)
 
 
 def _pickled(x):

@@ -112,8 +112,8 @@ def test_programs_and_jax_s_functions_can_be_parts_of_one():
     table = np.triu(np.ones((3, 2000), "f4"))
     totals = ax.xla.from_jax(lambda x: (x @ table)[:3])
     program = reloaded(ax.export(lambda x: (totals(x) * inner()).sum())(x))
-    close(inner(), np.exp([0, 1, 2]), 1e-6)
-    close(ax.grad(program)(x), np.exp([2, 1, 0]).cumsum()[::-1], 1e-6)
+    close(inner(), np.exp([0, 1, 2]), 1e-6, dtype=ax.float32)
+    close(ax.grad(program)(x), np.exp([2, 1, 0]).cumsum()[::-1], 1e-6, dtype=ax.float32)
 
 
 def test_what_cannot_be_exported_is_refused_by_name():

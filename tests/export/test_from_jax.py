@@ -93,15 +93,15 @@ def test_the_function_sees_the_caller_s_configuration(kernel_device):
     y.sum().backward()
     assert (y.dtype, order.dtype, order.tolist()) == (ax.float32, ax.int32, [1, 0, 2, 3])
     close(y, noisy(X.astype("f4"))[0], 1e-6)
-    close(x.grad, np.linspace(0, 1, 4), 1e-6)
+    close(x.grad, np.linspace(0, 1, 4), 1e-6, dtype=ax.float32)
     with pytest.raises(TypeError, match=r"kwargs\['x'\] is float64.*jax_enable_x64"):
         from_jax(noisy)(x=x.double())
 
 
 def test_long_sums_are_as_accurate_as_under_jit(kernel_device):
     x, total = ax.full((10**7,), 0.1, dtype=ax.float32, device=kernel_device), from_jax(jnp.sum)
-    close(total(x), 1e6, 1e-6)
-    close(ax.export(total, vjp_order=0)(x)(x), 1e6, 1e-6)
+    close(total(x), 1e6, 1e-6, dtype=ax.float32)
+    close(ax.export(total, vjp_order=0)(x)(x), 1e6, 1e-6, dtype=ax.float32)
 
 
 def test_compile_records_it_once():
@@ -113,7 +113,7 @@ def test_compile_records_it_once():
         return sine(x)
 
     for _ in range(3):
-        close(f(ax.ones(2, dtype=ax.float32)), np.sin([1, 1]), 1e-6)
+        close(f(ax.ones(2, dtype=ax.float32)), np.sin([1, 1]), 1e-6, dtype=ax.float32)
     assert len(runs) == 1
 
 

@@ -52,19 +52,19 @@ def train(device, labels, make, rows=8, reads=True, optimiser=ax.optim.SGD):
 def test_a_model_survives_a_bad_label(device, make, rows):
     skipped, model = train(device, LABELS, make, rows)
     assert skipped == [1]
-    close(model.weight, train("cpu", [1, 1, 2], given, rows)[1].weight.tolist(), rtol=1e-3)
+    close(model.weight, train("cpu", [1, 1, 2], given, rows)[1].weight, rtol=1e-3)
 
 
 def test_on_the_host_the_skipped_step_is_not_counted():
     _, model = train("xla", LABELS, computed, optimiser=ax.optim.Adam)
-    close(model.weight, train("cpu", [1, 1, 2], given, optimiser=ax.optim.Adam)[1].weight.tolist(), rtol=1e-5)
+    close(model.weight, train("cpu", [1, 1, 2], given, optimiser=ax.optim.Adam)[1].weight, rtol=1e-5)
 
 
 @pytest.mark.parametrize("make", [given, computed])
 def test_a_model_on_an_accelerator_survives_a_bad_label(accelerator, make):
     skipped, model = train(accelerator, LABELS, make)
     assert skipped == [1]
-    close(model.weight, train("cpu", [1, 1, 2], given)[1].weight.tolist(), rtol=1e-5)
+    close(model.weight, train("cpu", [1, 1, 2], given)[1].weight, rtol=1e-5)
 
 
 def test_an_accelerator_skips_the_step_without_a_wait_and_the_error_comes_once(accelerator, monkeypatch):
@@ -75,7 +75,7 @@ def test_an_accelerator_skips_the_step_without_a_wait_and_the_error_comes_once(a
     assert not skipped and not waits
     with pytest.raises(IndexError, match="index 7 is out of bounds"):
         model.weight.tolist()
-    close(model.weight, train("cpu", [1, 1, 2], given)[1].weight.tolist(), rtol=1e-5)
+    close(model.weight, train("cpu", [1, 1, 2], given)[1].weight, rtol=1e-5)
 
 
 WRITES = {

@@ -15,7 +15,8 @@ from tests.nn.cases import CASES, COMPILED, LABELS, assert_same, built, inputs_o
 
 
 def test_every_layer_has_a_case():
-    layers = {x for x in vars(nn).values() if isinstance(x, type) and issubclass(x, nn.Module)}
+    members = [getattr(nn, name) for name in nn.__all__]
+    layers = {x for x in members if isinstance(x, type) and issubclass(x, nn.Module)}
     assert layers - {type(case.make(ax, nn)) for case in CASES.values()} == {nn.Module}
 
 
@@ -125,7 +126,7 @@ def test_values_match_numpy(name):
 def test_batch_norm_keeps_running_moments_for_eval(device):
     layer, x = nn.BatchNorm1d(1, eps=0, momentum=0.5).to(device), ax.asarray([[1.0], [5.0]], device=device)
     assert layer(x).tolist() == [[-1], [1]]
-    close(layer.eval()(x), (np.array([[1], [5]]) - 1.5) / math.sqrt(4.5), rtol=1e-6)
+    close(layer.eval()(x), (np.array([[1], [5]]) - 1.5) / math.sqrt(4.5), rtol=1e-6, dtype=ax.float32)
     assert [value.item() for value in layer.buffers()] == [1.5, 4.5, 1]
 
 

@@ -75,7 +75,7 @@ def test_state_round_trips_and_a_bad_one_changes_nothing(device):
     assert net(x).tolist() == before
     del state["count"]
     assert net.load_state_dict(state, strict=False) == (["count"], [])
-    close(net(x), source(x).tolist(), rtol=1e-5)
+    close(net(x), source(x), rtol=1e-5)
 
 
 def test_pytorchs_weights_load(device):
@@ -85,7 +85,7 @@ def test_pytorchs_weights_load(device):
     )
     ours.to(device).load_state_dict(theirs.state_dict())
     x = torch.randn(3, 1, 4, 4)
-    close(ours(ax.asarray(x.numpy())), theirs(x).tolist(), rtol=1e-4, atol=1e-5)
+    close(ours(ax.asarray(x.numpy())), theirs(x).tolist(), rtol=1e-4, atol=1e-5, dtype=ax.float32)
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda net: pickle.loads(pickle.dumps(net))])

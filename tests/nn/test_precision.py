@@ -169,26 +169,31 @@ def test_huge_input_is_normalised_as_any_other(dtype, size, kernel_device):
         factors = np.array([[size], [1]])
         out, grad = outcomes(f, [rows * factors], dtype, dtype, kernel_device)
         expected, slope = outcomes(f, [rows], dtype, ax.float64, "cpu")
-        close(out, on_host(expected), tolerance, tolerance)
+        close(out, on_host(expected), tolerance, tolerance, dtype=dtype)
         close(on_host(grad) * factors, on_host(slope), tolerance, tolerance)
     largest = ax.full((1, 4), ax.finfo(dtype).max, dtype=dtype, device=kernel_device)
-    close(F.normalize(largest), [[0.5] * 4], tolerance)
-    close(F.layer_norm(largest, (4,)), [[0] * 4])
+    close(F.normalize(largest), [[0.5] * 4], tolerance, dtype=dtype)
+    close(F.layer_norm(largest, (4,)), [[0] * 4], dtype=dtype)
 
 
 def test_running_moments_and_clipping_of_huge_values(kernel_device):
     layer = nn.BatchNorm1d(1, momentum=0.5, device=kernel_device)
     layer(ax.asarray([[1e18], [3e18]], device=kernel_device))
-    close(ax.cat([layer.running_mean, layer.running_var]), [1e18, 1e36], 1e-6)
+    close(ax.cat([layer.running_mean, layer.running_var]), [1e18, 1e36], 1e-6, dtype=ax.float32)
     layer.weight.grad, layer.bias.grad = (ax.full_like(layer.bias, size) for size in (3e25, 4e25))
-    close(nn.utils.clip_grad_norm_(layer.parameters(), 5.0), 5e25, 1e-6)
-    close(ax.cat([layer.weight.grad, layer.bias.grad]), [3, 4], 1e-6)
+    close(nn.utils.clip_grad_norm_(layer.parameters(), 5.0), 5e25, 1e-6, dtype=ax.float32)
+    close(ax.cat([layer.weight.grad, layer.bias.grad]), [3, 4], 1e-6, dtype=ax.float32)
 
 
 def test_means_of_the_largest_number(kernel_device):
     x = ax.full((2, 4, 4), top := ax.finfo(ax.float32).max, dtype=ax.float32, device=kernel_device)
-    close(F.avg_pool2d(x, 2, padding=1, count_include_pad=False), np.full((2, 3, 3), top), 1e-6)
-    close(F.nll_loss(x, x.new_zeros((2, 4), dtype=ax.int64)), -top, 1e-6)
+    close(
+        F.avg_pool2d(x, 2, padding=1, count_include_pad=False),
+        np.full((2, 3, 3), top),
+        1e-6,
+        dtype=ax.float32,
+    )
+    close(F.nll_loss(x, x.new_zeros((2, 4), dtype=ax.int64)), -top, 1e-6, dtype=ax.float32)
 
 
 def test_a_mean_fits_where_its_terms_do_not(kernel_device):
@@ -198,8 +203,8 @@ def test_a_mean_fits_where_its_terms_do_not(kernel_device):
     ]:
         x = ax.tensor(errors, dtype=ax.float32, device=kernel_device, requires_grad=True)
         (out := loss(x, ax.zeros_like(x))).backward()
-        close(out, expected, 1e-6)
-        close(x.grad, slopes, 1e-6)
+        close(out, expected, 1e-6, dtype=ax.float32)
+        close(x.grad, slopes, 1e-6, dtype=ax.float32)
 
 
 @pytest.mark.parametrize(("dtype", "size"), [(ax.float16, 6e4), (ax.float32, 1e25), (ax.float64, 1e200)])
@@ -298,7 +303,7 @@ def test_clipping_keeps_a_finite_gradient_whose_norm_overflows(dtype, huge, kern
         x = ax.zeros(2, dtype=dtype, device=kernel_device, requires_grad=True)
         x.grad = ax.full_like(x, huge)
         assert nn.utils.clip_grad_norm_([x], limit, error_if_nonfinite=True).isinf()
-        close(x.grad, [expected] * 2, 1e-6)
+        close(x.grad, [expected] * 2, 1e-6, dtype=dtype)
 
 
 def test_batch_norm_passes_an_empty_batch(device):

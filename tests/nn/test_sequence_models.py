@@ -23,7 +23,7 @@ def test_a_causal_layer_needs_no_mask(x):
     for layer in nn.MultiheadAttention(4, 2), nn.MultiheadAttention(4, 2, add_bias_kv=True):
         mask = nn.Transformer.generate_square_subsequent_mask(5)
         for found, due in zip(layer(x, x, x, is_causal=True), layer(x, x, x, attn_mask=mask)):
-            close(found, due.tolist(), 1e-6, 1e-6)
+            close(found, due, 1e-6, 1e-6)
 
 
 def test_a_sequence_that_is_all_padding_gets_zeros_and_spoils_no_gradient(x):
@@ -57,7 +57,7 @@ def test_a_compiled_layer_follows_its_mode_its_dropout_and_new_parameters(make, 
     ):
         change()
         seen.append(layer(*inputs)[0].tolist())
-        close(compiled(*inputs)[0], seen[-1], 1e-5, 1e-6)
+        close(compiled(*inputs)[0], seen[-1], 1e-5, 1e-6, dtype=ax.float32)
     assert seen[0] == seen[2] != seen[1] == seen[3] != seen[4]
 
 
@@ -91,7 +91,7 @@ def test_a_recurrence_in_half_precision_is_rounded_once(x):
     out, last = layer(x)
     exact = copy.deepcopy(layer).double()(x.half())[0]
     assert out.dtype is last.dtype is ax.float16
-    close(out, exact.tolist(), 0.51 * ax.finfo(ax.float16).eps, 1e-6)
+    close(out, exact.tolist(), 0.51 * ax.finfo(ax.float16).eps, 1e-6, dtype=ax.float16)
 
 
 def test_packing_ignores_what_the_padding_holds_and_survives_being_rebuilt(x):

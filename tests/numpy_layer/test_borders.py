@@ -109,7 +109,11 @@ def test_vectorize_passes_gradients():
     close(ax.grad(lambda x: ramp(x, k=[[1], [2]]).sum())(ax.tensor([-1.0, 2.0])), [0, 3])
     close(ax.grad(lambda k: anp.vectorize(lambda t: t * k)([1.0, 2.0]).sum())(ax.tensor(1.0)), 3)
     both = anp.vectorize(signature="(n)->(),(n)")(lambda row: (row.sum(), row * row))
-    close(ax.grad(lambda x: both(x)[0].sum() + both(x)[1].sum())(ax.ones(2, 3)), np.full((2, 3), 3))
+    close(
+        ax.grad(lambda x: both(x)[0].sum() + both(x)[1].sum())(ax.ones(2, 3)),
+        np.full((2, 3), 3),
+        dtype=ax.float64,
+    )
 
 
 def draws(xp):

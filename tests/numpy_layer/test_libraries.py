@@ -101,10 +101,10 @@ def test_a_library_keeps_the_array_and_its_gradient(call, place):
 def test_the_tape_passes_through_xarray_and_the_deep_copy_of_an_ndarray():
     x = leaf(DATA, "cpu")
     evaluated("(2 * gaps).groupby('g').sum().sum()", x).backward()
-    close(x.grad, np.where(np.arange(24).reshape(6, 4) % 11 != 5, 2, 0))
+    close(x.grad, np.where(np.arange(24).reshape(6, 4) % 11 != 5, 2, 0), dtype=ax.float64)
     x = ax.asarray(DATA, copy=True).requires_grad_()
     (evaluated("gaps.copy().sum()", x) + x.sum()).backward()
-    close(x.grad, np.where(np.arange(24).reshape(6, 4) % 11 != 5, 2, 1))
+    close(x.grad, np.where(np.arange(24).reshape(6, 4) % 11 != 5, 2, 1), dtype=ax.float64)
     tensor = leaf(DATA, "cpu")  # whose deep copy is a new leaf
     with pytest.raises(RuntimeError, match="gradient would be lost"):
         (evaluated("gaps.copy().sum()", tensor) + tensor.sum()).backward()

@@ -140,7 +140,7 @@ def test_out_and_requires_grad(device):
     out = ax.zeros(2, 3, dtype=ax.float32, device=device)
     row = out[0]
     assert ax.normal(5, 0.01, size=(2, 3), out=out) is out
-    close(row, [5, 5, 5], atol=0.1)
+    close(row, [5, 5, 5], atol=0.1, dtype=ax.float32)
     grown = ax.tensor([], dtype=ax.int64, device=device)
     assert sorted(ax.randperm(4, out=grown).tolist()) == [0, 1, 2, 3] and grown.shape == (4,)
     empty = ax.randn(size=(2, 0), device=device, requires_grad=True)

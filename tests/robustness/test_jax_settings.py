@@ -38,7 +38,7 @@ def test_a_setting_changes_no_result(name, value, compiled, monkeypatch):
     for block in (getattr(jax, name)(value), contextlib.nullcontext()):  # then, from the cached programs
         with block:
             for found, expected in zip(results(compiled), results("cpu")):
-                close(found, expected.tolist())
+                close(found, expected)
 
 
 @pytest.mark.slow

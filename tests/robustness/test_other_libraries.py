@@ -49,7 +49,11 @@ SOURCES = {
 @pytest.mark.parametrize("source", SOURCES)
 def test_asarray_takes_arrays_as_they_come(source, device, tmp_path):
     x = ax.asarray(SOURCES[source](tmp_path), device=device)
-    close(ax.reshape(x * 2, (-1,)) + ax.reshape(x, (-1,)), 3 * GRID.ravel())
+    close(
+        ax.reshape(x * 2, (-1,)) + ax.reshape(x, (-1,)),
+        3 * GRID.ravel(),
+        dtype=ax.float32 if source == "JAX" else None,
+    )
 
 
 @pytest.mark.parametrize(
@@ -116,7 +120,7 @@ def test_numpy_s_masked_functions_accept_arrays(device):
 def test_dlpack_goes_both_ways(device):
     x = ax.asarray(GRID.astype(np.float32), device=device) + 0
     for other in (np.from_dlpack(x.cpu()), jax.numpy.from_dlpack(x)):
-        close(ax.from_dlpack(other, device=device), GRID)
+        close(ax.from_dlpack(other, device=device), GRID, dtype=ax.float32)
     memory = GRID.copy()
     assert np.shares_memory(np.from_dlpack(ax.from_dlpack(memory)), memory)
     with pytest.raises(BufferError, match="detach"):

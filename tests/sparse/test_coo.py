@@ -60,7 +60,7 @@ def test_gradients_reach_both_factors_of_a_product(device):
     close(s.grad.values(), [30, 2, 30, 1])
     dense = leaf(DENSE, device)
     dense.to_sparse().sum().backward()
-    close(dense.grad, DENSE != 0)
+    close(dense.grad, DENSE != 0, dtype=ax.float64)
 
 
 def test_scipy_round_trip(device):

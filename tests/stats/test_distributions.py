@@ -149,8 +149,10 @@ def test_the_result_has_the_dtype_of_the_arrays():
 
 def test_single_precision_survives_large_counts_and_far_tails():
     large = ax.asarray(1e6, dtype=ax.float32)
-    close(stats.poisson.logpmf(large, large), scipy.stats.poisson.logpmf(1e6, 1e6), rtol=1e-6)
-    close(stats.cauchy.logpdf(large**5), -60 * math.log(10) - math.log(math.pi), rtol=1e-6)
+    close(
+        stats.poisson.logpmf(large, large), scipy.stats.poisson.logpmf(1e6, 1e6), rtol=1e-6, dtype=ax.float32
+    )
+    close(stats.cauchy.logpdf(large**5), -60 * math.log(10) - math.log(math.pi), rtol=1e-6, dtype=ax.float32)
 
 
 def test_freezing_says_what_to_write():

@@ -321,7 +321,7 @@ def test_a_model_trains_inside_a_loop(device):
         assert model.weight.is_leaf and not losses.requires_grad
         return ax.concat([losses, model.weight[0], model.weight.grad[0]])
 
-    close(trained(ax), trained(Python).tolist(), rtol=1e-5)
+    close(trained(ax), trained(Python), rtol=1e-5)
 
 
 def test_gradients_add_up_over_the_turns(device):
