@@ -13,6 +13,7 @@ from arrayx._base.dtypes import NDArray
 from arrayx._base.shapes import Shape
 from arrayx._host.values import assign
 from arrayx._prims.linear_algebra.products import matmul_kernel
+from arrayx._prims.signals import shifted_kernel
 from arrayx._prims.signals.geometry import Geometry, filter_shape, image_shape, mirrored, output_shape
 
 _BATCH_BYTES = 4 << 20  # of the columns of as many images as go into one product
@@ -56,6 +57,9 @@ def _output_rows(y: NDArray, geometry: Geometry) -> NDArray:
 
 def conv(x: NDArray, w: NDArray, geometry: Geometry) -> Any:
     out, rows = np.empty(output_shape(x.shape, w.shape, geometry), x.dtype), _filter_rows(w, geometry)
+    if shifted_kernel.suits(x, w, out):
+        shifted_kernel.convolve(x, rows, geometry, out)
+        return out
     for batch, columns in _columns(x, geometry):
         target = out[batch].swapaxes(0, 1)
         if target.flags.c_contiguous:
