@@ -153,8 +153,6 @@ class PrimitiveDef:
     batch: Routine | None = None
 
     cost: float = 0.4  # nanoseconds that NumPy takes for four bytes of the largest operand or result
-    # Whether its kernel is a library's that XLA does not beat on the host; or (*operand specs, **params) -> that.
-    prefers_numpy: bool | Routine = False
 
     vjp_rules: tuple[Rule | None, ...] = field(init=False)
     mask_rules: tuple[Rule | None, ...] = field(init=False)

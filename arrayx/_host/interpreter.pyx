@@ -18,6 +18,7 @@ from arrayx._host.pending cimport finish_readers, let_go
 from arrayx._host.values cimport MAY_WAIT, assign, copied
 
 from arrayx._base import keys
+from arrayx._host import tiling
 from arrayx._ir.function import last_uses, once_per_function
 from arrayx._ir.ops import LITERAL
 from arrayx._ir.passes import executable
@@ -32,17 +33,19 @@ cdef extern from "Python.h":
 @cython.final
 @cython.no_gc
 cdef class Instruction:
-    cdef object prim, constant, key  # `key` is NumPy's, for a view or a write that does no more
+    cdef object op, prim, constant, key  # `key` is NumPy's, for a view or a write that does no more
     cdef Kernels kernels
     cdef dict params
     cdef tuple operands, dying
     cdef bint overwrites  # whether it is a write to a value that dies with it
+    cdef bint is_large  # whether it may be worth tiles
     cdef bint is_copied  # whether it is a view that would stand in the way of such a write
 
 
 cdef Instruction prepared(op, tuple numbers, dying):
     cdef Instruction step = Instruction.__new__(Instruction)
     step.prim, step.params, step.operands, step.dying = op.prim, op.params, numbers, tuple(dying)
+    step.op, step.is_large = op, op.cost >= tiling.LEAST_WORK and bool(op.tilings)
     kernels = op.prim.kernels
     step.kernels = kernels[1].get(op.params[kernels[0]]) if type(kernels) is tuple else kernels
     step.overwrites = op.prim.in_place is not None and numbers[0] in dying and numbers[0] not in numbers[1:]
@@ -107,7 +110,9 @@ cdef object result_of(Instruction step, list values):
     if step.key is not None and len(given) == 1:
         result = value_of(given[0])[step.key]
     else:
-        result = step.prim.numpy(*[value_of(value) for value in given], **step.params)
+        given = [value_of(value) for value in given]
+        result = tiling.run(step.op, step.params, given) if step.is_large else None
+        result = step.prim.numpy(*given, **step.params) if result is None else result
         result = result if type(result) is ndarray or step.prim.multiple else np.asarray(result)
     return copied(result) if step.is_copied else result
 

@@ -19,7 +19,7 @@ from arrayx._host.threads import for_each
 from arrayx._ir.ops import Op
 
 FEWEST_ELEMENTS = BLOCK_BYTES // 128  # of an operand; two with fewer seldom broadcast to much work
-_LEAST_WORK = BLOCK_BYTES / 2  # nanoseconds; for less, waking a thread costs more than it saves
+LEAST_WORK = BLOCK_BYTES / 2  # nanoseconds; for less, waking a thread costs more than it saves
 _SHORTEST_RUN = BLOCK_BYTES // 256  # of adjacent bytes in a tile, for a kernel that waits for memory
 _FEWEST_TO_MERGE = 8  # rows in a tile; with fewer, the partial results are nearly as large as the operand
 
@@ -59,7 +59,7 @@ def _best_tiling(op: Op, first: NDArray) -> Tiling | None:
 
 def run(op: Op, params: Params, values: Sequence[NDArray]) -> NDArray | None:
     """The result, or None if the operation is too small or cannot be cut."""
-    if op.cost < _LEAST_WORK or (tiling := _best_tiling(op, values[0])) is None:
+    if op.cost < LEAST_WORK or (tiling := _best_tiling(op, values[0])) is None:
         return None
     prim, total, (axis, axes, merging) = op.prim, _length(op, tiling), tiling
     count = math.ceil(total / max(BLOCK_BYTES // _row_bytes(op, tiling), 1))

@@ -32,7 +32,6 @@ class Op:
         "spec",
         "nbytes",
         "cost",
-        "prefers_numpy",
         "is_view",
         "rewrite",
         "light",
@@ -75,8 +74,6 @@ class Op:
             functions = params.get("branches") or [params["body"]]
             self.is_risky = any(op.is_risky for f in functions for op, _, _ in f.instructions)
         self._tilings: list[Tiling] | None = None
-        prefers = prim.prefers_numpy
-        self.prefers_numpy = prefers if isinstance(prefers, bool) else prefers(*operand_specs, **params)
 
     @property
     def tilings(self) -> list[Tiling]:

@@ -82,12 +82,12 @@ class Routine:
         found = [arrays[places[n]] if n in places else constants[n] for n in inputs]
         return [x if x.device is device else on_device(x, device) for x in found]
 
-    def __call__(self, arrays: Sequence[Any]) -> list[Array]:
+    def __call__(self, arrays: Sequence[Any], as_one: bool = True) -> list[Array]:
         """The outputs, in memory of their own, for an up-to-date array in the place of each external."""
         body, inputs = self._parts[0]
         with setting("grad", self._differentiable or (modes.grad and modes.trace is not None)):
             operands = self._operands(inputs, arrays, self._device)
-            if modes.trace is not None or not body.outputs:
+            if modes.trace is not None or not (as_one and body.outputs):
                 results = list(map(unshared, replay(body, operands, checkpointed, self._device)))
             else:
                 operands = operands or [scalar(0, dtypes.bool, self._device)]  # to say which device
@@ -129,8 +129,8 @@ class _Staged:
         self.closed = device is not None and len(externals) == self._count and not recording.changes
         self._routine = Routine(recording, recording.outputs, device or CPU)
 
-    def __call__(self, arrays: list[Array]) -> Any:
-        results = iter(self._routine(arrays))
+    def __call__(self, arrays: list[Array], as_one: bool) -> Any:
+        results = iter(self._routine(arrays, as_one))
         return trees.unflatten(self._structure, [next(results) if y is _ARRAY else y for y in self._fixed])
 
 
@@ -138,20 +138,25 @@ _ARRAY = object()
 _rules: Cache[Hashable, _Staged] = Cache(256)
 
 
-def _staged(rule: Callable[..., Any], body: Function, *args: Any) -> Any:
-    """`rule(the body as a Python function, *args)`, as one program."""
+def staged(rule: Callable[..., Any], *args: Any, as_one: bool = True) -> Any:
+    """`rule(*args)`, which is recorded once for each kind of arguments, and runs as one program or step by step."""
+    if modes.anomaly:
+        return rule(*args)
     leaves, structure = trees.flatten(args)
     leaves = [live(x) if isinstance(x, Array) else x for x in leaves]
-    key = rule, body, modes.grad, structure, *[kind_of(x) if isinstance(x, Array) else x for x in leaves]
-    staged = _rules.get(key) or _rules.put(key, _Staged(partial(rule, replayed(body)), leaves, structure))
-    return (
-        staged([x for x in leaves if isinstance(x, Array)]) if staged.closed else rule(replayed(body), *args)
-    )
+    key = rule, modes.grad, structure, *[kind_of(x) if isinstance(x, Array) else x for x in leaves]
+    found = _rules.get(key) or _rules.put(key, _Staged(rule, leaves, structure))
+    return found([x for x in leaves if isinstance(x, Array)], as_one) if found.closed else rule(*args)
+
+
+def _with_body(rule: Callable[..., Any], body: Function, *args: Any) -> Any:
+    return rule(replayed(body), *args)
+
+
+_staged = partial(staged, _with_body)
 
 
 def _vjp(g: Any, operands: Sequence[Array], used: Any, wants: Sequence[Wants | None], body: Function) -> Any:
-    if modes.anomaly:
-        return pulled_back(replayed(body), operands, wants, with_masks(g, used))
     return _staged(pulled_back, body, operands, wants, with_masks(g, used))
 
 

@@ -28,7 +28,7 @@ def test_python_runs_once_for_each_signature(device):
     with counted() as moved:
         result = f(x + 0 if device == "cpu" else x)["y"]
     assert (result[0].item(), result[0].device, result[1:]) == (3.0, device, [None, "text"])
-    assert (len(runs), moved["compiles"], moved["compiled_runs"]) == (1, 0, 1)
+    assert (len(runs), moved["compiles"], moved["compiled_runs"] + moved["interpreted_runs"]) == (1, 0, 1)
     assert [f(x, scale=s)["y"][0].item() for s in (2.0, 3.0, 2.0)] == [6.0, 9.0, 6.0]
     assert f(x[:1])["y"][0].item() == 1.0
     assert len(runs) == 4
@@ -272,7 +272,13 @@ def test_a_failed_call_writes_nothing(device):
 def test_a_growing_cache_is_not_compiled_for_every_length(monkeypatch):
     monkeypatch.setenv("ARRAYX_COMPILE", "auto")
     ax.xla.clear_cache()
-    step, runs = recorded(lambda cache: ax.cat([cache, cache.sum(keepdims=True)]))
+
+    def grown(cache):
+        for _ in range(30):  # enough small steps for a program to pay
+            cache = (cache + 1) - 1
+        return ax.cat([cache, cache.sum(keepdims=True)])
+
+    step, runs = recorded(grown)
     cache = ax.ones(1, device="xla")
     with counted() as growing:
         for _ in range(6):
@@ -292,6 +298,32 @@ def test_large_products_stay_with_blas(monkeypatch):
         for _ in range(3):
             close(f(ax.asarray(a)), a @ a @ a + 1)
     assert moved["compiled_runs"] == 0
+
+
+@pytest.mark.parametrize(("width", "python_runs"), [(64, 1), (2100, 4)])
+def test_a_training_step_on_the_host_needs_no_compiler(width, python_runs, monkeypatch):
+    """With many weights it runs as written, so that they and their moments do not exist twice."""
+    monkeypatch.setenv("ARRAYX_COMPILE", "auto")
+
+    def losses(wrap):
+        ax.manual_seed(0)
+        model, x = ax.nn.Linear(width, width, dtype=ax.float32), ax.randn(8, width, dtype=ax.float32)
+        optimizer = ax.optim.Adam(model.parameters())
+
+        def step():
+            optimizer.zero_grad()
+            loss = ax.nn.functional.cross_entropy(model(x), ax.arange(8))
+            loss.backward()
+            optimizer.step()
+            return loss
+
+        step, runs = wrap(step)
+        return [step().item() for _ in range(3)], len(runs)
+
+    with counted() as moved:
+        found, runs = losses(recorded)
+    assert found == pytest.approx(losses(lambda f: (f, []))[0], rel=1e-5)
+    assert (moved["compiles"], runs) == (0, python_runs)
 
 
 def test_a_small_write_to_a_large_array_copies_nothing(monkeypatch):

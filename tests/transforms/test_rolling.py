@@ -69,6 +69,20 @@ def test_arrays_that_take_turns_keep_their_places(kernel_device, functions):
     assert [(op.params["length"], op.params["carries"]) for op in scans(functions[0])] == [(50, 2)]
 
 
+def test_an_array_is_carried_once_though_the_step_before_the_loop_looks_alike(functions):
+    def smooth(xp, x):
+        y = xp.zeros_like(x)
+        y[:, 0] = 2 * x[:, 0]
+        y[:, 1] = 2 * x[:, 1] + 3 * x[:, 0] + 0.3 * y[:, 0]
+        for j in range(2, 60):
+            y[:, j] = 2 * x[:, j] + 3 * x[:, j - 1] + 0.3 * y[:, j - 1] + 0.2 * y[:, j - 2]
+        return y
+
+    agrees(smooth, "cpu", grid(9, 60))
+    (loop,) = scans(functions[0])
+    assert [y.shape for y in loop.spec].count((9, 60)) == 1
+
+
 def orbit(p, steps=150):
     y, path = ax.ones_like(p), []
     for k in range(steps):

@@ -107,8 +107,9 @@ def _has_subnormals(x: NDArray) -> bool:
 
 
 def _is_replayed(body: Function) -> bool:
-    mode = COMPILE.get()
-    return mode != "always" and (mode != "auto" or is_unrolled(body) or policy.is_postponed(body))
+    if (mode := COMPILE.get()) != "auto":
+        return mode != "always"
+    return is_unrolled(body) or policy.is_faster_interpreted(body) or policy.is_postponed(body)
 
 
 def _interpreted(function: Function, values: list[Any]) -> list[Any]:

@@ -271,7 +271,6 @@ def _running(name: str, kernel: Routine, lower: Routine, **fields: Any) -> Primi
         xla=lower,
         batch=batch_by_shifting(lambda: prim),
         cost=2.0,
-        prefers_numpy=True,
         **fields,
     )
     return prim

@@ -31,7 +31,7 @@ def _lower_peak(j: Any, x: Any, axes: Axes) -> Any:
     return j.np.max(x, axes, keepdims=True, initial=-np.inf)
 
 
-def below_peak(x: NDArray, axes: Axes) -> NDArray:
+def _below_peak(x: NDArray, axes: Axes) -> NDArray:
     """`x` less its maximum, in new memory. Terms of +inf are at the peak, and so share all the weight."""
     peak = _peak(x, axes)
     out = np.asarray(x - peak)
@@ -46,7 +46,7 @@ def lower_below_peak(j: Any, x: Any, axes: Axes) -> Any:
 
 
 def _softmax(x: NDArray, axes: Axes) -> NDArray:
-    out = below_peak(x, axes)
+    out = _below_peak(x, axes)
     np.exp(out, out=out)
     out /= kernels.total(out, axes, keepdims=True)
     return out
@@ -58,7 +58,7 @@ def _lower_softmax(j: Any, x: Any, axes: Axes) -> Any:
 
 
 def _log_softmax(x: NDArray, axes: Axes) -> NDArray:
-    out = below_peak(x, axes)
+    out = _below_peak(x, axes)
     out -= np.log(kernels.total(np.asarray(np.exp(out)), axes, keepdims=True))
     return out
 

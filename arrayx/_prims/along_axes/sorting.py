@@ -27,7 +27,6 @@ argsort: Primitive = Primitive(
     xla=lambda j, x, axis, stable: j.np.argsort(x, axis, stable=True).astype(np.int64),
     batch=batch_by_shifting(lambda: argsort),
     cost=20.0,
-    prefers_numpy=True,
 )
 
 
@@ -83,7 +82,6 @@ sort: Primitive = Primitive(
     mask=(_unsort,),
     batch=batch_by_shifting(lambda: sort),
     cost=5.0,
-    prefers_numpy=True,
 )
 
 
@@ -129,7 +127,6 @@ searchsorted: Primitive = Primitive(
     xla=_lower_searchsorted,
     batch=_batch_searchsorted,
     cost=20.0,
-    prefers_numpy=True,
 )
 
 
@@ -139,5 +136,4 @@ flat_nonzero = Primitive(
     spec=lambda x, count: Spec((count,), dtypes.int64),
     numpy=lambda x, count: x.ravel().nonzero()[0],
     xla=lambda j, x, count: j.np.flatnonzero(x, size=count).astype(np.int64),
-    prefers_numpy=True,
 )

@@ -61,7 +61,7 @@ def matrix_primitive(name: str, *, spec: Routine, numpy: Routine, xla: Routine, 
     fields["failures"] = lambda *specs, op=name, **params: [f"{op}: "]
     mask = _all_used_matrices if fields.get("joint") else _used_matrices
     prim: Primitive = Primitive(
-        name, spec=spec, numpy=numpy, xla=lower, mask=(mask,), singular=True, prefers_numpy=True, **fields
+        name, spec=spec, numpy=numpy, xla=lower, mask=(mask,), singular=True, **fields
     )
     return prim
 

@@ -181,11 +181,6 @@ def lower_matmul(j: Any, x: Any, y: Any) -> Any:
     return product(x, y).astype(x.dtype)
 
 
-def _large_product(x: Spec, y: Spec) -> bool:
-    """Whether BLAS beats XLA: on large squares, and on long sums such as a covariance."""
-    return x.dtype in dtypes.INEXACT and (x.shape[-1] >= 4096 or min(*x.shape[-2:], y.shape[-1]) >= 256)
-
-
 def _sides(g: Any, x: Any, left: bool) -> tuple[Any, Any]:
     return (g, x.mT) if left else (x.mT, g)
 
@@ -238,7 +233,6 @@ _masked: Primitive = Primitive(
     forward=Forward.MULTILINEAR,
     batch=batch_by_broadcasting(lambda: _masked),
     cost=1.0,
-    prefers_numpy=lambda g, x, used, left: _large_product(*_spec_sides(g, x, left)),
 )
 
 
@@ -281,7 +275,6 @@ matmul: Primitive = Primitive(
     tilings=_matmul_tilings,
     stored=True,
     cost=1.0,
-    prefers_numpy=_large_product,
 )
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from arrayx._base.dtypes import NDArray
 from arrayx._base.primitive import Wants
 from arrayx._base.shapes import Spec
@@ -21,8 +23,13 @@ from arrayx._prims.linear_algebra.products import (
 )
 from arrayx._prims.structure.layout import padded
 
+# With so few rows and such weights, BLAS is up to twice as fast if the weights come first.
+_FEW_ROWS, _MIDDLING = 32, range(1 << 15, 1 << 23)
+
 
 def _linear(x: NDArray, w: NDArray, b: NDArray, out: NDArray | None = None) -> Any:
+    if 1 < (rows := x.size // max(w.shape[1], 1)) <= _FEW_ROWS and w.size in _MIDDLING:
+        return np.add(matmul_kernel(w, x.reshape(rows, -1).T).T.reshape(*x.shape[:-1], -1), b, out, order="C")
     out = matmul_kernel(x, w.T, out)
     out += b
     return out
@@ -64,5 +71,4 @@ linear = Primitive(
     batch=_batch_linear,
     takes_out=True,
     cost=1.0,
-    prefers_numpy=lambda x, w, b: min(*w.shape, x.size // max(w.shape[1], 1)) >= 256,
 )

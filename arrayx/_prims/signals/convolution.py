@@ -76,5 +76,4 @@ convolve: Primitive = Primitive(
     forward=Forward.MULTILINEAR,
     batch=lambda args, batched, full: convolve(*all_batched(args, batched), full=full),
     cost=5.0,
-    prefers_numpy=True,
 )

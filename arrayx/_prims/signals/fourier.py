@@ -52,7 +52,6 @@ def _transform(name: str, mask: Routine = _along_axis, **fields: Any) -> Primiti
         batch=layout.batch_by_shifting(lambda: prim),
         tilings=beside_axes,
         cost=7.0,
-        prefers_numpy=True,  # XLA's is no faster in threads, and rounds differently
         **fields,
     )
     return prim

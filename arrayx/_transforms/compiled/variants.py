@@ -12,9 +12,9 @@ from arrayx._base.devices import CPU, META
 from arrayx._base.settings import COMPILE
 from arrayx._core.array import Array, alias_of
 from arrayx._core.dispatch import live
+from arrayx._core.lazy import policy
 from arrayx._core.modes import setting
 from arrayx._core.tracing import External, Trace, is_whole, kind_of
-from arrayx._ir.costs import gains_nothing_on_host
 from arrayx._transforms.calls import Routine
 from arrayx._transforms.compiled import sharing
 from arrayx._transforms.compiled.effects import Effects
@@ -71,7 +71,11 @@ class Variant:
             can_replay = (device is CPU or device._host) and COMPILE.get() == "auto"
             outputs = self._learn_outputs(recording)
             routine = Routine(recording, outputs, device, lambda body: rolled(body, can_replay))
-            if not (can_replay and self._is_repeatable and gains_nothing_on_host(routine.body)):
+            weights = sum(
+                [c.external.array.nbytes for c in recording.changes if c.effect is Effect.UNSEEN_WRITE]
+            )
+            is_plain = weights > policy.MOST_WEIGHTS_COPIED or policy.is_faster_as_written(routine.body)
+            if not (can_replay and self._is_repeatable and is_plain):
                 self._routine = routine
 
     def _learn_externals(self, trace: Trace, count: int) -> None:

@@ -19,12 +19,13 @@ from arrayx._core.dispatch import Primitive, bind, live
 from arrayx._core.modes import modes
 from arrayx._core.tracers import edge_of
 from arrayx._host import interpreter
+from arrayx._ir.costs import all_ops
 from arrayx._ir.flow import reach_in_loop, read_by_rules
 from arrayx._ir.function import Function, needed_by
 from arrayx._prims.batching import marked, on_rows, spread
 from arrayx._prims.elementwise.casts import at_least_single, cast
 from arrayx._prims.structure.layout import batch_size, move_axis
-from arrayx._transforms.calls import replayed
+from arrayx._transforms.calls import replayed, staged
 from arrayx._transforms.control.agreement import Flags, until_settled
 from arrayx._transforms.control.closures import Closure, split
 from arrayx._transforms.control.rows import present, shaped
@@ -236,7 +237,7 @@ def pull_through(
     ]
 
 
-def _vjp(
+def _pull_back(
     g: Any,
     operands: Sequence[Array],
     out: Sequence[Array],
@@ -256,6 +257,25 @@ def _vjp(
     return pull_through(
         _like(length, not reverse), history, g, operands, used, wants, body, constants, carries
     )
+
+
+def _vjp(
+    g: Any,
+    operands: Any,
+    out: Any,
+    used: Any,
+    wants: Any,
+    body: Function,
+    constants: int,
+    carries: int,
+    length: int,
+    reverse: bool,
+) -> Any:
+    """Recording the backward loop can take longer than running it. But a user's rules have to run each time."""
+    arguments = g, operands, out, used, wants, body, constants, carries, length, reverse
+    if modes.trace is not None or any(callable(x) for op in all_ops(body) for x in op.params.values()):
+        return _pull_back(*arguments)
+    return staged(_pull_back, *arguments, as_one=False)
 
 
 def _like(length: int, reverse: bool) -> Loop:

@@ -72,6 +72,7 @@ class Flow:
         if most < 2:
             return Dependences(start, period, 0, [])
         sources, last = [], self.operands(start + period, period)
+        firsts: dict[int, int] = {}
         for first, second in zip(self.operands(start, period), last):
             if first >= start or second >= start + period:
                 source = Source.LOCAL if second - first == period and first >= start else None
@@ -79,6 +80,9 @@ class Flow:
                 source = (
                     Source.CARRY if second >= start else Source.CONSTANT if first == second else Source.ROW
                 )
+            # With two first values, one array would be carried twice, and so copied in each iteration.
+            if source is Source.CARRY and firsts.setdefault(second, first) != first:
+                source = source if self.spec(first).nbytes <= _SMALL_ROW else None
             if source is None or (source is Source.ROW and not self._can_stack(first, most)):
                 return Dependences(start, period, 0, [])
             sources.append(source)
