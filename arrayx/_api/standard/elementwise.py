@@ -10,7 +10,7 @@ from arrayx._base.sizes import at_most
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.tracers import set_committed
-from arrayx._prims.elementwise import arithmetic, casts, transcendental
+from arrayx._prims.elementwise import arithmetic, casts, special, transcendental
 from arrayx._prims.elementwise.logic import choose
 from arrayx._prims.elementwise.pointwise import REAL
 from arrayx._prims.structure import layout
@@ -223,7 +223,7 @@ def hypot(x1: Operand, x2: Operand, /) -> Array:
 
 def logaddexp(x1: Operand, x2: Operand, /) -> Array:
     """`log(exp(x1) + exp(x2))`, without overflow or underflow on the way."""
-    return binary(transcendental.logaddexp, x1, x2)
+    return binary(special.logaddexp, x1, x2)
 
 
 def pow(x1: Operand, x2: Operand, /) -> Array:

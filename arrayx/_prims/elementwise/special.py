@@ -23,7 +23,14 @@ from arrayx._prims.elementwise import (
 )
 from arrayx._prims.elementwise.arithmetic import sign
 from arrayx._prims.elementwise.logic import choose
-from arrayx._prims.elementwise.pointwise import Pointwise, as_ufunc, pointwise, vectorised
+from arrayx._prims.elementwise.pointwise import (
+    REAL_FLOATING,
+    Pointwise,
+    as_ufunc,
+    binary,
+    pointwise,
+    vectorised,
+)
 from arrayx._prims.elementwise.special_lowerings import LOG_ROOT_TAU, MILLS, polynomial
 from arrayx._prims.elementwise.transcendental import cos, exp, expm1, log, log1p, power
 
@@ -150,6 +157,27 @@ expit: Pointwise = _special(
 )
 logit = _special("logit", "x", lambda g, x: g / (x * (1 - x)))
 entr = _special("entr", "x", lambda x: -1 - log(x))
+
+
+def _share(x: Array, y: Array) -> Array:
+    """exp(x) / (exp(x) + exp(y)), which is zero for a term of -inf even if both are."""
+    gap = choose((x == y) & (abs(x) == math.inf), 0, x - y)
+    return choose(x == -math.inf, 0, expit(gap))
+
+
+def _lower_logaddexp(j: Any, x: Any, y: Any) -> Any:
+    gap = j.np.where(x == y, 0, abs(x - y))  # also for equal infinities
+    return j.np.where(gap != gap, gap, j.np.maximum(x, y) + j.np.log1p(j.exp(-gap)))
+
+
+logaddexp = binary(
+    "logaddexp",
+    numpy=np.logaddexp,
+    xla=_lower_logaddexp,
+    domain=REAL_FLOATING,
+    derivatives=(lambda x, y: _share(x, y), lambda x, y: _share(y, x)),
+    cost=10.0,
+)
 
 
 def _ratio(x: Array, y: Array) -> Array:

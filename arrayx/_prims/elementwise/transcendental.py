@@ -159,27 +159,6 @@ atan2 = binary(
 )
 
 
-def _share(x: Array, y: Array) -> Array:
-    """exp(x) / (exp(x) + exp(y)), which is zero for a term of -inf even if both are."""
-    gap = choose((x == y) & (abs(x) == math.inf), 0, x - y)
-    small = exp(choose(gap < 0, gap, -gap))
-    return choose(x == -math.inf, 0, choose(gap < 0, small, 1) / (1 + small))
-
-
-def _lower_logaddexp(j: Any, x: Any, y: Any) -> Any:
-    gap = j.np.where(x == y, 0, abs(x - y))  # also for equal infinities
-    return j.np.where(gap != gap, gap, j.np.maximum(x, y) + j.np.log1p(j.exp(-gap)))
-
-
-logaddexp = binary(
-    "logaddexp",
-    numpy=np.logaddexp,
-    xla=_lower_logaddexp,
-    domain=REAL_FLOATING,
-    derivatives=(lambda x, y: _share(x, y), lambda x, y: _share(y, x)),
-    cost=10.0,
-)
-
 _NEGATIVE_POWER = (
     "pow: integers cannot be raised to negative integer powers; cast the base to a floating dtype"
 )
