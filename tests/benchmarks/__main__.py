@@ -56,6 +56,9 @@ def main(arguments=None):
     parser.add_argument("--device", default="xla")
     parser.add_argument("--only", nargs="+", metavar="WORKLOAD")
     parser.add_argument("--peers", nargs="+", choices=peers.MAKERS, help="besides NumPy and arrayx")
+    parser.add_argument(
+        "--torch-compile", action="store_true", help="a peer of the networks, for minutes more"
+    )
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of elements")
     parser.add_argument("--dtype", default="float32", choices=["float32", "float64"])
     parser.add_argument("--rounds", type=int, default=3)

@@ -99,10 +99,10 @@ def calls_of(name, mode, device, calls):
     """The seconds of each call, the rise of resident memory over all, and a sample of the second result."""
     if mode == "jax.jit":
         step = _jax_step(name)
-    elif mode == "PyTorch":
-        step = _step(
-            name, importlib.import_module("torch"), device if "cuda" in device else "cpu", lambda f: f
-        )
+    elif mode in ("PyTorch", "torch.compile"):
+        torch = importlib.import_module("torch")
+        decorated = torch.compile if mode == "torch.compile" else lambda f: f
+        step = _step(name, torch, device if "cuda" in device else "cpu", decorated)
     else:
         step = _step(
             name,
@@ -122,6 +122,7 @@ def calls_of(name, mode, device, calls):
 def networks(options):
     """Networks in a new process: warm and first calls in milliseconds, and the rise of resident memory in MB"""
     modes = [mode for mode in ("PyTorch", "jax.jit") if mode in options.peers]
+    modes += ["torch.compile"] * options.torch_compile
     modes += ["cpu"] * ("cuda" not in options.device) + ["no decorator", "compile"]
     calls, rows, warm, first = 6 * options.rounds, [], [], []
     for name in CASES:
