@@ -50,8 +50,9 @@ cdef void run_tile(Job* job, npy_intp number) noexcept nogil:
         row = min(end - start, AX_OUTPUTS)
         job.loop(tile, row, job.w + start * job.terms, job.x + group * job.group_step + first, job.offsets, job.terms)
         for o in range(row):
+            plane = job.out + (start + o) * job.plane
             for k in range(parts):
-                memcpy(job.out + (start + o) * job.plane + targets[k], tile + o * AX_POSITIONS + sources[k], 4 * lengths[k])
+                memcpy(plane + targets[k], tile + o * AX_POSITIONS + sources[k], 4 * lengths[k])
         start += row
 
 

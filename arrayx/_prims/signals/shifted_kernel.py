@@ -93,7 +93,7 @@ def suits(x: NDArray, w: NDArray, out: NDArray) -> bool:
 
 def convolve(x: NDArray, filters: NDArray, geometry: Geometry, out: NDArray) -> None:
     """`filters` are (groups, outputs / groups, channels / groups * window)."""
-    filters, sizes = np.require(filters, None, "CA"), (x.shape[1] // len(filters), out.shape[1])
+    filters, sizes = np.require(filters, None, ["C", "A"]), (x.shape[1] // len(filters), out.shape[1])
     one = _grid(geometry, 1, *sizes)
     most = max(_BATCH_BYTES // (4 * x.shape[1] * math.prod((*one.phases, *one.shape))), 1)
     count, grid = math.ceil(len(x) / math.ceil(len(x) / most)), None
