@@ -326,6 +326,15 @@ def test_a_training_step_on_the_host_needs_no_compiler(width, python_runs, monke
     assert (moved["compiles"], runs) == (0, python_runs)
 
 
+@pytest.mark.parametrize(
+    "copy", [dict, lambda g: {**g}, lambda g: dict(g.items()), lambda g: dict(zip(g, g.values())), dict.copy]
+)
+def test_a_rate_is_followed_however_its_group_is_read(copy):
+    (group,) = ax.optim.SGD([leaf([1.0], "cpu")], lr=0.5).param_groups
+    scaled = ax.compile(lambda x: x * copy(group)["lr"], pure=True)
+    assert [scaled(ax.ones(())).item() for group["lr"] in (0.5, 0.25)] == [0.5, 0.25]
+
+
 def test_a_small_write_to_a_large_array_copies_nothing(monkeypatch):
     monkeypatch.setenv("ARRAYX_COMPILE", "auto")
     cache = ax.zeros((1000, 1000))
