@@ -347,7 +347,7 @@ from arrayx.special import (
     softmax as softmax,
 )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __array_api_version__ = "2025.12"
 
 device = _Device

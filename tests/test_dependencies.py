@@ -6,10 +6,13 @@ import sys
 import tomllib
 from pathlib import Path
 
+import pytest
+
 from tests import plain_install
 
 ROOT = Path(__file__).parents[1]
-PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())
+PROJECT = SETTINGS["project"]
 NODES = [node for path in (ROOT / "arrayx").rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
 
 
@@ -49,6 +52,22 @@ def test_an_optional_import_names_the_extra_that_brings_it():
 def test_no_package_has_two_floors():
     # `.ci/installs` pins each floor of these, and two pins of one package would conflict.
     assert not declared(PROJECT["dependencies"]) & declared(PROJECT["optional-dependencies"]["examples"])
+
+
+@pytest.mark.parametrize(
+    ("environment", "extras"),
+    [
+        ("oldest", "dev docs test examples conformance export safetensors tensorboard"),
+        ("newest", "test examples conformance export safetensors tensorboard"),
+        ("gpu", "export"),
+    ],
+)
+def test_ci_pins_every_requirement_to_one_version_from_any_index(environment, extras):
+    lines = (ROOT / f".ci/constraints/{environment}.txt").read_text().splitlines()
+    assert all(re.fullmatch(r'[\w.-]+==[\w.]+ ; python_version == "3\.\d+"', line) for line in lines)
+    needed = PROJECT["dependencies"] + SETTINGS["build-system"]["requires"]
+    needed += [line for extra in extras.split() for line in PROJECT["optional-dependencies"][extra]]
+    assert declared(needed) - declared(lines) <= {"arrayx"}
 
 
 def test_the_check_of_a_plain_install_covers_every_public_module():
