@@ -1,13 +1,10 @@
 site_name: arrayx
 nav:
   - index.md
-  - Start: [tutorial.md, start-scikit-learn.md, start-numpy.md, start-pytorch.md, choosing.md]
-  - Concepts: [kinds.md, devices.md, views.md, gradients.md, derivatives.md, transforms.md, symbolic.md]
-  - Uses: [numpy.md, dispatch.md, scikit-learn.md, scipy.md, science.md, training.md, scaling.md, export.md, jax.md]
-  - Coming from: [from-numpy-and-jax.md, from-pytorch.md]
-  - Evidence: [performance.md, conformance.md, guarantees.md]
-  - reference.md
-  - architecture.md
+  - Ways in: [scikit-learn.md, numpy.md, pytorch.md, standard.md, choosing.md]
+  - Concepts: [gradients.md, transforms.md, devices.md, scaling.md, export.md]
+  - Reference: [reference.md, derivatives.md, guarantees.md, architecture.md]
+  - Figures: [performance.md, conformance.md]
 theme:
   name: readthedocs
   highlightjs: false

@@ -71,7 +71,7 @@ def test_a_wrong_output_is_noticed(tmp_path):
 
 def test_the_ported_model_agrees_with_pytorch(tmp_path):
     pytest.importorskip("torch")
-    markdown = (ROOT / "docs/start-pytorch.md").read_text()
+    markdown = (ROOT / "docs/pytorch.md").read_text()
     saving, comparison = re.findall(r"^```py\n(.*?)^```", markdown, re.DOTALL | re.MULTILINE)
     model = EXAMPLE.search(markdown)[1]
     printed_by([model.replace("arrayx.torch", "torch"), saving], tmp_path)
@@ -121,8 +121,14 @@ def test_every_name_on_the_page_for_pytorch_users_exists():
 
     roots = {"ax": ax, "torch": torch, "x": torch.ones(1), "F": torch.nn.functional}
     roots |= {name: getattr(torch, name) for name in ("nn", "optim", "autograd", "distributions", "amp")}
-    page = re.sub(r"```.*?```", "", (ROOT / "docs/from-pytorch.md").read_text(), flags=re.DOTALL)
+    page = re.sub(r"```.*?```", "", (ROOT / "docs/pytorch.md").read_text(), flags=re.DOTALL)
     names = re.findall(rf"`({'|'.join(roots)})\.([\w.]+)", page)
     assert len(names) > 50
     for root, path in names:
         functools.reduce(getattr, path.split("."), roots[root])
+
+
+def test_the_tests_beside_the_guarantees_exist():
+    rows = re.findall(r"^\| .* \| (`.*`) \|$", (ROOT / "docs/guarantees.md").read_text(), re.MULTILINE)
+    paths = [path.strip("`") for row in rows for path in row.split(", ")]
+    assert len(paths) > 20 and not [path for path in paths if not (ROOT / "tests" / path).exists()]

@@ -1,4 +1,4 @@
-"""`save` and `load`: arrays in nested containers, as one safetensors file. docs/training.md has the format."""
+"""`save` and `load`: arrays in nested containers, as one safetensors file. docs/export.md has the format."""
 
 from __future__ import annotations
 
