@@ -324,7 +324,32 @@ def test_a_model_trains_inside_a_loop(device):
     close(trained(ax), trained(Python), rtol=1e-5)
 
 
-def test_gradients_add_up_over_the_turns(device):
+@pytest.mark.parametrize("length", [0, 1, 6])
+def test_the_gradient_of_a_loop_s_weights_is_one_product(length, kernel_device):
+    rng = np.random.default_rng(0)
+    w, xs = (ax.tensor(rng.normal(size=shape), device=kernel_device) for shape in ((4, 4), (length, 2, 4)))
+
+    def step(w, h, x):
+        return ax.tanh(h @ w + x)
+
+    def scanned(w):
+        return ax.scan(lambda h, x: (step(w, h, x), None), w[:2], xs)[0].sum()
+
+    def written(w):
+        h = w[:2]
+        for x in xs:
+            h = step(w, h, x)
+        return h.sum()
+
+    for order in (ax.grad, lambda f: ax.grad(lambda w: (ax.grad(f)(w) ** 2).sum())):
+        close(order(scanned)(w), order(written)(w).numpy(force=True))
+    shapes = []
+    with ax.dispatch_hook(lambda call: shapes.append((call.name, *[x.shape for x in call.operands]))):
+        ax.grad(scanned)(w)
+    assert ("matmul", (4, 2 * length), (2 * length, 4)) in shapes
+
+
+def test_gradients_add_up_over_the_iterations(device):
     w = leaf(1.0, device)
     ax.fori_loop(1, 4, lambda i, _: (w * i).backward(), None)
     assert w.grad.item() == 6

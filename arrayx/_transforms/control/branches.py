@@ -34,7 +34,7 @@ def switched(
     """The results of the branch at an `index` that is in range."""
     closure = Closure(op, branches, arguments)
     operands = [cast(index, dtypes.int32), *closure.operands(arguments)]
-    return closure.run(_switch, operands, branches=tuple(closure.functions))
+    return closure.run(_switch.results_of, operands, branches=tuple(closure.functions))
 
 
 def _kernel(index: NDArray, *values: NDArray, branches: Sequence[Function]) -> list[NDArray]:

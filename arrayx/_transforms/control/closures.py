@@ -12,10 +12,11 @@ import numpy as np
 from arrayx._api.standard.creation import zeros_like
 from arrayx._base import dtypes
 from arrayx._base.devices import META, Device
+from arrayx._base.primitive import Routine
 from arrayx._base.shapes import Spec
 from arrayx._core.array import Array, alias_of
 from arrayx._core.constants import scalar
-from arrayx._core.dispatch import Primitive, bind, live, on_device
+from arrayx._core.dispatch import live, on_device
 from arrayx._core.modes import modes, setting
 from arrayx._core.payloads import from_host
 from arrayx._core.tracers import set_traits
@@ -190,17 +191,17 @@ class Closure:
     def _mode(self) -> setting:
         return setting("grad", modes.grad or self._differentiable)
 
-    def run(self, prim: Primitive, operands: Sequence[Array], **params: Any) -> list[Array]:
+    def run(self, apply: Routine, operands: Sequence[Array], **params: Any) -> list[Array]:
         """The results. The state goes back to where it came from."""
         with updating if self._state else nullcontext():
-            return self._results(prim, operands, params)
+            return self._results(apply, operands, params)
 
-    def _results(self, prim: Primitive, operands: Sequence[Array], params: dict[str, Any]) -> list[Array]:
+    def _results(self, apply: Routine, operands: Sequence[Array], params: dict[str, Any]) -> list[Array]:
         if not self._state and not self._outputs:
             return []
         outputs = [change.output for change in self._state.values()] + self._outputs
         with self._mode():
-            results = list(bind(prim, [on_device(x, self._device) for x in operands], params))
+            results = list(apply(*[on_device(x, self._device) for x in operands], **params))
             if self._device is not META:
                 results = [on_device(y, out.device) if out else y for y, out in zip(results, outputs)]
         for y, output in zip(results, outputs):

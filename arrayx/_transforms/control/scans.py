@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,12 +30,14 @@ from arrayx._transforms.calls import replayed, staged
 from arrayx._transforms.control.agreement import Flags, until_settled
 from arrayx._transforms.control.closures import Closure, split
 from arrayx._transforms.control.rows import present, shaped
+from arrayx._transforms.control.totals import with_products_after
 from arrayx._transforms.forward import pushed_forward
 from arrayx._transforms.reverse import pulled_back, with_masks
 
 # From the carry and one row of each of `xs`, to the next carry and one row of each further result.
 Step = Callable[[list[Array]], Sequence[Array]]
 Loop = Callable[[Step, list[Array], list[Array]], list[Array]]
+_BACKWARD = "the backward pass of scan"
 
 
 def scanned(
@@ -47,7 +50,8 @@ def scanned(
     tracked = [modes.grad and edge_of(live(x)) is not None for x in operands]
     if any(tracked) and any(reach_in_loop(tracked, body, **sizes)):
         body = _saving(body, _needed_carries(body, tracked, **sizes), sizes["carries"])
-    return closure.run(scan_primitive, operands, body=body, length=length, reverse=reverse, **sizes)
+    apply = partial(with_products_after, scan_primitive) if op == _BACKWARD else scan_primitive.results_of
+    return closure.run(apply, operands, body=body, length=length, reverse=reverse, **sizes)
 
 
 def _needed_carries(body: Function, tracked: Sequence[int], constants: int, carries: int) -> list[int]:
@@ -255,7 +259,15 @@ def _pull_back(
         out = bind(scan_primitive, operands, {"body": saving, **params})
     history = {~n - constants: out[saving.outputs.index(n, carries)] for n in saved}
     return pull_through(
-        _like(length, not reverse), history, g, operands, used, wants, body, constants, carries
+        partial(scanned, length=length, reverse=not reverse, op=_BACKWARD),
+        history,
+        g,
+        operands,
+        used,
+        wants,
+        body,
+        constants,
+        carries,
     )
 
 

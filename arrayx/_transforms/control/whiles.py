@@ -42,7 +42,10 @@ def close(step: Step, carry: list[Array], op: str = "while_loop") -> Closure:
 def repeat(closure: Closure, carry: list[Array]) -> list[Array]:
     """The last carry."""
     return closure.run(
-        while_primitive, closure.operands(carry), body=closure.functions[0], constants=len(closure.constants)
+        while_primitive.results_of,
+        closure.operands(carry),
+        body=closure.functions[0],
+        constants=len(closure.constants),
     )
 
 
