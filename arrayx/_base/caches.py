@@ -4,30 +4,14 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Hashable
-from typing import Any, Generic, TypeVar
+from collections.abc import Hashable
+from typing import Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
 # For pure functions of shapes and parameters. Nothing may depend on whether a result is still here.
 memo = functools.lru_cache(maxsize=8192)
-
-
-class OnDemand:
-    """`functools.cached_property` without the lock that makes it slow on Python 3.11."""
-
-    def __init__(self, compute: Callable[[Any], Any]) -> None:
-        self._compute = compute
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        if instance is None:
-            return self
-        setattr(instance, self._name, value := self._compute(instance))
-        return value
 
 
 _HOT = 8  # uses, beyond which only the time of the last one counts
