@@ -90,9 +90,9 @@ def compile(*, pure: bool = False) -> Callable[[F], F]: ...
 def compile(fun: Any = None, *, pure: bool = False) -> Any:
     """A function that does just what `fun` does. On an accelerator, each call's work starts as one program.
 
-    With `pure=True` the Python runs only to record that program, which XLA compiles on the host too. You promise that
-    `fun` depends on nothing but its arguments and arrayx's arrays, modules, optimisers and generators, and changes
-    nothing else. Values cannot be read inside then.
+    With `pure=True` the Python runs only to record that program, which on the host XLA compiles if that gains.
+    You promise that `fun` depends on nothing but its arguments and arrayx's arrays, modules, optimisers and
+    generators, and changes nothing else. Values cannot be read inside then.
 
     Of a module, it returns a module with the same members. Without `fun`, it returns a decorator.
     """
