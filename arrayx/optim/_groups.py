@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import ItemsView, Iterator, Mapping, ValuesView
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import arrayx as ax
@@ -37,15 +37,27 @@ class Group(Followed, dict[str, Any]):
     def get(self, key: str, default: Any = None) -> Any:
         return self[key] if key in self else default  # noqa: SIM401
 
-    # With these, every way to read or copy the settings goes through `__getitem__`.
+    # With these, the other ways to read or copy the settings go through `__getitem__`.
     def __iter__(self) -> Iterator[str]:
         return super().__iter__()
 
     def items(self) -> Any:
-        return ItemsView(self)
+        return dict(self).items()
 
     def values(self) -> Any:
-        return ValuesView(self)
+        return dict(self).values()
+
+    def setdefault(self, key: str, default: Any = None) -> Any:
+        if key not in self:
+            self[key] = default
+        return self[key]
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def __copy__(self) -> dict[str, Any]:
+        """A plain dict. Another group would share the array that a step reads."""
+        return dict(self)
 
     @property
     def _lr(self) -> Any:

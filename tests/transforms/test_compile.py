@@ -1,5 +1,6 @@
 """`compile(pure=True)` records a function, and does what it did at each later call."""
 
+import copy
 import itertools
 import queue
 
@@ -327,12 +328,35 @@ def test_a_training_step_on_the_host_needs_no_compiler(width, python_runs, monke
 
 
 @pytest.mark.parametrize(
-    "copy", [dict, lambda g: {**g}, lambda g: dict(g.items()), lambda g: dict(zip(g, g.values())), dict.copy]
+    "copied",
+    [
+        dict,
+        dict.copy,
+        copy.copy,
+        lambda g: {**g},
+        lambda g: dict(reversed(g.items())),
+        lambda g: dict(zip(g, g.values())),
+        lambda g: {"lr": g.setdefault("lr", 9)},
+    ],
 )
-def test_a_rate_is_followed_however_its_group_is_read(copy):
+def test_a_rate_is_followed_however_its_group_is_read(copied):
     (group,) = ax.optim.SGD([leaf([1.0], "cpu")], lr=0.5).param_groups
-    scaled = ax.compile(lambda x: x * copy(group)["lr"], pure=True)
+    scaled = ax.compile(lambda x: x * copied(group)["lr"], pure=True)
     assert [scaled(ax.ones(())).item() for group["lr"] in (0.5, 0.25)] == [0.5, 0.25]
+    copied(group)["lr"] = 9
+    assert group.rate.item() == 0.25
+
+
+@pytest.mark.parametrize("make", [ax.numpy.ones, lambda n: ax.asarray(np.ones(n))])
+def test_an_element_or_a_total_stays_a_value(make):
+    def summary(x):
+        return x.sum(), x[0]
+
+    x = make(3)
+    for found, plain in zip(ax.compile(summary, pure=True)(x), summary(x)):
+        changed = found
+        changed += 1
+        assert (type(found), found) == (type(plain), plain)
 
 
 def test_a_small_write_to_a_large_array_copies_nothing(monkeypatch):

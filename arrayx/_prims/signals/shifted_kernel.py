@@ -86,9 +86,10 @@ def _laid_out(x: NDArray, grid: _Grid, memory: NDArray) -> None:
 
 
 def suits(x: NDArray, w: NDArray, out: NDArray) -> bool:
-    """With fewer positions than half a tile, BLAS is faster."""
+    """With fewer positions than half a tile, or than the window has in one image, BLAS is faster."""
     has_work = x.size and w.size and 2 * out.size >= shifted.POSITIONS * len(w)
-    return bool(shifted.WIDTHS and x.dtype == np.float32 and has_work)
+    slides = math.prod(out.shape[2:]) >= math.prod(w.shape[2:])
+    return bool(shifted.WIDTHS and x.dtype == np.float32 and has_work and slides)
 
 
 def convolve(x: NDArray, filters: NDArray, geometry: Geometry, out: NDArray) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from arrayx._api.aliasing import writes
 from arrayx._api.aliasing.windows import window
+from arrayx._api.interop.elements import VALUE_CLASSES, element
 from arrayx._base import trees
 from arrayx._base.devices import CPU, META
 from arrayx._base.settings import COMPILE
@@ -55,7 +56,9 @@ class Variant:
                 self._others = [y for y in results if not isinstance(y, Array)]
                 held = self._effects.take_back(stage, self._others, trace.is_inside)
             self._is_array = [isinstance(y, Array) for y in results]
-            arrays, self._views = sharing.sources([y for y in results if isinstance(y, Array)] + held, trace)
+            arrays = [y for y in results if isinstance(y, Array)] + held
+            self._elements = [k for k, y in enumerate(arrays) if type(y) in VALUE_CLASSES.values()]
+            arrays, self._views = sharing.sources(arrays, trace)
             return arrays
 
         recording = Recording("compile", run)
@@ -205,6 +208,8 @@ class Variant:
         results, others = [made[place] for place in self._results], self._others
         for k, view in self._views.items():
             results[k] = view.of(results[k])
+        for k in self._elements:
+            results[k] = element(results[k])
         if self._effects.needs_scene:
             others = self._effects.repeat(scene, trees.containers(tree), results[sum(self._is_array) :])
         found = iter(others), iter(results)
