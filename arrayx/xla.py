@@ -4,7 +4,13 @@ from arrayx._base.counters import counters as _counters
 from arrayx._base.stable_names import publish as _publish
 from arrayx._core.array import Array as _Array
 from arrayx._core.dispatch import live as _live
-from arrayx._core.lazy import evaluation as _evaluation, policy as _policy, programs as _programs
+from arrayx._core.lazy import (
+    anticipation as _anticipation,
+    buckets as _buckets,
+    evaluation as _evaluation,
+    policy as _policy,
+    programs as _programs,
+)
 from arrayx._core.lazy.explaining import explained as _explained
 from arrayx._core.payloads import node_of as _node_of, pending_steps as _pending_steps
 from arrayx._host.buffers import free_kept_blocks as _free_kept_blocks
@@ -17,9 +23,12 @@ __all__ = ["clear_cache", "explain", "from_jax", "stats", "to_jax"]
 def stats() -> dict[str, int]:
     """What the lazy device has done in this process.
 
-    `compiles` counts programs compiled (not those found on disk), `compiled_runs` their runs,
-    `interpreted_runs` graphs run on the NumPy kernels, `host_fallbacks` operations that XLA cannot express, and
-    `transfers` arrays (but not scalars on their way in) copied to or from a device.
+    - `compiles`: programs compiled, without those found on disk.
+    - `compiled_runs`: their launches. `interpreted_runs`: graphs that ran on the NumPy kernels.
+    - `waits`: times that the host waited for a program. Reads with no launch between them are one.
+    - `uploads`, `bytes_to_device`, `bytes_to_host`: what was copied to and from an accelerator, with scalars.
+    - `transfers`: arrays, but not scalars on their way in, that were moved to or from any XLA device.
+    - `host_fallbacks`: operations that XLA cannot express, and calls that took an accelerator's data to NumPy.
     """
     return dict(_counters)
 
@@ -47,6 +56,8 @@ def clear_cache() -> None:
     with _evaluation.lock:
         _programs.forget()
         _policy.forget()
+        _buckets.forget()
+        _anticipation.forget()
         _empty_pool()
         _free_kept_blocks()
 

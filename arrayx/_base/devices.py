@@ -33,6 +33,15 @@ class Device:
         """JAX's name for the kind of an XLA device: cpu, gpu or tpu."""
         return str((self._target if self._mesh is None else self._mesh.devices.flat[0]).platform)
 
+    @property
+    def _is_accelerator(self) -> bool:
+        return self._target is not None and not self._host
+
+    @property
+    def _is_split(self) -> bool:
+        """Whether it is several devices. A mesh of one is an accelerator like any other, even on the host."""
+        return self._mesh is not None and self._mesh.size > 1
+
     def _agreed(self, fingerprint: Callable[[], int], held: tuple[int, ...]) -> tuple[int, ...]:
         """The nodes of a graph that any process sharing this device holds."""
         return held

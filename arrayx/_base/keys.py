@@ -21,7 +21,7 @@ from arrayx._base.spans import Span
 Key: TypeAlias = tuple[int | range | None, ...]
 
 
-def out_of_bounds(index: object, axis: int, size: int, op: str = "index") -> str:
+def out_of_bounds(index: object, axis: int, size: object, op: str = "index") -> str:
     return f"{op}: index {index} is out of bounds for axis {axis} with size {size}"
 
 

@@ -12,7 +12,7 @@ from arrayx._base.devices import CPU, META, Device
 from arrayx._base.dtypes import NDArray
 from arrayx._base.shapes import Spec
 from arrayx._core.array import Array, is_in_memory, wrap
-from arrayx._core.lazy import evaluation
+from arrayx._core.lazy import evaluation, known, sharing
 from arrayx._core.lazy.graph import Node, abstract, holding
 from arrayx._core.lazy.risks import resolved
 from arrayx._core.modes import is_recorded, modes, switch
@@ -103,9 +103,9 @@ def pending_steps(x: Array) -> list[str]:
 
 
 def at_hand(x: Array) -> NDArray | None:
-    """The value of an up-to-date array, if reading it would neither compute nor wait."""
+    """The value of an up-to-date array, if reading it would neither run a program nor wait."""
     data = x._held
-    return data.value if type(data) is Node else data if type(data) is np.ndarray else None
+    return known.value_of(data) if type(data) is Node else data if type(data) is np.ndarray else None
 
 
 def is_on_the_host(x: Array) -> bool:
@@ -143,14 +143,16 @@ def raise_now(x: Array) -> None:
     """Raise any error that an up-to-date array defers, unless that has to wait for a recording to run."""
     data = bottom(x)._held
     if type(data) is Node:
-        evaluation.settle(data)
+        evaluation.raise_due(data)
     elif type(data) is Symbol:
         data.trace.builder.kept.append(data.number)
 
 
 def same_value(data: Any) -> Any:
     """A payload for another array with the same value."""
-    return copied(data) if type(data) is np.ndarray else data
+    return (
+        copied(data) if type(data) is np.ndarray else sharing.unshared(data) if type(data) is Node else data
+    )
 
 
 def moved(data: Any, device: Device) -> Any:

@@ -21,7 +21,10 @@ from arrayx._host.values cimport copied, is_ours_alone
 from arrayx._base.forks import hold_across_forks
 from arrayx._host.exposure import address_going_out, going_out
 from arrayx._base.memory import owner_of
+from arrayx._core.lazy.graph import Node
+from arrayx._core.lazy.sharing import unshared
 
+cdef object node_type = Node
 cdef list _new = []  # weak references to snapshots
 cdef dict _watchers = {}  # lists of them, by the id of their memory's owner
 cdef Py_ssize_t _until_sweep = 4096
@@ -35,6 +38,8 @@ cpdef ArrayState snapshot(ArrayState x):
     cdef ArrayState frozen = wrap(x.value(), x._traits, x.place)
     if type(frozen.payload) is ndarray:
         watch(frozen)
+    elif type(frozen.payload) is node_type:
+        frozen.payload = unshared(frozen.payload)
     return frozen
 
 

@@ -12,9 +12,10 @@ from arrayx._base.devices import Device
 from arrayx._base.dtypes import NDArray
 from arrayx._base.errors import quiet
 from arrayx._base.primitive import Params, PrimitiveDef
+from arrayx._base.references import others
 from arrayx._core.array import CLASSES, Array, ArrayState, alias_of, wrap
 from arrayx._core.eager import plain, writable
-from arrayx._core.lazy import evaluation
+from arrayx._core.lazy import evaluation, sharing
 from arrayx._core.lazy.graph import Node
 from arrayx._core.lazy.risks import guarded, resolved, screened
 from arrayx._core.modes import modes, setting, switch
@@ -77,7 +78,19 @@ def replace_stored(owner: Array, new: Array, whole: Array) -> bool:
         storage.epoch + 1,
         new._payload,
     )
-    return True
+    return type(data) is not Node or data is whole._payload
+
+
+def shared_with_others(x: Array) -> Node:
+    """The node of an up-to-date array on an accelerator that is no view, as memory that another library may write."""
+    alias = alias_of(x)
+    storage = alias.storage
+    with writing:
+        holders = 1 + sum([y is not None and y._held is storage.data for y in (x, alias.base)])
+        is_held_elsewhere = others(getattr, storage, "data") + 1 > holders
+        if (node := sharing.shared(storage.data, is_held_elsewhere)) is not storage.data:
+            storage.data, storage.replaced, storage.epoch = node, True, storage.epoch + 1
+    return node
 
 
 def move_into_memory(x: Array, value: NDArray) -> None:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Iterable
 from typing import NamedTuple
 
-from arrayx._base.forks import hold_across_forks
+from arrayx._base.counters import routes, routes_lock
 
 
 class DispatchRow(NamedTuple):
@@ -44,25 +42,14 @@ class DispatchReport(tuple[DispatchRow, ...]):
     __repr__ = __str__
 
 
-_counts: dict[tuple[str, str, str], list[int]] = {}
-_lock = threading.RLock()
-hold_across_forks(_lock)
-
-
-def add(rows: Iterable[tuple[str, str, str, int, int, int]]) -> None:
-    with _lock:
-        for name, route, reason, *more in rows:
-            counts = _counts.setdefault((name, route, reason), [0, 0, 0])
-            counts[:] = map(sum, zip(counts, more))
-
-
 def dispatch_report(*, clear: bool = False) -> DispatchReport:
     """Where scikit-learn's and SciPy's calls with arrayx arrays have run since `enable_dispatch`, and why.
 
+    With dispatch or without, a call that itself takes an accelerator's data to NumPy is counted for each array.
     The bytes are those that dispatch handed over, whether or not that took a copy. `clear=True` starts the count again.
     """
-    with _lock:
-        report = DispatchReport(DispatchRow(*key, *counts) for key, counts in _counts.items())
+    with routes_lock:
+        report = DispatchReport(DispatchRow(*key, *counts) for key, counts in routes.items())
         if clear:
-            _counts.clear()
+            routes.clear()
     return report

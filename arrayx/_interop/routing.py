@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arrayx._api.interop.to_numpy import loses_gradient
+from arrayx._base.counters import count_routes, counters
 from arrayx._base.devices import Device
 from arrayx._base.dtypes import HALVES
 from arrayx._core.array import Array
 from arrayx._core.dispatch import common_device
 from arrayx._core.escapes import LOST
 from arrayx._core.modes import setting
-from arrayx._interop import report
 from arrayx._interop.borders import Border, is_bound_to_arrayx
 from arrayx._interop.contents import PLAIN, SCALARS, arrays_in, converted, is_numeric
 from arrayx._interop.diverting import uncounted
@@ -351,4 +351,6 @@ class Call:
             )
         else:
             route, reason = "NumPy", self.reason or "the data are NumPy's"
-        report.add([(self.title, route, reason, calls, to_numpy, to_device)])
+        is_from_accelerator = self.border.device is not None and self.border.device._is_accelerator
+        counters["host_fallbacks"] += calls * (is_from_accelerator and not self.is_native)
+        count_routes([(self.title, route, reason, calls, to_numpy, to_device)])

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from arrayx._base.counters import count_routes
 from arrayx._core.array import Array
 from arrayx._core.escapes import LOST
 from arrayx._implicit.attached import is_tracked
-from arrayx._interop import report, routing, scores
+from arrayx._interop import routing, scores
 from arrayx._interop.contents import SCALARS, arrays_in, converted, is_estimator, is_numeric, with_state
 from arrayx._interop.diverting import divert, methods_of, uncounted
 from arrayx._interop.routing import NOT_PORTED, Call, Entry, Scope, arrays_win, obstacle_in
@@ -155,7 +156,7 @@ class SklearnCall(Call):
         from arrayx._interop.fits.rules import rule_for
 
         if (rule := rule_for(self, arrays)) is not None:
-            report.add([(self.title, "NumPy", "its gradient comes from a rule", 1, 0, 0)])
+            count_routes([(self.title, "NumPy", "its gradient comes from a rule", 1, 0, 0)])
             self.function = functools.partial(self._by_rule, rule)
             return None
         super().__enter__()

@@ -10,6 +10,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from arrayx._api.interop.to_numpy import loses_gradient
+from arrayx._base.counters import count_routes
 from arrayx._core.escapes import LOST
 from arrayx._interop import report, routing, sklearn_calls
 from arrayx._interop.contents import arrays_in
@@ -63,7 +64,7 @@ class _Reported:
 
 
 def _arrived(result: Any, rows: list[report.DispatchRow]) -> Any:
-    report.add(rows)
+    count_routes(rows)
     return result
 
 

@@ -62,7 +62,7 @@ class CheckResults:
 
     def _read(self, report: Any) -> list[tuple[int, Exception]]:
         self._errors = [
-            (1 << k, deferred(check.error(check.message.format(offender)), *self._sites[k : k + 1]))
+            (1 << k, deferred(check.error(check.message.format(offender, failed)), *self._sites[k : k + 1]))
             for k, (check, (failed, offender)) in enumerate(zip(self._checks, on_host(report)))
             if failed
         ]

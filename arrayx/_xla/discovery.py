@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 import threading
 from typing import Any
 
@@ -20,12 +22,31 @@ def _kind_of(target: Any) -> str:
     return "xla" if target.platform == "cpu" else str(target.platform)
 
 
+# JAX would take three quarters of a GPU's memory at its start, and without that stop at three quarters.
+_ON_DEMAND = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "XLA_CLIENT_MEM_FRACTION": "0.95"}
+_MEMORY_VARIABLES = (*_ON_DEMAND, "XLA_PYTHON_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_ALLOCATOR")
+
+
+def _local_targets() -> list[Any]:
+    """Start JAX so that it takes memory as it needs it, unless the user has said how it should."""
+    jax = load_jax()
+    options = os.environ.get("XLA_FLAGS", "") + str(jax.config.jax_pjrt_client_create_options)
+    if any(name in os.environ for name in _MEMORY_VARIABLES) or re.search("memory_fraction|alloc", options):
+        return list(jax.local_devices())
+    os.environ.update(_ON_DEMAND)
+    try:
+        return list(jax.local_devices())
+    finally:  # child processes decide for themselves
+        for name in _ON_DEMAND:
+            del os.environ[name]
+
+
 def xla_devices() -> tuple[Device, ...]:
     """This process's accelerators or, without any, its host devices. Starts JAX."""
     with _lock:
         if not _found:
             found = []
-            for index, target in enumerate(load_jax().local_devices()):
+            for index, target in enumerate(_local_targets()):
                 kind = _kind_of(target)
                 families = {"xla", kind} | ({"gpu"} if target.platform == "gpu" else set())
                 aliases = {f"{family}:{index}" for family in families} | (set() if index else families)
@@ -66,6 +87,7 @@ def is_target(value: object) -> bool:
 
 def processes() -> tuple[int, int]:
     """Which process this is, and how many there are."""
+    xla_devices()
     jax = load_jax()
     return int(jax.process_index()), int(jax.process_count())
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from arrayx._base.counters import counters
 from arrayx._base.devices import Device
-from arrayx._xla.runtime import forked_after_start, refuse_after_fork
+from arrayx._xla.runtime import forked_after_start, load_jax, refuse_after_fork
 
 # What XLA's own errors arrive as, depending on the call and on the version of JAX.
 XLA_ERRORS = (RuntimeError, ValueError)
@@ -15,6 +16,7 @@ XLA_ERRORS = (RuntimeError, ValueError)
 HEAVY = 1 << 26  # bytes, below which asking how much is free would cost more than it tells
 
 _EXHAUSTED = ("resource_exhausted", "out of memory", "out_of_memory")
+_runs_waited_for = 0
 
 
 def translated(error: Exception) -> Exception:
@@ -30,6 +32,8 @@ def fresh(error: BaseException) -> BaseException:
 
 def awaited(array: Any) -> Any:
     """A JAX array, once it is computed. Every wait for a device goes through here."""
+    global _runs_waited_for
+    counters["waits"] += _runs_waited_for != (_runs_waited_for := counters["compiled_runs"])
     if forked_after_start() and not array.is_ready():
         refuse_after_fork()
     try:
@@ -38,16 +42,38 @@ def awaited(array: Any) -> Any:
         raise translated(error) from None
 
 
-def free_bytes(device: Device) -> int | None:
+def _targets(device: Device) -> list[Any]:
+    return [device._target] if device._mesh is None else list(device._mesh.local_devices)
+
+
+def free_bytes(device: Device, within: str = "bytes_limit") -> int | None:
     """What an accelerator's allocator has left, or the fullest one's of a mesh. None if it does not say."""
-    targets = [device._target] if device._mesh is None else device._mesh.local_devices
-    figures = [target.memory_stats() or {} for target in targets]
-    return min((f["bytes_limit"] - f["bytes_in_use"] for f in figures if f.get("bytes_limit")), default=None)
+    figures = [target.memory_stats() or {} for target in _targets(device)]
+    return min((f[within] - f["bytes_in_use"] for f in figures if f.get(within)), default=None)
 
 
 def is_tight(device: Device, nbytes: int) -> bool:
     """Whether an allocation may well fail. XLA can report that after the call that asked for it has returned."""
-    return nbytes >= HEAVY and 2 * nbytes > (free_bytes(device) or 0)
+    return nbytes >= HEAVY and (2 * nbytes > (free_bytes(device) or 0) or _needs_driver(device, nbytes))
+
+
+def _needs_driver(device: Device, nbytes: int) -> bool:
+    """Whether the pool has to grow. Only trying tells if it can: other libraries share the memory beyond it."""
+    free = free_bytes(device, "pool_bytes")
+    return nbytes > ((free_bytes(device) or 0) if free is None else free)
+
+
+def reserve(device: Device, nbytes: int) -> None:
+    """Raise `MemoryError` unless an accelerator's allocator has this much, or gets it now."""
+    jax = load_jax()
+    for target in _targets(device) if _needs_driver(device, nbytes) else ():
+        try:
+            with jax.ensure_compile_time_eval():
+                jax.numpy.zeros(nbytes, np.uint8, device=target).block_until_ready()
+        except XLA_ERRORS as error:
+            if isinstance(translated(error), MemoryError):
+                raise MemoryError(f"xla: a program needs {nbytes:,} bytes, which {device} has not") from None
+            raise
 
 
 def reserve_on_host(nbytes: int) -> None:

@@ -145,10 +145,13 @@ class Lowering:
             return value
         return self.lax.with_sharding_constraint(value, split_over(self.mesh, names))
 
-    def check(self, bad: Any, error: type[Exception], message: str, values: Any = None) -> None:
+    def check(
+        self, bad: Any, error: type[Exception], message: str, values: Any = None, size: Any = 1
+    ) -> None:
         """Make everything that depends on this result raise `error` if any of `bad` is true.
 
-        `values`, integers of the same shape, supply the first offender for `{}` in the message.
+        `values`, integers of the same shape, supply the first offender for `{}` in the message. A `size` that
+        only the run knows, and is not zero, stands for `{1}`.
         """
         if bad.size != 0:
             if values is None:
@@ -158,7 +161,9 @@ class Lowering:
             else:  # any offender will do, and finding the first would gather them all
                 offender = self.np.max(values, where=bad, initial=np.iinfo(values.dtype).min)
             self.checks.append(Check(self.position, error, message))
-            self.reports.append(self.np.stack([self.np.any(bad), self.np.asarray(offender)], dtype=np.int64))
+            self.reports.append(
+                self.np.stack([self.np.any(bad) * size, self.np.asarray(offender)], dtype=np.int64)
+            )
 
     def evaluate(
         self, function: Function, inputs: Sequence[Any], starts: Iterator[Any] | None = None

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from numpy import ndarray
+
 from arrayx._base.counters import counters
 from arrayx._base.devices import Device
 from arrayx._base.memory import LARGE
@@ -16,6 +18,7 @@ from arrayx._ir.function import Function
 from arrayx._xla import checking, disk, faults, options
 from arrayx._xla.pool import POOL_BYTES
 from arrayx._xla.signature import ProgramKey, Signature
+from arrayx._xla.transfers import count_upload
 
 # An output of the last program that each device was given. Programs run asynchronously, in order.
 _latest: dict[Device, weakref.ref[Any]] = {}
@@ -51,6 +54,8 @@ class Program:
         self.program_key, self.device = program_key, device
         self.signature = Signature(program_key)
         self.results = program_key.function.results
+        self.last_pack: tuple[bytes, Any] = b"", None  # with its copy on the device, once it has come again
+        self.followers: list[Any] = []  # the runs that came after its last one
         self.donated, self.scratch = self._plan_memory()
         lowered = options.configured(lambda: self.signature.lowered(device, self.donated, self.scratch))
         with options.scoped_configuration():
@@ -77,7 +82,7 @@ class Program:
         donated, scratch = [], []
         for spec in self.results:
             match = next((k for k in spare if self.program_key.function.inputs[k] == spec), None)
-            if match is not None and self.device._mesh is None:
+            if match is not None and not self.device._is_split:
                 spare.remove(match)
                 donated.append(match)
             elif self.device._host and LARGE * 8 <= spec.nbytes <= POOL_BYTES:
@@ -95,6 +100,9 @@ class Program:
             faults.awaited(results[0])
         _latest[self.device] = weakref.ref(results[0])
         counters["compiled_runs"] += 1
+        for argument in () if self.device._host else arguments:
+            if type(argument) is ndarray:
+                count_upload(argument)
         return results
 
     def check_room(self) -> bool:
@@ -107,11 +115,7 @@ class Program:
         if not faults.is_tight(self.device, self.needs):
             return False
         wait_for_programs()  # their temporaries count as in use
-        free = faults.free_bytes(self.device)
-        if free is not None and self.needs > free:
-            raise MemoryError(
-                f"xla: a program needs {self.needs:,} bytes, and {self.device} has {free:,} free"
-            )
+        faults.reserve(self.device, self.needs)
         return True
 
     @cached_property

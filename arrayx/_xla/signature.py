@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from arrayx._base.devices import Device
+from arrayx._base.dtypes import NDArray, real_of
 from arrayx._base.shapes import Spec
 from arrayx._base.spans import is_symbolic
 from arrayx._ir.function import Function
@@ -23,10 +24,11 @@ class ProgramKey(NamedTuple):
     """All that a compiled program depends on, besides its device and options."""
 
     function: Function  # with each operation `generalised`
-    # Inputs that are single numbers on the host. They travel together, one array for each dtype.
+    # Inputs that are single numbers, or few, on the host. They travel together, one array for each dtype.
     scalars: tuple[int, ...] = ()
     dead: tuple[int, ...] = ()  # large inputs that nothing needs after the run
     layouts: tuple[Any, ...] = ()  # on a mesh, how each input is split
+    is_joined: bool = False  # whether those arrays are one, with the bits of a real number in each word
 
 
 def _depending_on(value: Any, unused: Sequence[Any]) -> Any:
@@ -49,6 +51,15 @@ def abstract_value(spec: Spec, sharding: Any = None, scope: Any = None) -> Any:
     return load_jax().ShapeDtypeStruct(shape, spec.dtype, sharding=sharding)
 
 
+def _words(pack: Spec) -> int:
+    return pack.size * (2 if pack.dtype.kind == "c" else 1)
+
+
+def joined(packs: Sequence[NDArray]) -> NDArray:
+    """The packs as a program that `is_joined` takes them. Each upload costs more than many numbers do."""
+    return np.concatenate([x.view(f"u{real_of(x.dtype).itemsize}") for x in packs], dtype=np.uint64)
+
+
 class Signature:
     """How a function's inputs are passed: arrays one by one, then the packs of scalars.
 
@@ -68,16 +79,33 @@ class Signature:
     def abstract_arguments(self, sharding: Any = None) -> list[Any]:
         make = partial(load_jax().ShapeDtypeStruct, sharding=sharding)
         function, layouts = self.program_key.function, self.program_key.layouts
-        integers = 1 + sum(len(starts_of(op)[1]) for op, _, _ in function.instructions)
+        packs = self._pack_specs()
+        if self.program_key.is_joined:
+            packs = [Spec((sum([_words(pack) for pack in packs]),), np.dtype(np.uint64))]
         scope = scope_for(function.inputs)
         return [
             *(
                 abstract_value(function.inputs[k], (layouts and layouts[k]) or sharding, scope)
                 for k in self.arrays
             ),
-            make((integers,), np.int64),
-            *(make((len(members),), dtype) for dtype, members in self.packs.items()),
+            *(make(*pack) for pack in packs),
         ]
+
+    def _pack_specs(self) -> list[Spec]:
+        function = self.program_key.function
+        integers = 1 + sum(len(starts_of(op)[1]) for op, _, _ in function.instructions)
+        sizes = {
+            dtype: sum([function.inputs[k].size for k in members]) for dtype, members in self.packs.items()
+        }
+        return [Spec((integers,), np.dtype(np.int64)), *(Spec((n,), dtype) for dtype, n in sizes.items())]
+
+    def _unjoined(self, words: Any) -> Iterator[Any]:
+        lax, start = load_jax().lax, 0
+        for pack in self._pack_specs():
+            real = real_of(pack.dtype)
+            bits = words[start : (start := start + _words(pack))].astype(f"u{real.itemsize}")
+            values = bits != 0 if real.kind == "b" else lax.bitcast_convert_type(bits, real)
+            yield lax.complex(values[::2], values[1::2]) if pack.dtype.kind == "c" else values
 
     def lowered(self, device: Device, donated: Sequence[int] = (), scratch: Sequence[Spec] = ()) -> Any:
         """The program before compilation. It takes `scratch` buffers for its outputs after the arguments."""
@@ -98,10 +126,15 @@ class Signature:
 
     def evaluate(self, platform: str, mesh: Any, *arguments: Any) -> list[Any]:
         """The outputs, and after them one array that reports on the checks, if there are any."""
-        integers, *packs = arguments[len(self.arrays) :]
+        given = arguments[len(self.arrays) :]
+        integers, *packs = self._unjoined(*given) if self.program_key.is_joined else given
         inputs = dict(zip(self.arrays, arguments))
         for pack, members in zip(packs, self.packs.values()):
-            inputs.update((k, pack[slot]) for slot, k in enumerate(members))
+            slot = 0
+            for k in members:
+                spec = self.program_key.function.inputs[k]
+                inputs[k] = pack[slot : slot + spec.size].reshape(spec.shape) if spec.shape else pack[slot]
+                slot += spec.size
         j = Lowering(platform, mesh, -integers[0].astype(np.float32))
         starts = (integers[k] for k in range(1, len(integers)))
         outputs = j.evaluate(self.program_key.function, [inputs[k] for k in range(len(inputs))], starts)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from arrayx._base.counters import counters
 from arrayx._base.devices import Device
 from arrayx._base.dtypes import NDArray
 from arrayx._base.shapes import Shape
@@ -16,9 +17,16 @@ from arrayx._xla.options import configured, for_running, scoped_configuration
 from arrayx._xla.runtime import forked_after_start, load_jax
 
 
+def count_upload(value: NDArray) -> None:
+    counters["uploads"] += 1
+    counters["bytes_to_device"] += value.nbytes
+
+
 def on_device(value: NDArray, device: Device, sharding: Any = None) -> Any:
     """An ndarray that nobody will write to, as a JAX array. A mesh replicates it, unless `sharding` is given."""
     jax = load_jax()
+    if not device._host:
+        count_upload(value)
     try:
         with for_running(), jax.ensure_compile_time_eval():  # the user's `jit` may be tracing
             if device._mesh is not None:
@@ -34,6 +42,25 @@ def on_host(array: Any) -> NDArray:
     """The values of a JAX array that has been computed."""
     with nullcontext() if forked_after_start() else for_running():  # a child may still read the host's memory
         return np.asarray(array)
+
+
+def duplicate(array: Any) -> Any:
+    """A copy of a JAX array on its device, which is complete when this returns."""
+    jax = load_jax()
+    with for_running(), jax.ensure_compile_time_eval():
+        return faults.awaited(jax.device_put(array, array.sharding, may_alias=False))
+
+
+def through_dlpack(producer: Any, device: Device) -> Any:
+    """Another library's array on this device, as a JAX array in its memory. JAX gives it the stream to wait for."""
+    jax = load_jax()
+    with scoped_configuration(), jax.ensure_compile_time_eval():
+        array = jax.numpy.from_dlpack(producer)
+        if list(array.format.layout.major_to_minor) != list(range(array.ndim)):
+            raise BufferError("DLPack: the elements are not in C order")
+        if device._mesh is None:
+            return array
+        return jax.make_array_from_single_device_arrays(array.shape, device._target, [array])
 
 
 def _same(array: Any) -> Any:

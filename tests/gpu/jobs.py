@@ -11,6 +11,7 @@ import arrayx as ax
 import arrayx.numpy as anp
 from arrayx._base.dtypes import INEXACT
 from tests.fuzz import programs as fuzz
+from tests.gpu import test_padding
 from tests.table import ROWS
 
 on_xla = partial(ax.asarray, device="xla")
@@ -246,7 +247,16 @@ def exported():
     ax.sync(*with_gradients(lambda y: [program(y), mean(y)], [x]))
 
 
+def padding():
+    """On a mesh of one device, which stands in for one GPU, programs are padded and have their small inputs joined."""
+    device = ax.sharding.Mesh(["xla:0"])
+    for case in test_padding.CASES:
+        for rows in (19, 21, 22):
+            test_padding.results(case, rows, device)
+
+
 JOBS = {
+    "padding": padding,
     **{job.__name__: job for job in (one_element_indices, empty_operands, views_and_writes, random_numbers)},
     **{
         job.__name__: job

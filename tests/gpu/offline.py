@@ -43,7 +43,8 @@ def _twin(device):
     """The H100, or the mesh of them, that stands in for a host device."""
     twin, sharding = object.__new__(devices.Device), load_jax().sharding
     twin._name, twin._host, twin._mesh, twin._target = f"h100 for {device}", False, None, _targets()[0]
-    if (mesh := device._mesh) is not None:
+    if device._is_split:
+        mesh = device._mesh
         grid = np.reshape(_targets(), mesh.devices.shape)
         twin._mesh = sharding.Mesh(grid, mesh.axis_names, axis_types=mesh.axis_types)
         twin._target = sharding.NamedSharding(twin._mesh, sharding.PartitionSpec())

@@ -1,13 +1,14 @@
 """A lack of device memory is a `MemoryError` that costs no array, and a missing GPU says what to install."""
 
 import math
+import os
 
 import jax
 import numpy as np
 import pytest
 
 import arrayx as ax
-from arrayx._xla import faults, installation
+from arrayx._xla import discovery, faults, installation
 
 EXHAUSTED = "RESOURCE_EXHAUSTED: Out of memory while trying to allocate 99 bytes."
 
@@ -35,7 +36,7 @@ def failing_once(monkeypatch, owner, name, error):
 def test_exhaustion_at_any_point_loses_nothing(accelerator, monkeypatch, owner, name, kind):
     ax.xla.clear_cache()
     monkeypatch.setattr(faults, "HEAVY", 1)
-    monkeypatch.setattr(faults, "free_bytes", lambda device: None)
+    monkeypatch.setattr(faults, "free_bytes", lambda *asked: None)
     if owner is None:
         owner, name = jax, "device_put" if accelerator._mesh is None else "make_array_from_callback"
     held = ax.asarray([1.0, 2.0], device=accelerator) + 1
@@ -56,10 +57,37 @@ def test_a_program_that_cannot_fit_is_refused_before_it_takes_any_memory(acceler
     side = 1 << 12 if free is None else 2 * math.isqrt(free // 8)
     if free is None:
         monkeypatch.setattr(type(accelerator), "_platform", "tpu")  # which asks its allocator
-        monkeypatch.setattr(faults, "free_bytes", lambda device: 1 << 20)
+        monkeypatch.setattr(faults, "free_bytes", lambda *asked: 1 << 20)
+        failing_once(monkeypatch, jax.numpy, "zeros", ValueError(EXHAUSTED))
     with pytest.raises(MemoryError, match="xla: "):
         ax.sync(ax.broadcast_to(x[0], (side, side)) + ax.arange(side, device=accelerator))
     assert x.sum().item() == 3 << 15
+
+
+def test_a_dead_array_gives_its_memory_to_the_result(accelerator):
+    x = ax.asarray(np.ones(1 << 19), device=accelerator) + 1
+    ax.sync(x)
+    old = x._payload.buffer.array
+    x += 1
+    assert x.sum().item() == 3 << 19 and old.is_deleted()
+
+
+@pytest.mark.parametrize(
+    "chosen",
+    [None, "XLA_PYTHON_CLIENT_PREALLOCATE", "XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION"],
+)
+def test_jax_takes_memory_on_demand_unless_the_user_has_chosen(monkeypatch, chosen):
+    from jaxlib.xla_client import generate_pjrt_gpu_plugin_options as plugin_options
+
+    for name in discovery._MEMORY_VARIABLES:
+        monkeypatch.delenv(name, raising=False)
+    if chosen:
+        monkeypatch.setenv(chosen, "1")
+    environment, own = dict(os.environ), plugin_options()
+    monkeypatch.setattr(jax, "local_devices", lambda: [plugin_options()])
+    (options,) = discovery._local_targets()
+    assert options == own if chosen else (options["preallocate"], options["memory_fraction"]) == (False, 0.95)
+    assert os.environ == environment
 
 
 @pytest.mark.parametrize(

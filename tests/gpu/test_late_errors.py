@@ -17,7 +17,7 @@ LABELS = [1, 7, 1, 2]
 
 def computed(values, device):
     """Indices that only the device has."""
-    indices = ax.asarray(values, device=device) + 0
+    indices = (ax.asarray(values, device=device) + 0.0).long()
     ax.sync(indices)
     return indices
 
@@ -70,7 +70,7 @@ def test_a_model_on_an_accelerator_survives_a_bad_label(accelerator, make):
 def test_an_accelerator_skips_the_step_without_a_wait_and_the_error_comes_once(accelerator, monkeypatch):
     batches = {label: computed([label] * 8, accelerator) for label in LABELS}
     with monkeypatch.context() as patch, counted_waits() as waits:
-        patch.setattr(checking.Verdict, "has_arrived", lambda verdict: False)
+        patch.setattr(checking.CheckResults, "has_arrived", lambda results: False)
         skipped, model = train(accelerator, LABELS, lambda values, _: batches[values[0]], reads=False)
     assert not skipped and not waits
     with pytest.raises(IndexError, match="index 7 is out of bounds"):

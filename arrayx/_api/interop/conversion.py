@@ -148,6 +148,11 @@ def from_data(
         return out if place is None else set_committed(placed(out, place), True)
     if not literal and not isinstance(obj, np.ndarray):
         if foreign.is_foreign_array(obj):
+            # `asarray` need not share, and what has memory of its own can wait in the graph.
+            if (
+                there := foreign.on_accelerator(obj, place or current_device(), copy is not False)
+            ) is not None:
+                return set_committed(recast(there, wanted, None, copy and None, op), place is not None)
             if copy is False and not foreign.can_share(obj):
                 raise _needs_copy(op, f"reading this {type(obj).__name__}")
             obj = foreign.on_host(obj, op)

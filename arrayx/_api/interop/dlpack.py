@@ -10,19 +10,19 @@ from arrayx._api.interop import foreign
 from arrayx._api.interop.conversion import from_data, recast
 from arrayx._api.interop.to_numpy import as_numpy, refuse_tracked, shares
 from arrayx._base import capsules, dtypes
-from arrayx._base.devices import CPU, META, DeviceLike, as_device
+from arrayx._base.devices import CPU, DeviceLike, as_device
 from arrayx._base.memory import Writable
-from arrayx._core.array import Array
+from arrayx._core.array import Array, alias_of
 from arrayx._core.dispatch import live
-from arrayx._core.lazy import buffers, evaluation
+from arrayx._core.lazy import sharing
 from arrayx._core.payloads import node_of
 from arrayx._core.snapshots import handed_over
-
-_DLPACK_CPU = (1, 0)
+from arrayx._core.storages import shared_with_others
+from arrayx._xla.discovery import xla_devices
 
 
 def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None) -> Array:
-    """An array from anything that speaks DLPack. Host memory is shared, and an Array keeps its device."""
+    """An array from anything that speaks DLPack. It stays on its device, and shares memory where it can."""
     place = None if device is None else as_device(device, "from_dlpack")
     if isinstance(x, Array):
         if copy is False and place not in (None, x.device):
@@ -31,24 +31,26 @@ def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | Non
         return x[...] if out is x else out
     if not hasattr(x, "__dlpack__"):
         raise AttributeError(f"from_dlpack: {type(x).__name__} has no __dlpack__ method; use asarray()")
-    on_host = x.__dlpack_device__()[0] in capsules.HOST_DEVICES
-    if copy is False and not (on_host and place in (None, CPU) and foreign.can_share(x)):
-        raise BufferError("from_dlpack: copy=False, but only host memory can be shared, and only with cpu")
-    host = x if isinstance(x, np.ndarray) else foreign.through_dlpack(x)  # a capsule would hide a mask
+    address = x.__dlpack_device__()
+    on_host = address[0] in capsules.HOST_DEVICES
     if place is None and not on_host:
-        place = as_device(f"xla:{x.__dlpack_device__()[1]}", "from_dlpack")
+        found = [other for other in xla_devices() if foreign.address_of(other) == tuple(address)]
+        place = found[0] if found else as_device("xla", "from_dlpack")
+    if place is not None and (there := foreign.on_accelerator(x, place, copy)) is not None:
+        return there
+    if copy is False and not (on_host and place in (None, CPU) and foreign.can_share(x)):
+        raise BufferError(f"from_dlpack: copy=False, but {place or CPU} cannot share this memory as it lies")
+    host = x if isinstance(x, np.ndarray) else foreign.through_dlpack(x)  # a capsule would hide a mask
     out = from_data(host, None, place or CPU, copy, "from_dlpack")
     out._committed = place is not None
     return out
 
 
 def device_of(x: Array, /) -> tuple[int, int]:
-    device = x.device
-    if device is CPU or device._host:
-        return _DLPACK_CPU
-    if device is META or device.type not in ("cuda", "rocm"):
-        raise BufferError(f"DLPack: arrays on {device} cannot be exported")
-    return 2 if device.type == "cuda" else 10, device._target.local_hardware_id
+    address = foreign.CPU_ADDRESS if x.device is CPU or x.device._host else foreign.address_of(x.device)
+    if address is None:
+        raise BufferError(f"DLPack: arrays on {x.device} cannot be exported")
+    return address
 
 
 def export(
@@ -62,10 +64,15 @@ def export(
 ) -> Any:
     x = live(x)
     refuse_tracked(x, "DLPack", BufferError)
-    where = device_of(x)
-    if where != _DLPACK_CPU and dl_device != _DLPACK_CPU:
-        return _device_array(x, copy).__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device)
-    if where != _DLPACK_CPU and copy is False:
+    where, is_here = device_of(x), x.device is CPU or x.device._host
+    if not is_here and dl_device in (None, where) and dl_device != foreign.CPU_ADDRESS:
+        # JAX takes any number for a stream. Without one it waits, which -1 allows. With a version, it would
+        # mark the memory as read-only.
+        stream = None if stream == -1 else stream
+        return _device_array(x, copy).__dlpack__(stream=stream)
+    if not is_here and dl_device != foreign.CPU_ADDRESS:
+        raise BufferError(f"DLPack: an array on {x.device} cannot be exported to the device {dl_device}")
+    if not is_here and copy is False:
         raise BufferError(f"DLPack: copy=False, but going from {x.device} to the host needs a copy")
     host = as_numpy(x, "DLPack")
     if x.dtype is dtypes.bfloat16:
@@ -83,12 +90,11 @@ def export(
 
 
 def _device_array(x: Array, copy: bool | None) -> Any:
-    node = node_of(x)
-    if node is None:
+    if node_of(x) is None:  # no name for it here, since its holders are counted
         raise BufferError(f"DLPack: inside a transform or compile, an array on {x.device} cannot be exported")
-    evaluation.settle(node)
-    array = buffers.device_value(node)
-    if copy is not False:
-        return array.copy()
-    node.buffer.exported = True
-    return array
+    if not copy and not alias_of(x).steps:
+        return shared_with_others(x).buffer.array
+    if copy is False:
+        raise BufferError(f"DLPack: copy=False, but a view on {x.device} has no memory of its own")
+    node: Any = node_of(x)
+    return sharing.copy_of(node).buffer.array

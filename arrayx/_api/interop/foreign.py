@@ -1,4 +1,4 @@
-"""Other libraries' arrays, as ndarrays."""
+"""Other libraries' arrays, as ndarrays or where they lie on an accelerator."""
 
 from __future__ import annotations
 
@@ -9,7 +9,17 @@ from typing import Any
 import numpy as np
 
 from arrayx._base import capsules
-from arrayx._base.dtypes import NDArray
+from arrayx._base.devices import Device
+from arrayx._base.dtypes import BY_NUMPY, NDArray
+from arrayx._base.traits import COMMITTED
+from arrayx._core.array import Array, wrap
+from arrayx._core.lazy.sharing import node_for
+from arrayx._core.modes import modes
+from arrayx._xla import transfers
+
+CPU_ADDRESS = 1, 0
+_DEVICE_TYPES = {"xla": 1, "cuda": 2, "rocm": 10}  # DLPack's
+_ALIGNMENT = 16  # bytes, which XLA's kernels assume of their arguments
 
 
 @cache
@@ -59,3 +69,45 @@ def on_host(obj: Any, op: str) -> NDArray:
             return through_dlpack(obj)
         except (BufferError, RuntimeError) as error:
             raise TypeError(f"{op}: this {type(obj).__name__} cannot be read: {refusal}; {error}") from None
+
+
+def address_of(device: Device) -> tuple[int, int] | None:
+    """DLPack's name for an accelerator, or for a mesh of one device."""
+    if not device._is_accelerator or device._is_split:
+        return None
+    device = getattr(device, "devices", [device])[0]
+    if (kind := _DEVICE_TYPES.get(device.type)) is None:
+        return None
+    return CPU_ADDRESS if device._host else (kind, device._target.local_hardware_id)
+
+
+def _compact(obj: Any) -> Any:
+    """An array whose elements lie as XLA needs them, by its own library's copy if they do not."""
+    if _compat().is_torch_array(obj):
+        obj = _resolved(obj).contiguous()
+        return obj.clone() if obj.data_ptr() % _ALIGNMENT else obj
+    if _compat().is_cupy_array(obj) and (not obj.flags.c_contiguous or obj.data.ptr % _ALIGNMENT):
+        return obj.copy("C")
+    return obj
+
+
+def on_accelerator(obj: Any, device: Device, copy: bool | None) -> Array | None:
+    """An array that lies on this accelerator already, without a trip through the host. None if that cannot be."""
+    if isinstance(obj, np.ndarray) or not hasattr(obj, "__dlpack__") or modes.trace is not None:
+        return None
+    is_jax = _compat().is_jax_array(obj)
+    if (address := address_of(device)) is None or (is_jax and len(obj.devices()) > 1):
+        return None
+    if tuple(obj.__dlpack_device__()) != address or ((compact := _compact(obj)) is not obj and copy is False):
+        return None
+    try:
+        array = transfers.through_dlpack(compact, device)
+    except (BufferError, RuntimeError, TypeError, ValueError):  # the way through the host gives the reason
+        return None
+    if array.dtype not in BY_NUMPY:
+        return None
+    if copy and compact is obj:
+        return wrap(node_for(transfers.duplicate(array), device), COMMITTED, device)
+    return wrap(
+        node_for(array, device, exported=True, may_change=compact is obj and not is_jax), COMMITTED, device
+    )

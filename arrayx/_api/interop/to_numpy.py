@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
+from arrayx._base.counters import count_routes, counters
 from arrayx._base.devices import CPU
 from arrayx._base.dtypes import NDArray
 from arrayx._core.array import Array
@@ -81,3 +83,18 @@ def to_read(x: Array, dtype: Any = None, copy: bool | None = None) -> NDArray:
 def to_ndarray(x: Array, dtype: Any = None, copy: bool | None = None) -> NDArray:
     host = to_read(x, dtype, copy)
     return handed_over(host) if shares(x) else host
+
+
+def taken_from_accelerator(x: Array, frame: FrameType | None) -> None:
+    """Count a conversion that SciPy or scikit-learn makes inside one of its calls, where no user would see it."""
+    name = None
+    while frame is not None:
+        package, own = str(frame.f_globals.get("__name__")).partition(".")[0], frame.f_code.co_qualname
+        if package in ("scipy", "sklearn"):
+            name = name if name and ("<" in own or own.rpartition(".")[2].startswith("_")) else own
+        elif package not in ("numpy", "array_api_compat") and not (name and package == "arrayx"):
+            break
+        frame = frame.f_back
+    if name is not None:
+        counters["host_fallbacks"] += 1
+        count_routes([(name, "NumPy", "it converts inside", 1, x.nbytes, 0)])

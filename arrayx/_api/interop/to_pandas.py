@@ -42,4 +42,6 @@ def to_ndarray(x: Array, dtype: Any = None, copy: bool | None = None) -> NDArray
     """The array as NumPy's. A Series copies one of those, but would keep the memory that it gets from any other."""
     if copy is None and _asker():
         copy = True
+    if x.device._is_accelerator and x.ndim:
+        to_numpy.taken_from_accelerator(x, sys._getframe(1))
     return to_numpy.to_ndarray(x, dtype, copy)

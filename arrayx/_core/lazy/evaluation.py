@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 from itertools import groupby, islice, pairwise
+
+import numpy as np
 
 from arrayx._base.counters import counters
 from arrayx._base.devices import Device
 from arrayx._base.dtypes import NDArray
-from arrayx._base.forks import hold_across_forks
-from arrayx._base.settings import COMPILE
-from arrayx._core.lazy import programs, running
-from arrayx._core.lazy.buffers import host_value, layouts, raise_error_of
-from arrayx._core.lazy.graph import Node, topological
+from arrayx._base.settings import COMPILE, Options
+from arrayx._core.lazy import anticipation, buckets, known, programs, running
+from arrayx._core.lazy.buffers import host_value, raise_error_of
+from arrayx._core.lazy.graph import Node, holding, topological
 from arrayx._core.lazy.interpreter import check_fits, interpret, run_node
 from arrayx._core.lazy.iterations import between_iterations
 from arrayx._core.lazy.numbering import Numbering
 from arrayx._ir.ops import PICK
+from arrayx._ir.padding import Padded
 from arrayx._xla.runtime import refuse_after_fork
 from arrayx._xla.signature import ProgramKey
 
-# Guards the finishing of nodes, and the caches. Recording needs no lock: it only adds references.
-lock = threading.RLock()
-hold_across_forks(lock)
+lock = programs.lock
+
+# LAPACK factorises a matrix of 128 rows in about the time of a launch and a wait, and so long takes a copy of 4 MB.
+_FEW_NODES, _SMALL, _MOST_FETCHED = 32, 1 << 17, 1 << 22
 
 
 def compiles(device: Device) -> bool:
@@ -105,7 +107,7 @@ def _run(order: list[Node], wanted: set[int], device: Device) -> None:
         outputs = device._agreed(graph.fingerprint, outputs)
     if not outputs:
         return
-    program_key = graph.program_key(outputs, _donatable(graph), layouts(graph.inputs, device))
+    program_key = graph.program_key(outputs, graph.dead_inputs())
     for position in outputs if device._host else ():
         check_fits(graph.instructions[position][0])
     launch(program_key, graph, order)
@@ -113,15 +115,26 @@ def _run(order: list[Node], wanted: set[int], device: Device) -> None:
 
 
 def launch(program_key: ProgramKey, graph: Numbering, order: list[Node]) -> None:
-    program = programs.compiled(program_key, order[0].device)
-    packs = running.packed(program, graph.inputs, graph.starts)
-    sites = [order[check.position].site for check in program.signature.checks]
-    running.run(program, graph.inputs, packs, [order[k] for k in program_key.function.outputs], sites)
+    device, inputs, starts = order[0].device, graph.inputs, graph.starts
+    origins: Sequence[int] = range(len(order))
+    outputs = [order[k] for k in program_key.function.outputs]
+    if padded := _padded(program_key, inputs):
+        numbers = [holding(np.array(number.value(starts), np.int64), device) for number in padded.numbers]
+        scalars = (*program_key.scalars, *range(len(inputs), len(inputs) + len(numbers)))
+        program_key = program_key._replace(function=padded.function, scalars=scalars)
+        inputs, starts, origins = inputs + numbers, [x.value(starts) for x in padded.starts], padded.origins
+    if program_key.dead and program_key.function in anticipation.undonated:
+        program_key = program_key._replace(dead=())
+    program = programs.compiled(program_key, device)
+    sites = [order[origins[check.position]].site for check in program.signature.checks]
+    running.run(program, inputs, running.packed(program, inputs, starts), outputs, sites)
 
 
-def _donatable(graph: Numbering) -> tuple[int, ...]:
-    dead = graph.dead_inputs()
-    return tuple([k for k in dead if not getattr(graph.inputs[k].buffer, "exported", False)])
+def _padded(program_key: ProgramKey, inputs: Sequence[Node]) -> Padded | None:
+    """Not where the bits have to repeat: the order of a sum's terms depends on its capacity."""
+    if not program_key.is_joined or Options.deterministic:
+        return None
+    return buckets.plan(program_key.function, tuple([x.buffer and x.buffer.array.shape for x in inputs]))
 
 
 def _pass_errors_on(order: list[Node]) -> None:
@@ -140,8 +153,33 @@ def settle(*nodes: Node) -> None:
         raise_error_of(node)
 
 
+def raise_due(node: Node) -> None:
+    """`settle`, for an error that the caller expects now. Each is a wait, so small work on small data runs here."""
+    if known.value_of(node) is not None:
+        return
+    if node.op is not None and known.host_may_help(node.device) and not Options.deterministic:
+        with lock:
+            order = topological([node])
+            if len(order) <= _FEW_NODES and all(map(_is_small, order)):
+                counters["interpreted_runs"] += 1
+                interpret(order)
+    settle(node)
+
+
+def _is_small(node: Node) -> bool:
+    op = node.op
+    assert op is not None
+    if op.prim.nested is not None or op.prim is PICK or op.is_view:
+        return op.prim.nested is None and all(x.op or x.spec.nbytes <= _MOST_FETCHED for x in node.args)
+    return max(op.nbytes, *[x.nbytes for x in op.operand_specs]) <= _SMALL
+
+
 def read(node: Node) -> NDArray:
     """The value of a node, as an ndarray that must not be written to."""
+    if node.value is None and (value := known.value_of(node)) is not None:
+        return value
     if node.op is not None:
-        compute((node,))
+        with lock:
+            compute((node,))
+            anticipation.before_read()
     return host_value(node)

@@ -6,7 +6,7 @@ from functools import partial
 
 from arrayx._base.settings import COMPILE
 from arrayx._base.shapes import Spec
-from arrayx._core.lazy import buffers, evaluation
+from arrayx._core.lazy import evaluation
 from arrayx._core.lazy.graph import Node, topological
 from arrayx._core.lazy.numbering import Numbering
 from arrayx._xla.options import configured, options_for
@@ -44,7 +44,7 @@ def explained(target: Node, optimized: bool) -> str:
             graph, inside = Numbering(nodes), set(nodes)
             needed = {target, *(arg for node in order if node not in inside for arg in node.args)}
             outputs = tuple(k for k, node in enumerate(nodes) if node in needed) or (len(nodes) - 1,)
-            program_key = graph.program_key(outputs, (), buffers.layouts(graph.inputs, device))
+            program_key = graph.program_key(outputs)
             missing = sorted({op.prim.name for op, _, _ in graph.instructions if op.prim.xla is None})
             reason = (
                 f"XLA cannot express {', '.join(missing)}" if missing else f"ARRAYX_COMPILE={COMPILE.get()}"

@@ -58,6 +58,7 @@ class Node(Abstract):
     args: tuple[Node, ...] = ()
     value: Any = None
     buffer: Any = None
+    formula: Any = None  # see `known`
     error: BaseException | None = None
     site: CallSite | None = None  # the call that recorded it, if its values may make it fail
     risks = NO_RISKS  # what may fail below it; see `risks`

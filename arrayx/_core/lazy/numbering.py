@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import zlib
-from typing import Any
+from collections.abc import Sequence
 
 from arrayx._base.memory import HEAVY
 from arrayx._base.references import other_holders
 from arrayx._base.shapes import Spec
+from arrayx._core.lazy.buffers import layouts
 from arrayx._core.lazy.graph import Node
 from arrayx._ir.function import Function, Instruction
 from arrayx._xla.signature import ProgramKey
+
+_FEW = 1 << 13  # elements, which take less to copy than an upload takes to start
 
 
 class Numbering:
@@ -67,29 +70,32 @@ class Numbering:
                     self._input_uses[~operands[0]] = -1
         return tuple(outputs[::-1])
 
-    def dead_inputs(self) -> tuple[int, ...]:
-        """The heavy inputs that only this graph holds. Call `visible` first."""
-        counts = other_holders(self.inputs)
-        return tuple(
-            [
-                k
-                for k, uses in enumerate(self._input_uses)
-                if counts[k] == uses and self.inputs[k].spec.nbytes >= HEAVY
-            ]
-        )
+    def dead_inputs(self) -> list[int]:
+        """The inputs that only this graph holds. Call `visible` first."""
+        return [k for k, count in enumerate(other_holders(self.inputs)) if count == self._input_uses[k]]
 
-    def program_key(
-        self, outputs: tuple[int, ...], dead: tuple[int, ...] = (), layouts: tuple[Any, ...] = ()
-    ) -> ProgramKey:
-        function = Function(tuple([node.spec for node in self.inputs]), tuple(self.instructions), outputs)
-        scalars = tuple([k for k, node in enumerate(self.inputs) if not node.shape and _on_host(node)])
-        return ProgramKey(function, scalars, dead, layouts)
+    def program_key(self, outputs: tuple[int, ...], dead: Sequence[int] = ()) -> ProgramKey:
+        inputs, device = self.inputs, self.nodes[0].device
+        function = Function(tuple([node.spec for node in inputs]), tuple(self.instructions), outputs)
+        packed = [k for k, node in enumerate(inputs) if not node.shape and _on_host(node)]
+        is_joined = not (device._host or device._is_split)
+        if is_joined:
+            packed += [k for k in dead if _is_packed(inputs[k], function)]
+        heavy = [k for k in dead if inputs[k].spec.nbytes >= HEAVY]
+        donatable = tuple([k for k in heavy if not getattr(inputs[k].buffer, "exported", False)])
+        return ProgramKey(function, tuple(sorted(packed)), donatable, layouts(inputs, device), is_joined)
 
     def fingerprint(self) -> int:
         """A number that equal graphs have in common, even in different processes."""
         return zlib.crc32(
             repr([(op.prim, op.spec, operands) for op, operands, _ in self.instructions]).encode()
         )
+
+
+def _is_packed(node: Node, function: Function) -> bool:
+    """A few numbers for one use. Not the first state of a loop, whose next would need another program."""
+    is_few = node.buffer is None and node.shape != () and 0 < node.spec.size <= _FEW
+    return is_few and node.spec not in function.results
 
 
 def _on_host(node: Node) -> bool:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import threading
+
 from arrayx._base.caches import Cache
 from arrayx._base.devices import Device
+from arrayx._base.forks import hold_across_forks
 from arrayx._base.memory import release_freed_memory, share_of_mappings
 from arrayx._base.settings import Options
 from arrayx._ir.costs import size_of
@@ -13,6 +16,10 @@ from arrayx._xla.signature import ProgramKey
 MAX_PROGRAM_NODES = 2000
 MAX_SHARE_OF_MAPPINGS = 0.75
 MAX_OPERATIONS_KEPT = 20_000  # in the programs for the host, where each takes some 25 kB
+
+# Guards the finishing of nodes, and the caches. Recording needs no lock: it only adds references.
+lock = threading.RLock()
+hold_across_forks(lock)
 
 _programs: Cache[tuple[ProgramKey, Device, tuple[object, ...]], Program] = Cache(512)
 _uncounted = 0  # operations compiled since the memory mappings were counted

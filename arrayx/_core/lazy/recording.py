@@ -11,6 +11,8 @@ from arrayx._base.call_sites import call_site
 from arrayx._base.devices import Device
 from arrayx._base.primitive import Params, PrimitiveDef
 from arrayx._base.shapes import Spec
+from arrayx._core.lazy import known
+from arrayx._core.lazy.buffers import is_shared
 from arrayx._core.lazy.evaluation import compute, compute_whole_iterations, lock
 from arrayx._core.lazy.graph import Node, next_serial, risks_of, topological
 from arrayx._core.lazy.programs import MAX_PROGRAM_NODES
@@ -43,6 +45,8 @@ def _make_node(op: Op, starts: tuple[int, ...], args: Sequence[Node], params: Pa
         node.site, node.risks = call_site(), node.risks | {node.serial}
     if type(spec) is Spec:
         node.shape, node.dtype = spec
+        if known.is_small_and_exact(spec):
+            known.follow(node)
         return node
     indices = [{"index": k} for k in range(len(spec))]
     picks = [_make_node(op_for(PICK, (spec,), index), (), (node,), index, device) for index in indices]
@@ -61,7 +65,8 @@ def record(prim: PrimitiveDef, args: Sequence[Node], params: Params, device: Dev
         shape = (op.spec[0] if prim.multiple else op.spec).shape
         raise MemoryError(f"{prim.name}: a result of shape {shape} does not fit in any memory")
     heaviest, held = max(args, key=_load), sum([_bytes_held(arg) for arg in args if arg.op or arg.shape])
-    if op.rewrite is not None:
+    reads_shared = any(map(is_shared, args))
+    if op.rewrite is not None and not reads_shared:
         with lock:  # it reaches for the source of a view, which another thread may take for dead
             if (better := op.rewrite(prim, args, params)) is not None:
                 return better
@@ -72,7 +77,9 @@ def record(prim: PrimitiveDef, args: Sequence[Node], params: Params, device: Dev
     for node in nodes:
         node.load = load
         _recorded.append(weakref.ref(node))
-    if load > MAX_BYTES_HELD:
+    if reads_shared:  # before another library changes it
+        compute(nodes)
+    elif load > MAX_BYTES_HELD:
         _relieve(nodes)
     if len(_recorded) > _prune_at:
         _prune()

@@ -15,6 +15,7 @@ import numpy as np
 from arrayx._base.dtypes import bool as boolean, int64
 from arrayx._base.primitive import PrimitiveDef
 from arrayx._base.shapes import Spec
+from arrayx._core.lazy import known
 from arrayx._core.lazy.buffers import Buffer, host_value, raise_error_of
 from arrayx._core.lazy.evaluation import compute, lock
 from arrayx._core.lazy.graph import NO_RISKS, Node, leaf, risks_of
@@ -66,9 +67,9 @@ def _passes(node: Node) -> bool | None:
     tests = [(node.args[k], test) for k, test in op.prim.accepts(*op.operand_specs, **node.params).items()]
     if tests and node.device._host:
         compute([index for index, _ in tests])
-    elif any(index.value is None for index, _ in tests):
-        return None
-    return all(test(host_value(index)) for index, test in tests)
+        return all(test(host_value(index)) for index, test in tests)
+    values = [known.value_of(index) for index, _ in tests]
+    return None if any(x is None for x in values) else all(test(x) for x, (_, test) in zip(values, tests))
 
 
 def resolved(top: Node) -> frozenset[Any]:

@@ -3,27 +3,44 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from arrayx._base.call_sites import CallSite
+from arrayx._base.counters import counters
 from arrayx._base.dtypes import NDArray
 from arrayx._base.memory import LARGE, Writable
-from arrayx._core.lazy import buffers
+from arrayx._core.lazy import anticipation, buffers, programs
 from arrayx._core.lazy.graph import Node, leaf
 from arrayx._core.lazy.interrupts import uninterrupted
 from arrayx._xla import checking, faults
 from arrayx._xla.options import for_running
 from arrayx._xla.program import Program
+from arrayx._xla.signature import joined
+from arrayx._xla.transfers import on_device
 
 
 def packed(program: Program, inputs: Sequence[Node], starts: Sequence[int]) -> list[Any]:
     """The run-time integers and the scalars among `inputs`, as the program takes them."""
     packs = [np.array([0, *starts], np.int64)]
     for dtype, members in program.signature.packs.items():
-        packs.append(np.array([buffers.host_value(inputs[k]) for k in members], dtype))
-    return packs
+        values = [buffers.host_value(inputs[k]) for k in members]
+        if program.program_key.is_joined:
+            specs = [program.program_key.function.inputs[k] for k in members]
+            packs.append(np.concatenate([buffers.fitted(x, y.shape) for x, y in zip(values, specs)], None))
+        else:
+            packs.append(np.array(values, dtype))
+    return [_reused(program, joined(packs))] if program.program_key.is_joined else packs
+
+
+def _reused(program: Program, pack: NDArray) -> Any:
+    """A pack that comes again stays on the device."""
+    bits, (last, kept) = pack.tobytes(), program.last_pack
+    kept = None if bits != last else on_device(pack, program.device) if kept is None else kept
+    program.last_pack = bits, kept
+    return pack if kept is None else kept
 
 
 def run(
@@ -38,7 +55,8 @@ def run(
     If the run itself fails, they stay pending.
     """
     device = program.device
-    arguments = list(map(buffers.argument, map(inputs.__getitem__, program.signature.arrays)))
+    specs = program.program_key.function.inputs
+    arguments = [buffers.argument(inputs[k], specs[k].shape) for k in program.signature.arrays]
     arguments += packs
     for spec in program.scratch:
         arguments.append(buffers.scratch(spec, device))
@@ -47,22 +65,30 @@ def run(
         if device._host
         else checking.unsettled([x.buffer.pending_checks if x.buffer else () for x in inputs])
     )
-    may_fail = program.check_room()
+    # Another library may write to shared memory as soon as this returns.
+    is_shared = not device._host and any(map(buffers.is_shared, inputs))
+    must_wait = program.check_room() or is_shared
+    is_repeatable = program.program_key.is_joined and not is_shared
     for k in program.donated:
         if inputs[k].buffer is not None:
             inputs[k].value = None  # our own view of the buffer would block its donation
 
     def work() -> None:
         try:
-            _finish(program, program.launch(arguments, may_fail), outputs, pending_checks, sites)
+            if device._host:
+                results = program.launch(arguments, must_wait)
+            else:
+                results = anticipation.launch(program, arguments, must_wait, is_repeatable)
+            _finish(program, results, outputs, pending_checks, sites)
         finally:
             for k in program.donated:
                 _retire(inputs[k])
 
-    if program.donated:
-        uninterrupted(work)
-    else:
-        work()
+    with nullcontext() if device._host else programs.lock:
+        if program.donated:
+            uninterrupted(work)
+        else:
+            work()
 
 
 def run_on_host(program: Program, arguments: list[Any]) -> list[NDArray]:
@@ -96,6 +122,7 @@ def _finish(
     outcome = checking.CheckResults(results[-1], checks, sites) if checks else None
     if outcome is not None and not device._host:
         results[-1].copy_to_host_async()
+        counters["bytes_to_host"] += results[-1].nbytes
     made = list(map(buffers.buffer_for, outputs, results))  # while the program runs
     # On the host, NumPy's kernels may come next, and they need to know.
     if outcome is not None and device._host and outcome.error(-1) is None:
