@@ -72,13 +72,16 @@ def _version(info, version):
         jax = importlib.import_module("jax")
         jax.config.update("jax_enable_x64", True)
         put, wait = jax.numpy.array, jax.block_until_ready
+    elif version == "cupy":
+        cupy = importlib.import_module("cupy")
+        put, wait = cupy.array, lambda _: cupy.cuda.Device().synchronize()
     else:
         put, wait = copy.copy, lambda _: None
     return getattr(_module(_source(info, f"_{version}")), info["func_name"]), put, wait
 
 
 def _error(found, expected):
-    found, expected = np.asarray(found), np.asarray(expected)
+    found, expected = np.asarray(found.get() if hasattr(found, "get") else found), np.asarray(expected)
     if found.shape != expected.shape or not np.array_equal(np.isnan(found), np.isnan(expected)):
         return np.inf
     found, expected = (np.nan_to_num(x).ravel() * 1.0 for x in (found, expected))

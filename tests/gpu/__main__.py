@@ -9,14 +9,24 @@ import os
 import signal
 import subprocess
 import sys
+import sysconfig
+import time
 from collections import Counter
 from pathlib import Path
 
-from arrayx._xla.installation import has_cuda_plugin
-from tests.gpu import offline, stages
+ROOT = Path(__file__).parents[2]
 
 
-def _parser():
+def _build():
+    """A fresh copy of the tree has no compiled core. This needs Cython, setuptools and a C compiler, and no network."""
+    suffix = sysconfig.get_config_var("EXT_SUFFIX")
+    if not all(path.with_suffix(suffix).exists() for path in (ROOT / "arrayx").rglob("*.pyx")):
+        print("Building the core", flush=True)
+        if subprocess.run([sys.executable, "setup.py", "-q", "build_ext", "--inplace"], cwd=ROOT).returncode:
+            sys.exit(2)
+
+
+def _parser(stages):
     parser = argparse.ArgumentParser(prog="python -m tests.gpu", description=__doc__)
     mode = parser.add_mutually_exclusive_group(required=True)
     mode.add_argument(
@@ -36,6 +46,7 @@ def _parser():
     add("--scale", type=float, help="of the benchmark: 16 on a GPU, else 1")
     add("--suite", default=os.environ.get("ARRAY_API_TESTS_DIR"), help="a checkout of the official suite")
     add("--examples", type=int, default=5, help="for each of its tests")
+    add("--npbench", default=os.environ.get("NPBENCH_DIR"), help="a checkout of NPBench")
     add("--tiny", action="store_true", help="two tests of each stage, on small arrays")
     add = parser.add_argument_group("--compile-only").add_argument
     add("--sample", action="store_true", help="only enough jobs to cover every primitive")
@@ -44,8 +55,13 @@ def _parser():
 
 
 def main(arguments=None):
-    parser = _parser()
-    options = parser.parse_args(arguments)
+    began = time.time()
+    _build()
+    from arrayx._xla.installation import has_cuda_plugin
+    from tests.gpu import offline, stages
+
+    parser = _parser(stages)
+    options = parser.parse_args(arguments, argparse.Namespace(began=began))
     if options.compile_only:
         if not has_cuda_plugin():
             parser.error(offline.NO_PLUGIN)
@@ -63,7 +79,7 @@ def main(arguments=None):
         "import sys, arrayx; print(arrayx.device(sys.argv[1]).type)",
         options.device,
     ]
-    found = subprocess.run(probe, cwd=stages.ROOT, capture_output=True, text=True)
+    found = subprocess.run(probe, cwd=ROOT, capture_output=True, text=True)
     if found.returncode:
         parser.error(found.stderr.strip().rpartition("\n")[2])
     options.scale = options.scale or (0.001 if options.tiny else 16 if found.stdout.strip() == "cuda" else 1)

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from itertools import product
 from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from tests.benchmarks.workloads import FUSIBLE, WORKLOADS
 from tests.gpu import journal
 
 ROOT = Path(__file__).parents[2]
-TURN = 450  # seconds
+TURN, SHORTEST_TURN = 240, 90  # seconds
 
 
 class Stage(NamedTuple):
@@ -38,6 +39,7 @@ def _ours(options, *files, selection=(), parallel=False, **environment):
 
 
 SMOKE = "test_cuda.py", "gpu/test_values.py", "gpu/test_waits.py", "gpu/test_faults.py"
+SMOKE += "gpu/test_dlpack.py", "gpu/test_padding.py", "gpu/test_counts.py"
 TABLE = "table/test_table.py", "lazy/test_accuracy.py", "api/test_half_precision.py"
 
 
@@ -58,8 +60,27 @@ def main_job(options):
     return _ours(options, "gpu/stage_main_job.py")
 
 
+def _timing(options, tests, **environment):
+    selection, scale = ("-k", tests), str(options.scale)
+    return _ours(options, "gpu/stage_benchmark.py", selection=selection, BENCHMARK_SCALE=scale, **environment)
+
+
 def benchmark(options):
-    return _ours(options, "gpu/stage_benchmark.py", BENCHMARK_SCALE=str(options.scale))
+    return _timing(options, "workload")
+
+
+def libraries(options):
+    return _timing(options, "library_job" + " and distances" * options.tiny, SCIPY_ARRAY_API="1")
+
+
+def networks(options):
+    return _timing(options, "test_network" + " and lstm" * options.tiny)
+
+
+def npbench(options):
+    if not options.npbench:
+        raise Unavailable("no checkout of NPBench: pass --npbench, or set NPBENCH_DIR")
+    return _timing(options, "array_kernel", NPBENCH_DIR=os.path.abspath(options.npbench))
 
 
 def official(options):
@@ -73,7 +94,8 @@ def official(options):
     return Stage(suite.arguments, {**suite.environment, "ARRAYX_COMPILE": "always"}, True)
 
 
-STAGES = {stage.__name__: stage for stage in (smoke, table, main_job, benchmark, features, official)}
+_IN_ORDER = smoke, table, main_job, benchmark, libraries, networks, npbench, features, official
+STAGES = {stage.__name__: stage for stage in _IN_ORDER}
 
 
 def _start(stage, path, number, count, options, scratch):
@@ -132,6 +154,9 @@ def _note_end(path, worker, since, status, output):
     return False
 
 
+_GOALS = {("benchmark", "jax.jit"): (WORKLOADS, 1), ("benchmark", "PyTorch"): (FUSIBLE, 2)}
+
+
 def summary(name, path, finished):
     """Lines about a stage, and whether any of its tests failed."""
     entries = [entry for entry in journal.read(path).values() if "outcome" in entry]
@@ -140,20 +165,22 @@ def summary(name, path, finished):
     lines = [f"{name}: {tally}" + ("" if finished else "; not finished, so run the command again")]
     lines += [f"  {reason}" for reason in sorted({e["detail"] for e in entries if e["outcome"] == "skipped"})]
     lines += [f"  failed: {entry['test']}" for entry in entries if entry["outcome"] == "failed"][:10]
-    for peer, workloads, goal in (("jax.jit", WORKLOADS, 1), ("PyTorch", FUSIBLE, 2)):
-        rows = [
-            entry for entry in entries if peer in entry.get("warm", ()) and entry["workload"] in workloads
-        ]
+    for peer, ours in product(("jax.jit", "PyTorch", "CuPy"), ("arrayx", "arrayx compiled")):
+        workloads, goal = _GOALS.get((name, peer), (None, None))
+        rows = [entry for entry in entries if {peer, ours} <= set(entry.get("warm", ()))]
+        rows = [row for row in rows if workloads is None or row["workload"] in workloads]
         for kind in ("warm", "first") if rows else ():
-            mean = geometric_mean([row[kind][peer] / row[kind]["arrayx"] for row in rows])
-            aim = f"; the goal on a GPU is {goal}" * (kind == "warm")
-            lines.append(f"  {kind} calls, {len(rows)} workloads: {mean:.2f} times the speed of {peer}{aim}")
+            mean = geometric_mean([row[kind][peer] / row[kind][ours] for row in rows])
+            aim = f"; the goal on a GPU is {goal}" if goal and kind == "warm" else ""
+            lines.append(
+                f"  {ours}, {kind} calls, {len(rows)} workloads: {mean:.2f} times the speed of {peer}{aim}"
+            )
     return lines, bool(counts["failed"])
 
 
 def run(options):
     """Give each stage a turn, the most telling first, until all are done or the time is up. Returns the exit status."""
-    deadline, waiting = time.time() + 60 * options.minutes, {}
+    deadline, waiting = options.began + 60 * options.minutes, {}
     options.out.mkdir(parents=True, exist_ok=True)
     paths = {name: (options.out / f"{name}.jsonl").resolve() for name in options.stages}
     unavailable = {}
@@ -165,8 +192,9 @@ def run(options):
     while waiting and time.time() < deadline:
         name = next(iter(waiting))
         print(f"Running {name}, into {paths[name]}", flush=True)
-        stage = waiting.pop(name)
-        if not turn(stage, paths[name], min(TURN, deadline - time.time()), options):
+        left = deadline - time.time()
+        seconds, stage = min(TURN, left, max(SHORTEST_TURN, left / len(waiting))), waiting.pop(name)
+        if not turn(stage, paths[name], seconds, options):
             waiting[name] = stage
     failed = False
     for name, path in paths.items():

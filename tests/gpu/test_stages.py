@@ -9,13 +9,21 @@ from tests.gpu.__main__ import main
 
 
 @pytest.mark.slow
-def test_every_stage_runs_and_a_second_run_repeats_nothing(tmp_path, capsys):
+def test_the_stages_run_and_a_second_run_repeats_nothing(tmp_path, capsys):
     command = ["--out", str(tmp_path), "--device", "xla", "--tiny", "--workers", "1", "--suite", ""]
+    command += ["--stages", *[name for name in stages.STAGES if name not in ("networks", "npbench")]]
     assert main(command) == 0
     printed = capsys.readouterr().out
     assert "official: skipped: no checkout" in printed and "the speed of jax.jit" in printed
     files = {path: path.read_text() for path in tmp_path.iterdir()}
-    assert {path.stem for path in files} == {"smoke", "table", "main_job", "benchmark", "features"}
+    assert {path.stem for path in files} == {
+        "smoke",
+        "table",
+        "main_job",
+        "benchmark",
+        "libraries",
+        "features",
+    }
     assert all('"outcome": "passed"' in text for text in files.values())
     assert main([*command, "--stages", "smoke"]) == 0
     assert main([*command, "--minutes", "0"]) == 3
