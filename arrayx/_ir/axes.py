@@ -90,17 +90,17 @@ def _slicing(op: Op, shape: Shape) -> Rule:
     axes = iter(own)
     labelled = [(None if item is None else next(axes), item) for item in key]
     part: list[Hashable] = [axis for axis, item in labelled if type(item) is not int]
-    is_write, tied, costly = op.prim.name == "put", [], []
+    is_write, tied, awkward, costly = op.prim.name == "put", [], list[int](), []
     for axis, _, at, item in sliced_axes(key, shape):
         if type(item) is range:
             part[at] = None if is_write and item.step != 1 else ~axis
         if 2 * keys.extent(item) <= shape[axis]:  # an element, or a batch of rows
             costly += [~axis] * is_write
         else:
-            costly += [axis, ~axis] * (is_write or len(shape) > 1)
+            (costly if is_write or len(shape) > 1 else awkward).extend([axis, ~axis])
             tied.append((axis, ~axis))
     if not is_write:
-        return Rule([own], part, tied=tied, costly=costly)
+        return Rule([own], part, tied=tied, awkward=awkward, costly=costly)
     return Rule([own, part], own, window=list(zip(part, keys.shape_of(key))), tied=tied, costly=costly)
 
 
@@ -139,7 +139,7 @@ def _rule(op: Op) -> Rule:
         case "concat":
             axis, parts = params["axis"], [~k for k in range(len(shapes))]
             operands = [[*own[:axis], part, *own[axis + 1 :]] for part in parts]
-            return Rule(operands, own, tied=[[axis, *parts]], awkward=[axis] * (rank > 1))
+            return Rule(operands, own, tied=[[axis, *parts]], awkward=[axis])
         case "matmul":
             return Rule([[*batch, "i", "k"], [*batch, "k", "j"]], [*batch, "i", "j"], ["k"], [0, 0])
         case "masked_matmul":
@@ -160,9 +160,10 @@ def _rule(op: Op) -> Rule:
             rows = own[:-1]
             result = [*rows, None] if rank == len(own) else rows[:-1]
             return Rule([[*rows, None], rows], result, rows, [None, params["ignore"]])
-        case "standardize":
-            kept = [None if axis in params["axes"] else axis for axis in own]
-            return Rule([kept, kept], kept, others=kept)
+        case "standardize" | "standardize_slope":
+            axes = params["axes"]  # in double precision, the lowering guards against overflow in its own way
+            kept = [None if axis in axes and op.operand_specs[0].dtype.itemsize > 4 else axis for axis in own]
+            return Rule([kept] * len(shapes), kept, axes, [0] * (len(shapes) - 1), others=kept)
         case "require":
             holds = range(-len(shapes[1]), 0)
             return Rule([own, holds], own, holds, [None, 1])
@@ -170,6 +171,9 @@ def _rule(op: Op) -> Rule:
             len(own) == 2 and shapes[0][0] >= shapes[0][1] and not any(params.values())
         ):
             return Rule([[0, None]], [0, None] if rank == 2 else (), [0], [0])
+        case "lstsq" | "pinv" if len(own) == 2 and shapes[0][0] >= shapes[0][1]:
+            matrices = len(shapes) - 1
+            return Rule([*[[0, None]] * matrices, ()], [None, 0] * (name == "pinv"), [0], [0] * matrices)
         case "iota" | "random_bits":
             return Rule([()] * len(shapes), [0])
         case "nonzero" if len(own) == 1:

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from arrayx._base import dtypes, keys
 from arrayx._base.primitive import DEFINITIONS, PrimitiveDef, Routine
-from arrayx._base.shapes import Shape, Spec, with_size, without
+from arrayx._base.shapes import Shape, Spec, with_size
 from arrayx._ir.axes import Axes, Rule, groups, sliced_axes
 from arrayx._ir.function import Builder, Function
 from arrayx._ir.ops import Op, op_for, starts_of
@@ -99,15 +100,35 @@ def _lower_moment(j: Any, x: Any, *lengths: Any, axes: Shape, name: str) -> Any:
     return j.np.sum(squares, axes)
 
 
-# The reductions that count their terms.
-_moment = _only_lowered(
-    "moment",
-    lambda x, *lengths, axes, name: Spec(without(x.shape, axes), DEFINITIONS[name].spec(x, axes).dtype),
-    _lower_moment,
-)
+def _lower_standardized(j: Any, x: Any, eps: Any, *lengths: Any, axes: Shape) -> Any:
+    mean, squares = (
+        j.np.expand_dims(_lower_moment(j, x.astype(np.float64), *lengths, axes=axes, name=name), axes)
+        for name in ("wide_mean", "squared_deviations")
+    )
+    variance = j.divide(squares, math.prod(lengths))
+    scale = 1 / j.sqrt(variance + eps)
+    y = j.hidden(j.hidden(x / 8 - (mean / 8).astype(x.dtype)) * (scale * 8).astype(x.dtype))
+    return [part.astype(x.dtype) for part in (y, scale, mean, variance)]
+
+
+def _lower_slope(j: Any, g: Any, y: Any, scale: Any, *lengths: Any, axes: Shape) -> Any:
+    shift, tilt = (
+        _lower_moment(j, x, *lengths, axes=axes, name="mean").reshape(scale.shape) for x in (g, g * y)
+    )
+    return j.hidden((g - shift - y * tilt) * scale)
+
+
+def _like(name: str, xla: Routine, multiple: bool = False) -> PrimitiveDef:
+    """A primitive with the results of another, which takes the true lengths of its `axes` last."""
+
+    def spec(*specs: Spec, **params: Any) -> Any:
+        return DEFINITIONS[name].spec(*specs[: len(specs) - len(params.get("axes", ()))], **params)
+
+    return _only_lowered(f"padded_{name}", spec, xla, multiple)
 
 
 def _lower_tall_svd(j: Any, x: Any, full: bool) -> Any:
+    """Reflections leave rows of zeros alone. Another method may put the vectors of zero singular values there."""
     wide = x if j.platform == "tpu" else x.astype(j.np.promote_types(x.dtype, np.float64))
     q, r = j.np.linalg.qr(wide)
     u, values, vh = DEFINITIONS["svd"].xla(j, r, full=full)  # type: ignore[misc]
@@ -115,8 +136,16 @@ def _lower_tall_svd(j: Any, x: Any, full: bool) -> Any:
     return u.astype(x.dtype), values.astype(x.real.dtype), vh.astype(x.dtype)
 
 
-# Reflections leave rows of zeros alone. Another method may put the vectors of zero singular values there.
-_tall_svd = _only_lowered("tall_svd", lambda x, full: DEFINITIONS["svd"].spec(x, full), _lower_tall_svd, True)
+_tall_svd = _like("svd", _lower_tall_svd, True)
+# For the primitives that count their terms.
+_COUNTING = {
+    **{
+        name: _like(name, partial(_lower_moment, name=name))
+        for name in ("mean", "wide_mean", "squared_deviations")
+    },
+    "standardize": _like("standardize", _lower_standardized, True),
+    "standardize_slope": _like("standardize_slope", _lower_slope),
+}
 
 
 class Number(NamedTuple):
@@ -301,9 +330,10 @@ class _Padder:
             return self._reshape(op, operands[0], shape)
         if name == "concat" and self.dimensions.keys() & rule.tied[0]:
             return self._concat(op, operands, shape)
-        if name in ("mean", "wide_mean", "squared_deviations") and self.dimensions.keys() & rule.across:
-            lengths = [self._true(axis, op.operand_specs[0].shape[axis]) for axis in params["axes"]]
-            return self._apply(_moment, *operands, *lengths, name=name, **params)
+        prim = _tall_svd if name == "svd" else op.prim
+        if name in _COUNTING and self.dimensions.keys() & rule.across:
+            prim = _COUNTING[name]
+            operands += [self._true(axis, op.operand_specs[0].shape[axis]) for axis in params["axes"]]
         if name == "scatter" and not params["add"]:
             operands[1:] = [
                 self._repeating_the_last(x, k, rule) for x, k in zip(operands[1:], rule.operands[1:])
@@ -315,7 +345,6 @@ class _Padder:
                     operands[k] = self._apply(_wrapped, operands[k], self._true(axis, 0), axis=axis)
         if name in ("fill", "broadcast", "iota", "random_bits", "nonzero"):
             params = {key: shape if key == "shape" else shape[-1] for key in params}
-        prim = _tall_svd if name == "svd" else op.prim
         out = self.builder.add(op_for(prim, list(map(self.builder.spec, operands)), params), operands)
         self.clean |= {out} if name == "permute" and operands[0] in self.clean else set()
         return out

@@ -86,14 +86,31 @@ def gradients(x, k):
     return loss.detach(), *ax.autograd.grad(loss, [weight, kernel])
 
 
+def batch_norm(x, k):
+    leaf, running = (
+        x.astype("f4").requires_grad_(),
+        [ax.ones(3, dtype=ax.float32, device=x.device) for _ in range(2)],
+    )
+    y = F.batch_norm(poisoned(leaf), *running, training=True)
+    return y.detach() + 4, *running, ax.autograd.grad((y * k[:, None]).sum(), leaf)[0] + 20
+
+
 def factors(x, k):
     y = poisoned(x)
     u, s, vh = ax.linalg.svd(y * ax.asarray([1.0, 0, 0], device=x.device), full_matrices=False)
     q, r = ax.linalg.qr(y)
-    return u.T @ u, u * s @ vh, q @ r, q.T @ q, ax.linalg.svdvals(y)
+    return (
+        u.T @ u,
+        u * s @ vh,
+        q @ r,
+        q.T @ q,
+        ax.linalg.svdvals(y),
+        ax.linalg.pinv(y),
+        ax.linalg.lstsq(y, y * y)[0],
+    )
 
 
-CASES = reductions, normalising, products, slices, writes, joins, indices, gradients, factors
+CASES = reductions, normalising, products, slices, writes, joins, indices, gradients, batch_norm, factors
 
 
 def results(case, rows, device):

@@ -20,7 +20,8 @@ from arrayx._ir.padding import Padded, padded
 
 _STEPS = 8  # capacities from one power of two to the next, so at most an eighth is padding
 _FEWEST_ROWS, _STEP_OF_ROWS, _STEP_OF_GROWTH = 16, 8, 64
-_MOST_BYTES_ON_SPEC = 1 << 28  # in a value that is padded before its size has changed
+_MOST_AWKWARD = 8  # operations along rows; with more, they are the grid of a stencil
+_MOST_BYTES_AT_FIRST = 1 << 28  # in a value that is padded before its size has changed
 # What may be spent to use a program with more room than is needed: bytes of results, bytes of inputs to copy, and
 # nanoseconds of NumPy's over all runs, which on a GPU are about the time of compiling.
 _MOST_BYTES_SPARE, _MOST_BYTES_MOVED, _MOST_WORK_SPARE = 1 << 24, 1 << 20, 2e10
@@ -90,9 +91,10 @@ def _rows(axes: Axes, stored: Stored) -> Capacities:
     def families(dimensions: Iterable[int | None]) -> set[int]:
         return {axes.families[d] for d in dimensions if d is not None}
 
-    leading, unlikely = set[int](), families(chain(*axes.named(lambda rule: [rule.awkward])))
+    awkward = Counter(chain(*map(families, axes.named(lambda rule: [rule.awkward]))))
+    leading, unlikely = set[int](), set(awkward)
     for n, dimensions in axes.of_values.items():
-        is_large = function.spec(n).nbytes > _MOST_BYTES_ON_SPEC
+        is_large = function.spec(n).nbytes > _MOST_BYTES_AT_FIRST
         leading |= families([d for d in dimensions[:1] if d is not None and lengths[d] >= _FEWEST_ROWS])
         unlikely |= families(dimensions if is_large else dimensions[1:] if n < 0 else ())
     chosen = leading - unlikely | families(given)
@@ -101,6 +103,7 @@ def _rows(axes: Axes, stored: Stored) -> Capacities:
             {whole: _bucket(lengths[whole], _STEP_OF_ROWS)} if inner in given and whole not in given else {}
         )
     barred = families(chain(axes.fixed, *axes.named(lambda rule: [rule.costly])))
+    barred.update([family for family, count in awkward.items() if count > _MOST_AWKWARD])
     rows = {
         d: given.get(d) or _bucket(lengths[d], _STEP_OF_ROWS if lengths[d] >= _FEWEST_ROWS else 1)
         for d in axes.free
