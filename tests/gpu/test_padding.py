@@ -172,11 +172,12 @@ def test_deterministic_algorithms_pad_nothing(accelerator):
     assert x._payload.buffer.array.shape == (19,)
 
 
-def test_a_short_loop_over_a_growing_size_compiles_a_few_programs(accelerator):
+@pytest.mark.parametrize("sizes", [range(2, 250), range(100, 1000, 50)], ids=["by one", "in strides"])
+def test_a_short_loop_over_a_growing_size_compiles_a_few_programs(accelerator, sizes):
     ax.xla.clear_cache()
-    x, before = ax.asarray(np.ones((5, 60)), device=accelerator), ax.xla.stats()["compiles"]
-    assert [x[:, :k].sum().item() for k in range(2, 60)] == list(range(10, 300, 5))
-    assert ax.xla.stats()["compiles"] - before <= 4
+    x, before = ax.asarray(np.ones((5, 1000)), device=accelerator), ax.xla.stats()["compiles"]
+    assert [x[:, :k].sum().item() for k in sizes] == [5 * k for k in sizes]
+    assert ax.xla.stats()["compiles"] - before <= 6
 
 
 def test_unrelated_arrays_under_one_operation_keep_their_columns(accelerator):

@@ -25,9 +25,9 @@ _MOST_BYTES_AT_FIRST = 1 << 28  # in a value that is padded before its size has 
 # What may be spent to use a program with more room than is needed: bytes of results, bytes of inputs to copy, and
 # nanoseconds of NumPy's over all runs, which on a GPU are about the time of compiling.
 _MOST_BYTES_SPARE, _MOST_BYTES_MOVED, _MOST_WORK_SPARE = 1 << 24, 1 << 20, 2e10
-_FEWEST_VALUES = (
-    16  # in such a program; a shorter one is as soon compiled as one that takes the room off again
-)
+# A program with fewer values is as soon compiled as one that takes its spare room off again.
+_FEWEST_VALUES = 16
+_LIGHT_WORK = 1e7  # nanoseconds of NumPy's, which twice over take a GPU no longer than a launch and a wait
 
 Capacities = dict[int, int]
 Stored = tuple[Shape | None, ...]  # the shape in which the device has each input, if it has it
@@ -71,11 +71,8 @@ def _given(axes: Axes, stored: Stored) -> Capacities:
     """The padding that inputs have; and some for the number of a mask's true elements, which no data repeats."""
     given = Capacities()
     for k, (op, _, _) in enumerate(axes.function.instructions):
-        if (
-            op.prim.name == "nonzero"
-            and (d := axes.of_values[k][0]) is not None
-            and axes.lengths[d] >= _FEWEST_ROWS
-        ):
+        d = axes.of_values[k][0] if op.prim.name == "nonzero" else None
+        if d is not None and axes.lengths[d] >= _FEWEST_ROWS:
             given[d] = _bucket(axes.lengths[d] + axes.lengths[d] // _STEPS, _STEP_OF_GROWTH)
     for k, shape in enumerate(stored):
         given |= {
@@ -99,9 +96,8 @@ def _rows(axes: Axes, stored: Stored) -> Capacities:
         unlikely |= families(dimensions if is_large else dimensions[1:] if n < 0 else ())
     chosen = leading - unlikely | families(given)
     for inner, whole in filter(lambda pair: len(pair) == 2, axes.named(lambda rule: rule.merged)):
-        given |= (
-            {whole: _bucket(lengths[whole], _STEP_OF_ROWS)} if inner in given and whole not in given else {}
-        )
+        if inner in given:
+            given.setdefault(whole, _bucket(lengths[whole], _STEP_OF_ROWS))
     barred = families(chain(axes.fixed, *axes.named(lambda rule: [rule.costly])))
     barred.update([family for family, count in awkward.items() if count > _MOST_AWKWARD])
     rows = {
@@ -129,7 +125,8 @@ def _changing(axes: Axes, history: _History) -> set[int]:
     counts = {d: len({lengths[d] for lengths in seen}) for d in axes.free}
     near = [_is_near(*pair) for pair in pairwise(seen)]
     if len(axes.of_values) < _FEWEST_VALUES:
-        return {d for d in axes.free if counts[d] == 3 and all(near)}
+        is_steady = len(seen) == 3 and all(a + c == 2 * b for a, b, c in zip(*seen))
+        return {d for d in axes.free if counts[d] == 3 and (is_steady or all(near))}
     history.changing |= {
         d for d in axes.free if counts[d] == 3 or (near and near[-1] and seen[-2][d] != seen[-1][d])
     }
@@ -141,8 +138,11 @@ def _new_plan(function: Function, stored: Stored, may_borrow: bool) -> _Plan:
     lengths, outputs = axes.lengths, function.outputs
     history = _histories.get(outline := axes.outline()) or _histories.put(outline, _History())
     rows, changing, kept = _rows(axes, stored), _changing(axes, history), [*range(-len(stored), 0), *outputs]
-    for step in (_STEP_OF_GROWTH, _STEP_OF_ROWS):
-        capacities = rows | {d: max(rows.get(d, 0), _bucket(lengths[d], step)) for d in changing}
+    doubled = {d: 1 << (lengths[d] - 1).bit_length() for d in changing if function.cost < _LIGHT_WORK}
+    for least, step in ((doubled, _STEP_OF_GROWTH), ({}, _STEP_OF_GROWTH), ({}, _STEP_OF_ROWS)):
+        capacities = rows | {
+            d: max(rows.get(d, 0), _bucket(least.get(d, lengths[d]), step)) for d in changing
+        }
         if _bytes(axes, kept, capacities) <= 2 * _bytes(axes, kept, rows) + _MOST_BYTES_SPARE:
             break
     values, most_moved = list(axes.of_values), max(_MOST_BYTES_MOVED, _moved(axes, stored, capacities))
