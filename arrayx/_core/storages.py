@@ -15,7 +15,7 @@ from arrayx._base.primitive import Params, PrimitiveDef
 from arrayx._base.references import others
 from arrayx._core.array import CLASSES, Array, ArrayState, alias_of, wrap
 from arrayx._core.eager import plain, writable
-from arrayx._core.lazy import evaluation, sharing
+from arrayx._core.lazy import calling, evaluation, sharing
 from arrayx._core.lazy.graph import Node
 from arrayx._core.lazy.risks import guarded, resolved, screened
 from arrayx._core.modes import modes, setting, switch
@@ -24,6 +24,7 @@ from arrayx._core.snapshots import before_write
 from arrayx._core.tracers import Tracer
 from arrayx._host.exposure import is_exposed
 from arrayx._host.values import assign, copied
+from arrayx._ir.function import Function
 
 A = TypeVar("A", bound=Array)
 
@@ -146,6 +147,21 @@ def swapped_in(x: Array, value: Array) -> bool:
         if alias.base is None:
             alias.epoch = storage.epoch
     return True
+
+
+def called_in_place(
+    body: Function, operands: Sequence[Array], overwritten: calling.Pairs
+) -> list[Array] | None:
+    """The outputs of a function on an accelerator, in the memory of the operands that they are about to replace.
+
+    None if that is not possible, or not worth it.
+    """
+    device, nodes = operands[0].device, [x._held for x in operands]
+    if device._host or device._is_split or not switch.fast or set(map(type, nodes)) != {Node}:
+        return None
+    whole = tuple([(k, n) for k, n in overwritten if alias_of(operands[k]).storage.data is nodes[k]])
+    results = calling.call_in_place(body, nodes, whole, 2)  # the array and its storage
+    return None if results is None else [wrap(node, 0, device) for node in results]
 
 
 @contextmanager

@@ -21,6 +21,7 @@ from arrayx._core.dispatch import Primitive, bind, live, on_device
 from arrayx._core.lazy import calling
 from arrayx._core.modes import modes, setting
 from arrayx._core.replay import replay
+from arrayx._core.storages import called_in_place
 from arrayx._core.tracers import set_traits
 from arrayx._core.tracing import Trace, kind_of
 from arrayx._ir.flow import reach
@@ -58,6 +59,7 @@ class Routine:
         # What cpu makes of its own data, such as counts of steps and draws, need not come back from the device.
         on_cpu = {n for n, k in self._places.items() if trace.externals[k].array.device is CPU}
         self._local = []
+        self._overwritten: calling.Pairs = ()
         for k, output in enumerate(outputs if device is not CPU else ()):
             needed = needed_by(builder.instructions, [output.number]) if output.device is CPU else None
             if needed and all(n >= 0 or n in on_cpu for n in needed):
@@ -72,6 +74,12 @@ class Routine:
             local = [numbers[k] for k in self._local]
             builder.kept = []
             self._parts.append((builder.finish(local, builder.needs(local)), builder.needs(local)))
+
+    def overwrites(self, external: int, output: int) -> None:
+        """Learn that the caller stores an output in an external, whose memory an accelerator may then use for it."""
+        found = [k for k, n in enumerate(self._parts[0][1]) if self._places.get(n) == external]
+        if found and not self._differentiable and output not in self._local:
+            self._overwritten += ((found[0], output - sum([k < output for k in self._local])),)
 
     @property
     def body(self) -> Function:
@@ -92,7 +100,8 @@ class Routine:
             else:
                 operands = operands or [scalar(0, dtypes.bool, self._device)]  # to say which device
                 try:
-                    results = list(bind(call, operands, {"body": body if inputs else _padded(body)}))
+                    found = self._overwritten and called_in_place(body, operands, self._overwritten)
+                    results = found or list(bind(call, operands, {"body": body if inputs else _padded(body)}))
                 except (ValueError, IndexError) as error:
                     deferred(error, *suspects(error, self._failures))
                     raise

@@ -29,6 +29,9 @@ class ProgramKey(NamedTuple):
     dead: tuple[int, ...] = ()  # large inputs that nothing needs after the run
     layouts: tuple[Any, ...] = ()  # on a mesh, how each input is split
     is_joined: bool = False  # whether those arrays are one, with the bits of a real number in each word
+    restored: tuple[
+        tuple[int, int], ...
+    ] = ()  # inputs, and the outputs that are to be those if a check fails
 
 
 def _depending_on(value: Any, unused: Sequence[Any]) -> Any:
@@ -139,4 +142,6 @@ class Signature:
         starts = (integers[k] for k in range(1, len(integers)))
         outputs = j.evaluate(self.program_key.function, [inputs[k] for k in range(len(inputs))], starts)
         self.checks, self.has_foreign_code = j.checks, j.has_foreign_code
+        for k, place in self.program_key.restored if j.checks else ():
+            outputs[place] = j.np.where(j.np.stack(j.reports)[:, 0].any(), inputs[k], outputs[place])
         return [*outputs, j.split(j.np.stack(j.reports), ())] if j.checks else outputs

@@ -11,10 +11,12 @@ from numpy import ndarray
 from arrayx._base.counters import counters
 from arrayx._base.devices import Device
 from arrayx._base.dtypes import NDArray
-from arrayx._base.memory import LARGE, is_aligned
+from arrayx._base.memory import HEAVY, LARGE, is_aligned
+from arrayx._base.references import other_holders
 from arrayx._base.settings import COMPILE
 from arrayx._core.lazy import buffers, evaluation, policy, programs, running
 from arrayx._core.lazy.graph import Node, holding, leaf
+from arrayx._core.lazy.interrupts import uninterrupted
 from arrayx._host import interpreter
 from arrayx._host.buffers import roomy
 from arrayx._host.plans import noting_underflow
@@ -29,6 +31,8 @@ from arrayx._xla.program import Program
 from arrayx._xla.runtime import forked_after_start
 from arrayx._xla.signature import ProgramKey
 from arrayx._xla.transfers import on_device
+
+Pairs = tuple[tuple[int, int], ...]  # of an input and an output
 
 
 class _Prepared:
@@ -53,12 +57,16 @@ def _prepared(function: Function) -> _Prepared:
     return _Prepared(function)
 
 
+def _settle(nodes: Sequence[Node]) -> None:
+    evaluation.settle(*[node for node in nodes if node.op or not node.buffer or node.buffer.pending_checks])
+
+
 def call(*payloads: Any, body: Function) -> list[Any]:
     """The results for ndarrays, or for nodes of one device. Any error is raised here."""
     if type(payloads[0]) is ndarray:
         return _interpreted(body, list(payloads)) if _is_replayed(body) else compiled_on_host(body, payloads)
     device = payloads[0].device
-    evaluation.settle(*[node for node in payloads if node.buffer is None or node.buffer.pending_checks])
+    _settle(payloads)
     if device._host and _is_replayed(body):
         return [holding(y, device) for y in _interpreted(body, list(map(buffers.host_value, payloads)))]
     return _compiled(body, list(payloads), device)
@@ -118,11 +126,13 @@ def _interpreted(function: Function, values: list[Any]) -> list[Any]:
 
 
 def _program(
-    prepared: _Prepared, device: Device, layouts: tuple[Any, ...]
+    prepared: _Prepared, device: Device, layouts: tuple[Any, ...], donated: Pairs = ()
 ) -> tuple[Program, list[Node], list[Any]]:
     """The program, with the nodes of the function's numbers and their packs."""
+    layouts = layouts and layouts + (None,) * len(prepared.numbers)
+    key = ProgramKey(prepared.function, prepared.scalars, tuple(dict(donated)), layouts, restored=donated)
     with evaluation.lock:
-        program = programs.compiled(ProgramKey(prepared.function, prepared.scalars, (), layouts), device)
+        program = programs.compiled(key, device)
     if device not in prepared.on_devices:
         numbers = [holding(x, device) for x in prepared.numbers]
         inputs: list[Any] = [None] * (len(prepared.function.inputs) - len(numbers)) + numbers
@@ -137,13 +147,69 @@ def _compiled(function: Function, inputs: list[Any], device: Device) -> list[Any
     if not outputs:
         inputs += [holding(x, device) for x in prepared.numbers]
     else:
-        layouts = buffers.layouts(inputs, device)
-        program, numbers, packs = _program(
-            prepared, device, layouts and layouts + (None,) * len(prepared.numbers)
-        )
+        program, numbers, packs = _program(prepared, device, buffers.layouts(inputs, device))
         inputs += numbers
         running.run(program, inputs, packs, outputs)
-        for node in outputs if program.signature.checks else ():
-            if node.error is not None or node.buffer.pending_checks:
-                buffers.raise_error_of(node)
+        _raise_errors(program, outputs)
     return [outputs[n] if n >= 0 else inputs[~n] for n in prepared.places]
+
+
+def _raise_errors(program: Program, outputs: Sequence[Node]) -> None:
+    for node in outputs if program.signature.checks else ():
+        if node.error is not None or node.buffer.pending_checks:
+            buffers.raise_error_of(node)
+
+
+def call_in_place(body: Function, inputs: list[Node], overwritten: Pairs, holders: int) -> list[Node] | None:
+    """`call` on an accelerator, where large inputs become the outputs that are to replace them. None if none can.
+
+    Such an input has no more than its array's `holders`. After a failed check, it has its old value.
+    """
+    device, prepared = inputs[0].device, _prepared(body)
+    _settle(inputs)
+    places = {k: prepared.places[n] for k, n in overwritten if ~k not in prepared.places}
+
+    def donatable() -> Pairs:
+        counts = other_holders(inputs)
+        return tuple(
+            [
+                (k, place)
+                for k, place in places.items()
+                if counts[k] == holders
+                and inputs[k].spec.nbytes >= HEAVY
+                and prepared.places.count(place) == 1
+                if place >= 0 and not getattr(inputs[k].buffer, "exported", False)
+            ]
+        )
+
+    if not (donated := donatable()):
+        return None
+    program, numbers, packs = _program(prepared, device, buffers.layouts(inputs, device), donated)
+    outputs = [leaf(spec, device) for spec in prepared.function.results]
+
+    def work() -> None:
+        with evaluation.lock:
+            try:
+                for k, place in donated:  # another thread that finds it from now on waits for the lock
+                    inputs[k].op = prepared.function.instructions[prepared.function.outputs[place]][0]
+                if donatable() == donated:
+                    running.run(program, inputs + numbers, packs, outputs)
+            finally:
+                for k, place in donated:
+                    if (made := outputs[place].buffer) is not None:
+                        node = inputs[k]
+                        node.buffer, node.value, node.formula, node.error = (
+                            buffers.Buffer(made.array),
+                            None,
+                            None,
+                            None,
+                        )
+                    inputs[k].op = None
+
+    uninterrupted(work)
+    if outputs[0].buffer is None:
+        return None
+    _raise_errors(program, outputs)
+    for k, place in donated:
+        outputs[place] = inputs[k]
+    return [outputs[n] if n >= 0 else (inputs + numbers)[~n] for n in prepared.places]

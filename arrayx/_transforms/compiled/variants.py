@@ -74,6 +74,9 @@ class Variant:
             can_replay = (device is CPU or device._host) and COMPILE.get() == "auto"
             outputs = self._learn_outputs(recording)
             routine = Routine(recording, outputs, device, lambda body: rolled(body, can_replay))
+            for effect, k, place, _ in self._changes if not can_replay else ():
+                if effect in _WRITES:
+                    routine.overwrites(k, place)
             weights = sum(
                 [c.external.array.nbytes for c in recording.changes if c.effect is Effect.UNSEEN_WRITE]
             )
