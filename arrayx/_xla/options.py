@@ -51,7 +51,7 @@ def _options_for(device: Device, has_foreign_code: bool) -> dict[str, Any]:
         return DETERMINISTIC_OPTIONS
     if has_foreign_code:  # JAX's own sums are accurate only if XLA splits them
         return COMPILER_OPTIONS
-    return HOST_OPTIONS if device._mesh is None and device._platform == "cpu" else COMPILER_OPTIONS
+    return HOST_OPTIONS if not device._is_split and device._platform == "cpu" else COMPILER_OPTIONS
 
 
 # JAX's settings as arrayx needs them, whatever the user has chosen for their own code: to run a program or move its

@@ -122,7 +122,9 @@ class Signature:
         donate = [*map(self.arrays.index, donated), *range(count, len(arguments))]
 
         def fused(*values: Any) -> list[Any]:
-            first, *rest = self.evaluate(device._platform, mesh, *values[:count])
+            first, *rest = self.evaluate(
+                device._platform, mesh if device._is_split else None, *values[:count]
+            )
             return [_depending_on(first, values[count:]) if scratch else first, *rest]
 
         return jax.jit(fused, donate_argnums=donate).lower(*arguments)

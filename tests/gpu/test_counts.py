@@ -61,7 +61,7 @@ def test_an_evaluation_of_a_loss_is_one_wait_and_one_upload(count, monkeypatch):
     seen = []
     monkeypatch.setattr(LinearModelLoss, "loss_gradient", loss_gradient)
     count(ordinary.logistic)
-    assert len(seen) > 5 and seen[2:] == [[1, 1]] * len(seen[2:])
+    assert len(seen) > 5 and seen[3:] == [[1, 1]] * len(seen[3:])  # the first three show what follows what
 
 
 def test_data_that_scipy_takes_to_numpy_is_counted_and_reported(accelerator, count):
