@@ -102,6 +102,12 @@ def test_small_integer_work_needs_no_wait(accelerator):
     assert not waits and x.tolist() == [[1, 0, 0, 0], [2, 1, 0, 0], [0, 0, 1, 0], [2, 0, 0, 1]]
 
 
+@pytest.mark.slow
+def test_the_host_and_the_device_put_ties_in_one_order(accelerator):
+    order = ax.argsort(ax.arange(40, device=accelerator) % 3, stable=False)
+    assert order.tolist() == ax.arange(40.0, device=accelerator)[order].tolist()
+
+
 def test_small_factorisations_share_one_wait_and_raise_at_the_call(accelerator):
     rows = ax.asarray(np.random.default_rng(0).normal(size=(5, 9000, 3)), device=accelerator)
     squares = rows.mT @ rows * ax.asarray([1.0, 1, 1, -1, 1], device=accelerator)[:, None, None]

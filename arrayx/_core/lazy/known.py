@@ -63,6 +63,8 @@ def follow(node: Node) -> None:
         operands.append(operand)
         work += operand.work if isinstance(operand, Formula) else 0
     if work <= _MOST_WORK and host_may_help(node.device):
+        if op.prim.name == "argsort":  # the device's is always stable, and NumPy's only if asked
+            node.params = {**node.params, "stable": True}
         node.formula = Formula(op.prim.numpy, node.params, operands, work)
 
 
