@@ -20,6 +20,7 @@ from arrayx._core.tape import move_edge
 from arrayx._core.tracers import Symbol, Tracer, set_dialect
 from arrayx._ir.ops import op_for
 from arrayx._core.lazy import recording
+from arrayx._core.lazy.buffers import is_shared
 from arrayx._core.lazy.graph import Abstract, Node, abstract, holding
 
 cdef Switch switch = modes.switch
@@ -202,6 +203,8 @@ cdef int refresh(ArrayState x) except -1:
     cdef Alias alias = x._alias
     cdef ArrayState base = alias.base
     storage, epoch = alias.storage, alias.storage.epoch
+    if type(storage.data) is node_type and is_shared(storage.data) and alias.steps:
+        storage.replaced, epoch = True, -1  # another library may write at any time, so it is derived for each use
     while base is not None and base._alias is not None and base._alias.former and alias.epoch < base._alias.former[0]:
         base = alias.base = base._alias.former[1]
     if base is not None and alias_of(base).storage is not storage:  # the base was pointed at other data

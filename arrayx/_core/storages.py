@@ -89,8 +89,8 @@ def shared_with_others(x: Array) -> Node:
     with writing:
         holders = 1 + sum([y is not None and y._held is storage.data for y in (x, alias.base)])
         is_held_elsewhere = others(getattr, storage, "data") + 1 > holders
-        if (node := sharing.shared(storage.data, is_held_elsewhere)) is not storage.data:
-            storage.data, storage.replaced, storage.epoch = node, True, storage.epoch + 1
+        node = sharing.shared(storage.data, is_held_elsewhere)
+        storage.data, storage.replaced, storage.epoch = node, True, storage.epoch + 1
     return node
 
 

@@ -8,7 +8,7 @@ from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
 from libc.string cimport memcpy
 from numpy cimport ndarray, npy_intp
 
-from arrayx._core.array cimport Alias, ArrayState, alias_of, source_of, wrap
+from arrayx._core.array cimport Alias, ArrayState, alias_of, in_memory, source_of, wrap
 from arrayx._core.constants cimport as_number
 from arrayx._core.dispatch cimport bind, live
 from arrayx._core.eager cimport DIALECT, NUMPY, is_free, plain, to_write, write
@@ -19,6 +19,8 @@ from arrayx._host.layouts cimport DIMS, Extent, Layout, Strided, describe, is_sa
 from arrayx._host.pending cimport Pending, finish_others
 from arrayx._host.values cimport WARNS, Operand
 
+from arrayx._core.lazy.buffers import is_shared
+from arrayx._core.lazy.graph import Node
 from arrayx._core.array import ViewStep
 
 cnp.import_array()
@@ -141,6 +143,8 @@ cdef ArrayState linked(ArrayState x, ArrayState out, object key):
         alias.parent = None, parent.key, x.shape
     else:
         alias.parent = parent.steps, None if parent.base is None else parent.path, x.shape
+    if not in_memory(x) and type(x.payload) is Node and is_shared(x.payload):
+        alias.epoch = -1
     out._alias = alias
     return out
 

@@ -130,10 +130,13 @@ def _like(name: str, xla: Routine, multiple: bool = False) -> PrimitiveDef:
 def _lower_tall_svd(j: Any, x: Any, full: bool) -> Any:
     """Reflections leave rows of zeros alone. Another method may put the vectors of zero singular values there."""
     wide = x if j.platform == "tpu" else x.astype(j.np.promote_types(x.dtype, np.float64))
-    q, r = j.np.linalg.qr(wide)
+    unit = j.np.where(j.np.abs(wide).max() > 2.0**100, 2.0**-64, 1.0).astype(
+        wide.real.dtype
+    )  # or R may overflow
+    q, r = j.np.linalg.qr(wide * unit)
     u, values, vh = DEFINITIONS["svd"].xla(j, r, full=full)  # type: ignore[misc]
     u = j.np.matmul(q, u, precision="highest")
-    return u.astype(x.dtype), values.astype(x.real.dtype), vh.astype(x.dtype)
+    return u.astype(x.dtype), (values / unit).astype(x.real.dtype), vh.astype(x.dtype)
 
 
 _tall_svd = _like("svd", _lower_tall_svd, True)

@@ -35,6 +35,24 @@ def test_an_export_shares_memory_with_that_array_alone(accelerator, peer):
     assert (x[0].item(), theirs[0].item()) == (8, 7)
 
 
+@pytest.mark.parametrize("is_ours", [False, True])
+def test_views_follow_the_other_library_s_writes(is_ours, accelerator, peer):
+    if is_ours:
+        x = ax.zeros(4, device=accelerator) + 0
+        early = x[::-1]
+        theirs = peer[0].from_dlpack(x)
+    else:
+        x = ax.from_dlpack(theirs := peer[0].zeros(4, device=peer[1]), device=accelerator)
+        early = x[::-1]
+    views = [early, x[2:], x.reshape(2, 2)[1], x[1:].detach()]
+    for total in (5, 10):
+        theirs += 5
+        assert [view[-1].item() for view in views] == [total] * 4
+    theirs += 5
+    views[1] += 1
+    assert x.tolist() == [15, 15, 16, 16]
+
+
 def test_an_export_copies_only_when_it_must(accelerator, peer):
     x = ax.asarray(np.arange(64.0), device=accelerator) * 2
     ax.sync(x)

@@ -184,3 +184,11 @@ def test_unrelated_arrays_under_one_operation_keep_their_columns(accelerator):
     for shape in ((90, 16), (16, 48), (150, 20), (5000, 3), (5000, 4)):
         ax.sync(x := ax.asarray(np.ones(shape), device=accelerator) / 255)
         assert x._payload.buffer.array.shape[1] == shape[1]
+
+
+def test_singular_values_that_overflow_are_infinite(accelerator):
+    a = np.random.default_rng(19).uniform(-2, 2, (19, 4)) * 4e307
+    found, expected = (
+        ax.linalg.svd(ax.asarray(a, device=d), full_matrices=False)[1] for d in (accelerator, "cpu")
+    )
+    np.testing.assert_allclose(found.numpy(), expected.numpy())

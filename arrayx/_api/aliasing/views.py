@@ -73,7 +73,7 @@ def detached(x: Array) -> Array:
     parent = alias_of(x)
     out = without_derivatives(x)
     out._alias = Alias(parent.storage, parent.steps, None, ())
-    out._alias.detached = True
+    out._alias.detached, out._alias.epoch = True, parent.epoch
     return out
 
 

@@ -50,9 +50,9 @@ def contents(container: Any, ignored: Container[Any] = ()) -> Place:
     """The items of a list, deque or set; the keys of a dict and then its values, but for those `ignored`."""
     if not isinstance(container, dict):
         return Place((container,), partial(_refill, container))
-    views: tuple[Any, ...] = (container.keys(), container.values())
-    if ignored:
-        views = (_Live(partial(_all_but, container, ignored)),)
+    views = (
+        (_Live(partial(_all_but, container, ignored)),) if ignored else (container.keys(), container.values())
+    )
     return Place(views, partial(_refill_dict, container, ignored))
 
 
