@@ -45,7 +45,7 @@ cdef class Instruction:
 cdef Instruction prepared(op, tuple numbers, dying):
     cdef Instruction step = Instruction.__new__(Instruction)
     step.prim, step.params, step.operands, step.dying = op.prim, op.params, numbers, tuple(dying)
-    step.op, step.is_large = op, op.cost >= tiling.LEAST_WORK and bool(op.tilings)
+    step.op, step.is_large = op, op.cost >= tiling.LEAST_WORK and not op.is_view and bool(op.tilings)
     kernels = op.prim.kernels
     step.kernels = kernels[1].get(op.params[kernels[0]]) if type(kernels) is tuple else kernels
     step.overwrites = op.prim.in_place is not None and numbers[0] in dying and numbers[0] not in numbers[1:]

@@ -3,7 +3,7 @@ from functools import partial
 import pytest
 
 import arrayx as ax
-from arrayx._core.lazy import programs
+from arrayx._core.lazy import numbering, programs
 from arrayx._core.lazy.numbering import Numbering
 from arrayx._prims.structure.slicing import select
 from arrayx._xla.program import Program
@@ -58,6 +58,7 @@ def test_it_finds_a_cache_key_that_leaves_out_the_operations(run, monkeypatch):
 
 
 def test_it_finds_the_donation_of_a_live_buffer(run, monkeypatch):
+    monkeypatch.setattr(numbering, "HEAVY", 0)
     monkeypatch.setattr(
         Numbering, "dead_inputs", lambda graph: tuple(k for k, x in enumerate(graph.inputs) if x.shape)
     )

@@ -57,7 +57,13 @@ def test_a_training_step_over_changing_batches_and_lengths(place, monkeypatch):
 
 def test_a_size_is_compiled_only_when_it_is_hot(monkeypatch):
     monkeypatch.setenv("ARRAYX_COMPILE", "auto")
-    compiled = ax.compile(lambda x: (x.cosh() / len(x)).sum(1).asinh(), pure=True)
+
+    @ax.compile(pure=True)
+    def compiled(x):
+        for _ in range(30):  # enough small steps for a program to pay
+            x = (x.cosh() / len(x)).asinh()
+        return x.sum(1)
+
     with counted() as changing:
         for n in range(20, 40):
             compiled(rows(n))

@@ -59,6 +59,8 @@ ROWS = [
 
 WITHOUT_ROW = {
     **dict.fromkeys([ax.enable_dispatch, ax.disable_dispatch, ax.dispatch_report], "it takes no array"),
+    **dict.fromkeys([ax.save, ax.load, ax.load_exported], "it reads or writes a file"),
+    **dict.fromkeys([ax.export, ax.implicit], "it transforms functions"),
     ax.to_numpy: "it returns no Array",
     ax.symbolic_shape: "it makes a shape, and takes no array",
 }

@@ -180,8 +180,8 @@ def test_every_public_function_has_a_row_or_a_reason():
     missing = [
         f"{module.__name__}.{name}"
         for module in modules
-        for name, value in vars(module).items()
-        if inspect.isfunction(value) and not name.startswith("_") and value not in covered
+        for name, value in inspect.getmembers(module, inspect.isfunction)
+        if not name.startswith("_") and value not in covered
     ]
     assert not missing
     assert all(WITHOUT_ROW.values())

@@ -176,6 +176,7 @@ def test_with_compile(program, compiled):
         close(ax.compile(ax.vmap(gradient_of(ours)), pure=True)(x), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("saved", [3, 16])
 def test_a_recorded_while_loop_is_differentiated_for_any_number_of_turns(saved, monkeypatch, kernel_device):
     def grown(L, x, turns):
