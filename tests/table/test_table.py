@@ -182,6 +182,7 @@ def test_every_public_function_has_a_row_or_a_reason():
         for module in modules
         for name, value in inspect.getmembers(module, inspect.isfunction)
         if not name.startswith("_") and value not in covered
+        if module is not ax or name not in ax._OF_NUMPY  # tests/numpy_layer has those
     ]
     assert not missing
     assert all(WITHOUT_ROW.values())
