@@ -11,7 +11,7 @@ import arrayx as ax
 import arrayx.numpy as anp
 from arrayx._base.dtypes import INEXACT
 from tests.fuzz import programs as fuzz
-from tests.gpu import test_padding
+from tests.gpu import test_donation, test_padding
 from tests.table import ROWS
 
 on_xla = partial(ax.asarray, device="xla")
@@ -255,7 +255,13 @@ def padding():
             test_padding.results(case, rows, device)
 
 
+def donated_state():
+    step = test_donation.trainer(ax.sharding.Mesh(["xla:0"]), ax.compile(pure=True))
+    step(0, 1), step(0, 1)
+
+
 JOBS = {
+    "donated_state": donated_state,
     "padding": padding,
     **{job.__name__: job for job in (one_element_indices, empty_operands, views_and_writes, random_numbers)},
     **{

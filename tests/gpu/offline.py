@@ -52,7 +52,7 @@ def _twin(device):
 
 
 def for_h100(program_key, device):
-    """The program that arrayx would make of this blueprint on a GPU, with the same donations and options."""
+    """The program that arrayx would make of this key on a GPU, with the same donations and options."""
     twin, sharding = _twin(device), load_jax().sharding
     layouts = tuple(
         layout and sharding.NamedSharding(twin._mesh, layout.spec) for layout in program_key.layouts
@@ -62,7 +62,7 @@ def for_h100(program_key, device):
 
 @contextlib.contextmanager
 def intercepting(visit):
-    """Call `visit(blueprint, device)` for each distinct program. Values come from NumPy's kernels where they can."""
+    """Call `visit(program_key, device)` for each distinct program. Values come from NumPy's kernels where they can."""
     on_host, launch_on_host, seen = programs.compiled, evaluation.launch, set()
 
     def compiled(program_key, device):

@@ -25,6 +25,7 @@ def reductions(x, k):
         (y > 0).all(),
         (y != y).any(),
         anp.mean(y.astype("f4"), 0),
+        ax.mean(y.astype("f4"), 0, dtype=ax.float32),
         ax.mean(y * 0 + 3) == 3,
     )
 
