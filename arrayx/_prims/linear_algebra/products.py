@@ -83,7 +83,7 @@ def _matmul_tilings(result: Spec, x: Spec, y: Spec) -> list[Tiling]:
     return [Tiling(None, (1, 0), _ALONG_SUMS)] if result.size <= _SMALL_MATRIX else []
 
 
-def _by_small(x: NDArray, y: NDArray, out: NDArray | None) -> NDArray:
+def by_small(x: NDArray, y: NDArray, out: NDArray | None) -> NDArray:
     rows, y = _FOR_ONE_THREAD // y.size, np.ascontiguousarray(y)
     out, end = np.empty((len(x), y.shape[1]), x.dtype) if out is None else out, len(x) - len(x) % rows
     np.matmul(x[:end].reshape(-1, rows, len(y)), y, out[:end].reshape(-1, rows, y.shape[1]))
@@ -117,7 +117,7 @@ def matmul_kernel(x: NDArray, y: NDArray, out: NDArray | None = None) -> Any:
         return _in_runs(np.matmul, kernels.total, x, y)
     if x.size * y.shape[-1] > _FOR_ONE_THREAD and x.ndim == y.ndim == 2 and y.size <= _SMALL_MATRIX:
         if x.nbytes <= BLOCK_BYTES and x.dtype.kind == "f":
-            return _by_small(x, y, out)
+            return by_small(x, y, out)
     return np.matmul(x, y, out)
 
 

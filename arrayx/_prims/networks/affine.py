@@ -13,6 +13,7 @@ from arrayx._base.shapes import Spec
 from arrayx._core.array import Array
 from arrayx._core.dispatch import Primitive
 from arrayx._prims.linear_algebra.products import (
+    by_small,
     lower_matmul,
     matmul,
     matmul_kernel,
@@ -25,11 +26,16 @@ from arrayx._prims.structure.layout import padded
 
 # With so few rows and such weights, BLAS is up to twice as fast if the weights come first.
 _FEW_ROWS, _MIDDLING = 32, range(1 << 15, 1 << 23)
+# Up to so many weights, BLAS's threads are not woken: they would then spin for 0.1 s on the cores of the executor.
+_LIGHT = 1 << 19
 
 
 def _linear(x: NDArray, w: NDArray, b: NDArray, out: NDArray | None = None) -> Any:
-    if 1 < (rows := x.size // max(w.shape[1], 1)) <= _FEW_ROWS and w.size in _MIDDLING:
-        return np.add(matmul_kernel(w, x.reshape(rows, -1).T).T.reshape(*x.shape[:-1], -1), b, out, order="C")
+    if 0 < (rows := x.size // max(w.shape[1], 1)) <= _FEW_ROWS and w.size in _MIDDLING:
+        columns = x.reshape(rows, -1).T
+        is_light = w.size <= _LIGHT and x.size <= _LIGHT // 64
+        product = by_small(w, columns, None) if is_light else matmul_kernel(w, columns)
+        return np.add(product.T.reshape(*x.shape[:-1], -1), b, out, order="C")
     out = matmul_kernel(x, w.T, out)
     out += b
     return out

@@ -94,6 +94,10 @@ def conv_image(y: NDArray, w: NDArray, geometry: Geometry) -> Any:
 def conv_filter(x: NDArray, y: NDArray, geometry: Geometry) -> Any:
     is_long = len(_batches(x.shape, geometry, x.itemsize)) > 64
     total = np.zeros(filter_shape(x.shape, y.shape, geometry), np.float64 if is_long else x.dtype)
-    for batch, columns in _columns(x, geometry):
-        total += matmul_kernel(_output_rows(y[batch], geometry), columns.mT).reshape(total.shape)
+    if shifted_kernel.suits_filter(x, y, geometry):
+        for batch in _batches(x.shape, geometry, x.itemsize):
+            shifted_kernel.add_filter(x[batch], y[batch], geometry, total)
+    else:
+        for batch, columns in _columns(x, geometry):
+            total += matmul_kernel(_output_rows(y[batch], geometry), columns.mT).reshape(total.shape)
     return total.astype(x.dtype, copy=False)

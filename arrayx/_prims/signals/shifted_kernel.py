@@ -15,10 +15,11 @@ from numpy.lib.stride_tricks import as_strided
 
 from arrayx._base.dtypes import NDArray
 from arrayx._host import shifted
-from arrayx._host.values import assign
+from arrayx._host.values import assign, copied
 from arrayx._prims.signals.geometry import Geometry
 
 _BATCH_BYTES = 1 << 20  # of the grids of as many images as go together
+_FEWEST_TERMS = 256
 _MOST_DROPPED = 0.3  # of an axis's outputs; beyond that, each element of the window gets a phase of its own
 
 
@@ -107,3 +108,38 @@ def convolve(x: NDArray, filters: NDArray, geometry: Geometry, out: NDArray) -> 
         rows, planes = grid.rows.ravel(), target.reshape(*target.shape[:2], -1)
         grids = memory.reshape(len(filters), -1)
         shifted.multiply(filters, grids, grid.offsets, rows, grid.shape[-1], out.shape[-1], planes)
+
+
+def suits_filter(x: NDArray, y: NDArray, geometry: Geometry) -> bool:
+    """With few terms, putting the result in order would take longer than the products."""
+    is_dense = geometry.groups == geometry.dilation[-1] == 1
+    has_work = (
+        x.size
+        and y.size >= max(_FEWEST_TERMS * y.shape[1], 1)
+        and math.prod(geometry.output) >= shifted.POSITIONS
+    )
+    return bool(shifted.WIDTHS and x.dtype == np.float32 and is_dense and has_work)
+
+
+def add_filter(x: NDArray, y: NDArray, geometry: Geometry, total: NDArray) -> None:
+    """Add the gradient of the filters. With the channels last, a row of the window lies together."""
+    (*leading, last), channels = geometry.padded, x.shape[1]
+    pitch = math.ceil(last * channels / shifted.POSITIONS) * shifted.POSITIONS
+    memory = np.zeros((1, len(x) * math.prod(leading) * pitch + shifted.POSITIONS), x.dtype)
+    lines = memory[0, : -shifted.POSITIONS].reshape(len(x), *leading, pitch)
+    images = np.moveaxis(lines[..., : last * channels].reshape(len(x), *leading, last, channels), -1, 1)
+    assign(images[geometry.interior], x)
+
+    steps = [stride // x.itemsize for stride in (images.strides[0], *images.strides[2:])]
+    places = zip((len(x), *geometry.output), (1, *geometry.stride), steps)
+    offsets = np.ravel(sum(np.ix_(*[np.arange(count) * stride * step for count, stride, step in places])))
+    reach = zip(geometry.window[:-1], geometry.dilation, steps[1:])
+    taps = np.ravel(sum(np.ix_(*[np.arange(count) * gap * step // pitch for count, gap, step in reach])))
+    width, rows = geometry.window[-1] * channels, np.full(taps[-1] + 1, -1)
+    rows[taps] = np.arange(len(taps)) * width
+
+    out = np.empty((1, y.shape[1], len(taps) * width), x.dtype)
+    shifted.multiply(
+        copied(y.swapaxes(0, 1)).reshape(1, y.shape[1], -1), memory, offsets, rows, pitch, width, out
+    )
+    total += np.moveaxis(out.reshape(y.shape[1], *geometry.window, channels), -1, 1)
