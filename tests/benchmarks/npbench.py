@@ -133,7 +133,7 @@ def _measure(name, version, folder, options):
     except subprocess.TimeoutExpired:
         return "too slow"
     if done.returncode:
-        if version == "compile" and "a value is read" in done.stderr:
+        if version == "compile" and "not known yet" in done.stderr:
             return "reads values"
         print(f"{name}, {version}: {done.stderr.strip().splitlines()[-1:]}", file=sys.stderr)
         return "fails"
