@@ -2,6 +2,7 @@
 
 # Each `name as name` is a public name.
 
+import functools as _functools
 import sys as _sys
 import typing as _typing
 from importlib import import_module as _import_module
@@ -56,7 +57,6 @@ from arrayx._api.extensions.numpy_functions import (
     median as median,
     unravel_index as unravel_index,
 )
-from arrayx._api.extensions.padding import pad as pad
 from arrayx._api.extensions.precision import (
     autocast as autocast,
     get_default_dtype as get_default_dtype,
@@ -270,7 +270,8 @@ from arrayx._base.stable_names import name_in as _name_in, publish as _publish
 from arrayx._interop import former_names as _former_names
 from arrayx._kinds import ndarray as _ndarray  # noqa: F401
 from arrayx._kinds.array import Array as Array
-from arrayx._kinds.ndarray_methods import cumprod as cumprod, cumsum as cumsum, of_numpy as _of_numpy
+from arrayx._kinds.formulas import Formulas as _Formulas, of_numpy as _of_numpy
+from arrayx._kinds.ndarray_methods import cumprod as cumprod, cumsum as cumsum, pad as pad
 from arrayx._kinds.shorthands import (
     BFloat16Tensor as BFloat16Tensor,
     BoolTensor as BoolTensor,
@@ -368,6 +369,7 @@ amax, amin = max, min
 eq, ne, lt, le, gt, ge = equal, not_equal, less, less_equal, greater, greater_equal
 half, double, long = float16, float64, int64
 
+_Formulas.namespace = _functools.cache(lambda: _import_module("arrayx.numpy"))
 _import_module("arrayx._stored")
 _publish(__name__)
 _former_names.register()
@@ -450,6 +452,8 @@ else:
         if name in _OF_NUMPY:
             _name_in(__name__, {name: _of_numpy(name)})
             return _of_numpy(name)
+        if name in _former_names.REMOVED:
+            return _former_names.REMOVED[name]
         raise _no_such_name(name)
 
     def __dir__() -> list[str]:

@@ -58,11 +58,14 @@ RANK = {name: rank for rank, names in enumerate([*LAYERS, PUBLIC_ONLY]) for name
 
 
 def imports(node):
-    """What a module imports when it runs."""
+    """What a module imports when it runs, also inside a function or by a literal name."""
     if isinstance(node, ast.Import):
         yield from (alias.name for alias in node.names)
     elif isinstance(node, ast.ImportFrom):
         yield from (f"{node.module}.{alias.name}" for alias in node.names)
+    elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("import_module"):
+        if isinstance(name := node.args[0], ast.Constant):
+            yield name.value
     elif not (isinstance(node, ast.If) and "TYPE_CHECKING" in ast.unparse(node.test)):
         for child in ast.iter_child_nodes(node):
             yield from imports(child)
@@ -91,7 +94,10 @@ def test_imports_point_down():
         target = rest[0] if rest and rest[0] in RANK else "__init__"
         private = target.startswith("_") and target != "__init__"
         private = private and not ".".join(rest).startswith(FOR_FACADES)
-        if RANK[target] > RANK[layer] or (layer in PUBLIC_ONLY and private):
+        is_above = (
+            RANK[target] > RANK[layer] and layer != "__init__"
+        )  # the root loads every module on first use
+        if is_above or (layer in PUBLIC_ONLY and private):
             wrong.append(f"{path.relative_to(PACKAGE)} imports {'.'.join(rest)}")
     assert not wrong
 

@@ -33,22 +33,24 @@ _MOVED = {
     "_api.manipulation": "_api.standard.manipulation",
     "_api.methods": "_kinds.torch_methods _kinds.ndarray_methods",
     "_api.networks": "_api.extensions.networks _api.extensions.convolutions",
-    "_api.numpy_protocols": "_api.interop.numpy_protocols",
+    "_api.numpy_protocols": "_kinds.numpy_protocols",
+    "_api.interop.numpy_protocols": "_kinds.numpy_protocols",
     "_api.printing": "_api.interop.printing",
     "_api.products": "_api.standard.linear_algebra",
     "_api.searching": "_api.standard.searching",
-    "_api.selecting": "_api.extensions.torch_functions _api.extensions.padding",
+    "_api.selecting": "_api.extensions.torch_functions _kinds.ndarray_methods",
     "_api.sets": "_api.standard.sets",
     "_api.sorting": "_api.standard.sorting",
     "_api.statistics": "_api.standard.statistics",
     "_api.taking": "_api.standard.indexing",
     "_api.tolerant": "_api.extensions.nan_reductions _api.extensions.value_checks",
     "_api.utility": "_api.standard.utility",
-    "_api.to_numpy": "_api.interop.to_numpy _api.interop.numpy_protocols",
+    "_api.to_numpy": "_api.interop.to_numpy _kinds.numpy_protocols",
     "_api.extensions.torch_methods": "_kinds.torch_methods",
     "_api.extensions.nans_and_closeness": "_api.extensions.nan_reductions _api.extensions.value_checks",
     "_api.extensions.networks": "_api.extensions.convolutions",
-    "_api.extensions.torch_functions": "_api.extensions.padding",
+    "_api.extensions.torch_functions": "_kinds.ndarray_methods",
+    "_api.extensions.padding": "_kinds.ndarray_methods",
     "_alias.indexing": "_api.aliasing.indexing",
     "_exporting.programs": "_transforms.export.programs",
     "_exporting.recording": "_transforms.export.recording",
@@ -64,6 +66,15 @@ _MOVED = {
     "nn._functions": "nn.functional",
     "nn._layers": "nn._linear nn._convolutions nn._pooling nn._norms nn._embeddings",
 }
+
+
+class LostGradientWarning(UserWarning):
+    """Nothing gives this warning, but a stored record of a run may hold one."""
+
+    __module__ = "arrayx"
+
+
+REMOVED = {"LostGradientWarning": LostGradientWarning}
 
 
 def _find(former: str, name: str) -> Any:

@@ -47,7 +47,7 @@ class _Remote(_Task):
     def __call__(self) -> Any:
         if os.getpid() == self._parent:
             return super().__call__()
-        import_module("arrayx").enable_dispatch()
+        import_module("arrayx._interop.switching").enable_dispatch()
         sklearn_calls.divert_other_estimators()  # unpickling gives a class its methods after it has made it
         report.dispatch_report(clear=True)
         return _Reported(super().__call__(), report.dispatch_report())

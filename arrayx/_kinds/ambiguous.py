@@ -13,7 +13,7 @@ from arrayx._api.arguments.default_dtype import as_written
 from arrayx._api.standard import linear_algebra, manipulation, statistics
 from arrayx._core.array import Array
 from arrayx._kinds import shorthands as shorthands, torch_methods
-from arrayx._kinds.ndarray_methods import of_numpy, or_numpy
+from arrayx._kinds.formulas import of_numpy, or_numpy
 
 
 def refuse(name: str, numpy: str, torch: str) -> NoReturn:

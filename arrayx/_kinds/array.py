@@ -22,7 +22,7 @@ from arrayx._api.extensions import (
     torch_shapes,
     value_checks,
 )
-from arrayx._api.interop import dlpack, numpy_protocols, pickling, printing, to_numpy, to_pandas, to_python
+from arrayx._api.interop import dlpack, pickling, printing, to_numpy, to_pandas, to_python
 from arrayx._api.operators import in_place
 from arrayx._api.standard import (
     creation,
@@ -46,10 +46,11 @@ from arrayx._core.tape import TapeNode
 from arrayx._kinds import (
     ambiguous as ambiguous,
     ndarray_methods as ndarray,
+    numpy_protocols,
     shorthands as shorthands,
     torch_methods,
 )
-from arrayx._kinds.ndarray_methods import from_numpy, or_numpy
+from arrayx._kinds.formulas import from_numpy, or_numpy
 from arrayx.autograd import _backward, _state
 from arrayx.linalg import _distances
 from arrayx.linalg._products import outer

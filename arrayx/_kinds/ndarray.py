@@ -16,7 +16,7 @@ from arrayx._api.aliasing.memory_order import base_of, order_of, read_only
 from arrayx._api.interop import pickling, printing
 from arrayx._api.interop.direct_calls import in_front_of
 from arrayx._api.interop.elements import VALUE_CLASSES, Counterpart, handed_out
-from arrayx._api.interop.host_calls import is_tracked, mapped, numpy_layer, on_host
+from arrayx._api.interop.host_calls import is_tracked, mapped, on_host
 from arrayx._api.interop.to_numpy import to_ndarray
 from arrayx._api.interop.to_python import values
 from arrayx._base.call_sites import is_called_as, is_reading_attribute
@@ -29,7 +29,8 @@ from arrayx._core.payloads import has_values, is_on_the_host
 from arrayx._core.snapshots import address_handed_over
 from arrayx._kinds import ndarray_operators as operators, torch_methods
 from arrayx._kinds.array import Array
-from arrayx._kinds.ndarray_methods import Flat as Flat, of_numpy
+from arrayx._kinds.formulas import Formulas, of_numpy
+from arrayx._kinds.ndarray_methods import Flat as Flat
 from arrayx._kinds.operators import OPERATORS as SHARED
 from arrayx._prims.structure.layout import inverse
 
@@ -181,7 +182,7 @@ class ndarray(Array, metaclass=_OrNumPy):
 
     def __new__(cls, shape: Any, dtype: Any = float, *memory: Any, **options: Any) -> Any:
         if cls is ndarray and not (memory or options):
-            return handed_out(numpy_layer().empty(shape, dtype), gives_scalars=False)
+            return handed_out(Formulas.namespace().empty(shape, dtype), gives_scalars=False)
         kind = np.ndarray if cls is ndarray else cls
         return on_host(np.ndarray.__new__, "numpy.ndarray", (kind, shape, dtype, *memory), options, NUMPY)
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import attrgetter
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -15,59 +14,22 @@ from arrayx._api.aliasing import rebinding
 from arrayx._api.aliasing.memory_order import arranged, base_of
 from arrayx._api.aliasing.strides import layout_is
 from arrayx._api.arguments import operands
-from arrayx._api.arguments.default_dtype import as_written
+from arrayx._api.extensions import padding
 from arrayx._api.interop import to_python
 from arrayx._api.interop.elements import element
-from arrayx._api.interop.host_calls import is_tracked, numpy_layer
+from arrayx._api.interop.host_calls import is_tracked
 from arrayx._api.standard import data_types, manipulation
 from arrayx._base.dtypes import DTypeLike
 from arrayx._base.traits import DIALECT, NUMPY
-from arrayx._base.wording import MISTAKES, explain
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 from arrayx._core.eager import plain
 from arrayx._core.modes import wants_dialect
 from arrayx._core.payloads import memory_of
 from arrayx._kinds import torch_methods
+from arrayx._kinds.formulas import F, of_numpy, or_numpy
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-
-@functools.cache
-def of_numpy(name: str) -> Any:
-    """What `arrayx.numpy` has by a name. A function gives arrays of its operands' kind."""
-    found = getattr(numpy_layer(), name)
-    return as_written(found) if callable(found) else found
-
-
-def from_numpy(name: str) -> Callable[..., Any]:
-    def method(x: Array, /, *args: Any, **kwargs: Any) -> Any:
-        return of_numpy(name)(x, *args, **kwargs)
-
-    method.__name__ = method.__qualname__ = name
-    method.__doc__ = f"`arrayx.numpy.{name}` of this array."
-    return method
-
-
-def or_numpy(function: F, name: str, keywords: str) -> F:
-    """A function that leaves a call with any of NumPy's `keywords`, or more arguments, to `arrayx.numpy`."""
-    theirs = frozenset(keywords.split())
-    parameters = inspect.signature(function).parameters.values()
-    most = sum(parameter.kind <= parameter.POSITIONAL_OR_KEYWORD for parameter in parameters)
-
-    @functools.wraps(function)
-    def either(*args: Any, **kwargs: Any) -> Any:
-        if len(args) > most or (kwargs and not theirs.isdisjoint(kwargs)):
-            return of_numpy(name)(*args, **kwargs)
-        try:
-            return function(*args, **kwargs)
-        except MISTAKES as error:
-            explain(error, function)
-            raise
-
-    listed = ", ".join(f"`{keyword}`" for keyword in keywords.split())
-    either.__doc__ = f"{inspect.getdoc(function)}\n\nWith {listed}, it is `arrayx.numpy.{name}`."
-    return cast(F, either)
+_PAD_MODES_OF_NUMPY = ("empty", "linear_ramp", "maximum", "mean", "median", "minimum")
 
 
 def running(function: F, name: str) -> F:
@@ -94,6 +56,30 @@ def cumprod(
 ) -> Array:
     """The running product along an axis, or without one over the flattened array."""
     return of_numpy("cumprod")(a, operands.either("cumprod", axis, dim, None), dtype, out)  # type: ignore[no-any-return]
+
+
+def pad(
+    x: Array,
+    /,
+    pad: int | Sequence[int] | Sequence[Sequence[int]],
+    mode: str = "constant",
+    value: operands.Operand | None = None,
+    *,
+    constant_values: Any = None,
+    **options: Any,
+) -> Array:
+    """`x` with more elements at the ends of its axes, or fewer for a negative width.
+
+    A flat tuple is read as PyTorch does: (before, after) for the last axis, then for the one before it. Pairs, one
+    for each axis, or one integer for all, are read as NumPy does. The modes are "constant", "reflect",
+    "symmetric", "replicate" or "edge", and "circular" or "wrap". NumPy's other modes and `options` are
+    those of `arrayx.numpy.pad`.
+    """
+    x, given = operands.as_array(x, "pad"), pad.tolist() if isinstance(pad, np.ndarray) else pad
+    if options or mode in _PAD_MODES_OF_NUMPY or isinstance(constant_values, Sequence):
+        options |= {} if constant_values is None else {"constant_values": constant_values}
+        return of_numpy("pad")(x, padding.widths(given, x.shape), mode, **options)  # type: ignore[no-any-return]
+    return padding.padded(x, given, mode, constant_values if value is None else value)
 
 
 def astype(

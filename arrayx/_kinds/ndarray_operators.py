@@ -19,7 +19,7 @@ from arrayx._api.arguments.default_dtype import Default
 from arrayx._api.interop.conversion import from_data
 from arrayx._api.interop.direct_calls import ANY_SIZE, FUSES, directly
 from arrayx._api.interop.elements import check_as_numpy, check_cast_as_numpy, element
-from arrayx._api.interop.host_calls import numpy_layer, on_host, untracked
+from arrayx._api.interop.host_calls import on_host, untracked
 from arrayx._api.interop.numpy_operators import NUMBERS, NumPyOperator, numpy_unary
 from arrayx._api.operators import may_exchange
 from arrayx._base.dtypes import BY_NUMPY, float64
@@ -33,6 +33,7 @@ from arrayx._core.operators import Operator
 from arrayx._core.protocols import operate_as
 from arrayx._core.subscripts import Reader, Writer
 from arrayx._kinds.array import Array
+from arrayx._kinds.formulas import Formulas
 from arrayx._kinds.operators import ARITHMETIC as ARITHMETIC, COMPARISONS, OPERATORS as SHARED
 
 _UFUNCS = {
@@ -115,7 +116,7 @@ def _binary(stem: str, form: str = "") -> Operator:
 
     def floored(x: Array, other: Any) -> Any:
         operands = (other, x) if is_reflected else (x, other)
-        return numpy_layer().floor_divide(*operands, **({"out": x} if in_place else {}))
+        return Formulas.namespace().floor_divide(*operands, **({"out": x} if in_place else {}))
 
     exact = floored if stem == "floordiv" else ours
 

@@ -97,7 +97,7 @@ def _method(kind: type, name: str) -> Callable[..., Any]:
 
 
 def _with_methods(cls: Any) -> Any:
-    """NumPy's methods call each other and expect ndarrays, so each goes to a plain twin with the same state."""
+    """NumPy's methods call each other and expect ndarrays, so each goes to a plain proxy with the same state."""
     (kind,) = cls.__bases__
     for name in dir(kind):
         if not name.startswith("_") and callable(getattr(kind, name)) and name not in vars(cls):

@@ -14,8 +14,8 @@ import arrayx as ax
 from tests.stored.samples import SAMPLES, pickles_of_names, plain
 
 RELEASES = ["d9f96ef", "0e983dfd", "d54dcea"]
-# Names that the changelog lists as gone.
-REMOVED = ("arrayx.DType.", "arrayx.LostGradientWarning")
+# The unbound members of a class that is now NumPy's, and takes no others.
+REMOVED = "arrayx.DType."
 # Private, and yet bound to stay: the reconstructors, and the compiled bases whose special methods are inherited.
 STABLE = {
     "arrayx._stored",
@@ -73,9 +73,9 @@ def test_new_pickles_name_only_stable_modules():
     assert not [(name, module) for name, module in named if "._" in module and module not in STABLE]
     assert {module for _, module in named} >= STABLE
     # What could be pickled still can.
-    assert not [
-        name for name in stored_by("d54dcea")["names"] if name not in pickles and not name.startswith(REMOVED)
-    ]
+    lost = {name for name in stored_by("d54dcea")["names"].keys() - pickles if not name.startswith(REMOVED)}
+    assert lost == {"arrayx.LostGradientWarning"}  # which is no longer listed, but makes the round trip
+    assert type(pickle.loads(pickle.dumps(ax.LostGradientWarning("stored")))) is ax.LostGradientWarning
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from arrayx._api.arguments.operands import promoted
-from arrayx._api.extensions.padding import pad
+from arrayx._api.extensions.padding import padded
 from arrayx._base import dtypes
 from arrayx._base.shapes import Shape, as_int, as_ints
 from arrayx._core.array import Array
@@ -139,7 +139,7 @@ def _convolve_transposed(
     y = cast(_batch(x, rank), work)
     geometry = _transposed_geometry(op, y.shape, weight.shape, stride, padding, extra, dilation, groups)
     if geometry.output != y.shape[2:]:  # an output_padding of a whole stride makes room for further windows
-        y = pad(y, [(0, 0), (0, 0), *((0, due - size) for due, size in zip(geometry.output, y.shape[2:]))])
+        y = padded(y, [(0, 0), (0, 0), *((0, due - size) for due, size in zip(geometry.output, y.shape[2:]))])
     return _finished(op, filters.conv_image(y, cast(weight, work), geometry=geometry), offsets, x)
 
 

@@ -1,15 +1,12 @@
-"""`pad`, with the arguments of PyTorch or of NumPy."""
+"""Padding with a constant or with an array's own elements, by the widths of PyTorch or of NumPy."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from arrayx._api.arguments.operands import Operand, as_array
+from arrayx._api.arguments.operands import Operand
 from arrayx._api.interop.conversion import as_stored
-from arrayx._api.interop.host_calls import numpy_layer
 from arrayx._base.shapes import Shape, as_int, as_ints, check_broadcasts_to, with_size
 from arrayx._core.array import Array
 from arrayx._prims.elementwise import logic
@@ -17,10 +14,9 @@ from arrayx._prims.structure import gathering, layout, slicing
 from arrayx._prims.structure.ranges import iota
 
 _PAD_MODES = ("constant", "reflect", "symmetric", "replicate", "edge", "circular", "wrap")
-_MODES_OF_NUMPY = ("empty", "linear_ramp", "maximum", "mean", "median", "minimum")
 
 
-def _widths(pad: Any, shape: Shape) -> list[Shape]:
+def widths(pad: Any, shape: Shape) -> list[Shape]:
     if isinstance(pad, Sequence) and pad and isinstance(pad[0], Sequence):
         pairs = [as_ints(pair, "pad", "each width") for pair in pad] * (len(shape) if len(pad) == 1 else 1)
     elif isinstance(pad, Sequence):
@@ -46,36 +42,15 @@ def _sources(places: Array, size: int, mode: str) -> Array:
     return logic.where(phase < size, phase, period - (mode == "symmetric") - phase)
 
 
-def pad(
-    x: Array,
-    /,
-    pad: int | Sequence[int] | Sequence[Sequence[int]],
-    mode: str = "constant",
-    value: Operand | None = None,
-    *,
-    constant_values: Any = None,
-    **options: Any,
-) -> Array:
-    """`x` with more elements at the ends of its axes, or fewer for a negative width.
-
-    A flat tuple is read as PyTorch does: (before, after) for the last axis, then for the one before it. Pairs, one
-    for each axis, or one integer for all, are read as NumPy does. The modes are "constant", "reflect",
-    "symmetric", "replicate" or "edge", and "circular" or "wrap". NumPy's other modes and `options` are
-    those of `arrayx.numpy.pad`.
-    """
-    out = x = as_array(x, "pad")
-    given = pad.tolist() if isinstance(pad, np.ndarray) else pad
-    if options or mode in _MODES_OF_NUMPY or isinstance(constant_values, Sequence):
-        options |= {} if constant_values is None else {"constant_values": constant_values}
-        return numpy_layer().pad(x, _widths(given, x.shape), mode, **options)  # type: ignore[no-any-return]
-    value = constant_values if value is None else value
+def padded(x: Array, pad: Any, mode: str = "constant", value: Operand | None = None) -> Array:
+    out = x
     if mode not in _PAD_MODES or (mode != "constant" and value is not None):
         raise ValueError(
             f"pad: mode {mode!r} must be one of {', '.join(_PAD_MODES)}; only the first takes a value"
         )
     filler = as_stored(0 if value is None else value, x, "pad")
     check_broadcasts_to(filler.shape, (), "pad")
-    for axis, (before, after) in enumerate(_widths(given, x.shape)):
+    for axis, (before, after) in enumerate(widths(pad, x.shape)):
         size = x.shape[axis]
         if not (before or after):
             continue

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextvars
 import functools
-import importlib
 import inspect
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -46,12 +45,6 @@ WRITING = frozenset(
 
 _inside = contextvars.ContextVar("inside a function of NumPy's", default=False)
 is_on_host = _inside.get
-
-
-@functools.cache
-def numpy_layer() -> Any:
-    """`arrayx.numpy`. It stands on the public API, so the layers below reach it only when they are called."""
-    return importlib.import_module("arrayx.numpy")
 
 
 def is_tracked(x: Array) -> bool:

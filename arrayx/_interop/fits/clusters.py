@@ -20,11 +20,11 @@ class _KMeans:
     predict = staticmethod(labels_of)
 
     @staticmethod
-    def fit(model: Any, twin: Any, X: Array, sample_weight: Any) -> dict[str, Any]:
+    def fit(model: Any, proxy: Any, X: Array, sample_weight: Any) -> dict[str, Any]:
         w, labels, own = (
             weights_for(X, sample_weight)[:, None],
-            beside(twin.labels_.astype(np.intp), X),
-            twin.cluster_centers_,
+            beside(proxy.labels_.astype(np.intp), X),
+            proxy.cluster_centers_,
         )
         total, mass = (
             index_add(beside(np.zeros((len(own), part.shape[1]), part.dtype), X), 0, labels, part)
@@ -32,7 +32,7 @@ class _KMeans:
         )
         # It stops when the centres move by less than `tol`, so a few samples may still change sides.
         origin = own.mean(0) - own.std() * (len(own) == 1)
-        if agrees(own - origin, total / mass - origin, 0.05 if twin.n_iter_ < twin.max_iter else 1e-6):
+        if agrees(own - origin, total / mass - origin, 0.05 if proxy.n_iter_ < proxy.max_iter else 1e-6):
             centres = with_value(own, total / mass)
         else:
             centres = refusing(

@@ -54,9 +54,9 @@ def _with_shrinkage(choose: Any) -> Any:
 
 class _Covariance:
     @staticmethod
-    def fit(model: Any, twin: Any, X: Array) -> dict[str, Any]:
+    def fit(model: Any, proxy: Any, X: Array) -> dict[str, Any]:
         shrinkage = getattr(model, "shrinkage", 0.0)
-        if hasattr(twin, "shrinkage_"):
+        if hasattr(proxy, "shrinkage_"):
             choose: Any = ledoit_wolf_shrinkage if hasattr(model, "block_size") else _oas_shrinkage
             shrinkage = choose(X, model.assume_centered)
         C = shrunk_covariance(empirical_covariance(X, model.assume_centered), shrinkage)

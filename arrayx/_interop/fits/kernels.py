@@ -87,7 +87,7 @@ class _KernelRidge:
         return pairwise(X, Y, model.kernel, model.gamma, model.degree, model.coef0)
 
     @staticmethod
-    def fit(model: Any, twin: Any, X: Array, y: Any, sample_weight: Any) -> dict[str, Any]:
+    def fit(model: Any, proxy: Any, X: Array, y: Any, sample_weight: Any) -> dict[str, Any]:
         w, alpha = weights_for(X, sample_weight)[:, None], floating(model.alpha, X).reshape(-1)
         K, targets = w * _KernelRidge._kernel(model, X, None), w * floating(y, X).reshape(len(X), -1)
         if len(alpha) == 1:
@@ -172,8 +172,8 @@ def _likelihood(model: Any, kernel: Any, X: Array, y: Array) -> tuple[Array, Arr
 
 class _GaussianProcess:
     @staticmethod
-    def fit(model: Any, twin: Any, X: Array, y: Any) -> dict[str, Any]:
-        y, own, found = floating(y, X), twin.kernel_, {"_y_train_mean": 0.0, "_y_train_std": 1.0}
+    def fit(model: Any, proxy: Any, X: Array, y: Any) -> dict[str, Any]:
+        y, own, found = floating(y, X), proxy.kernel_, {"_y_train_mean": 0.0, "_y_train_std": 1.0}
         kernel = own if model.kernel is None else model.kernel
         if model.normalize_y:
             spread = root_of(((y - y.mean(0)) ** 2).mean(0))

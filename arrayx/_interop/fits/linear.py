@@ -19,8 +19,8 @@ from arrayx._transforms.reverse import grad, vjp
 from arrayx.special import expit, log_softmax, softmax
 
 
-def _has_converged(twin: Any) -> bool:
-    steps, most = getattr(twin, "n_iter_", None), getattr(twin, "max_iter", None)
+def _has_converged(proxy: Any) -> bool:
+    steps, most = getattr(proxy, "n_iter_", None), getattr(proxy, "max_iter", None)
     return steps is None or most is None or bool(np.max(steps) < most)
 
 
@@ -38,7 +38,7 @@ def _hessian(Z: Array, slope: Callable[[Array], Array], P: Array) -> Any:
 
 
 def _minimum(
-    twin: Any,
+    proxy: Any,
     X: Array,
     slope: Callable[[Array], Array],
     l2: Any,
@@ -50,9 +50,9 @@ def _minimum(
 
     Those that the penalty holds at zero stay there. With `intercept_scale`, the intercept is penalised too.
     """
-    W = np.atleast_2d(twin.coef_)[outputs].T.astype(float)
-    (d, K), is_positive = W.shape, getattr(twin, "positive", False)
-    P = np.vstack([W, np.broadcast_to(twin.intercept_, len(np.atleast_2d(twin.coef_)))[outputs]])
+    W = np.atleast_2d(proxy.coef_)[outputs].T.astype(float)
+    (d, K), is_positive = W.shape, getattr(proxy, "positive", False)
+    P = np.vstack([W, np.broadcast_to(proxy.intercept_, len(np.atleast_2d(proxy.coef_)))[outputs]])
     Z = concat([X.astype(np.float64), beside(np.ones((len(X), 1)), X)], axis=1)
     shares = concat(
         [beside(np.ones(d), X), floating([0.0 if intercept_scale is None else 1 / intercept_scale], X)]
@@ -61,7 +61,7 @@ def _minimum(
     pull, threshold = host(Z.detach().mT @ constant(slope(Z.detach() @ P))), host(l1)
     is_free = (P != 0) | ((-pull if is_positive else abs(pull)) > 1.001 * threshold + 1e-9 * abs(pull).max())
     is_free |= (threshold == 0) & (not is_positive)
-    is_free[d] = twin.fit_intercept and (intercept_scale is None or is_free[d])
+    is_free[d] = proxy.fit_intercept and (intercept_scale is None or is_free[d])
     signs, rows = np.where(P, np.sign(P), -np.sign(pull)), np.flatnonzero(is_free.any(1))
     Z, l1, l2, signs, P, is_free = Z[:, rows], l1[rows], l2[rows], signs[rows], P[rows], is_free[rows]
     # A softmax does not change if a row of coefficients does as a whole, and the solvers keep that row's sum.
@@ -81,7 +81,7 @@ def _minimum(
         return (H + np.kron(np.diag(is_floating[:, 0]), np.ones((K, K))))[np.ix_(*[is_free.ravel()] * 2)]
 
     is_smooth = not (is_positive or threshold.any())
-    tolerance, name = tolerance_after(_has_converged(twin), is_smooth), f"{type(twin).__name__}.fit"
+    tolerance, name = tolerance_after(_has_converged(proxy), is_smooth), f"{type(proxy).__name__}.fit"
     found = matrix(
         solution_of(name, condition, beside(P[is_free], X), tolerance, jacobian)
         if rows.size
@@ -93,17 +93,17 @@ def _minimum(
     return found[:d].mT, found[d]
 
 
-def _least_squares(twin: Any, X: Array, y: Any, w: Array, l2: Any, l1: Any = 0.0) -> dict[str, Any]:
+def _least_squares(proxy: Any, X: Array, y: Any, w: Array, l2: Any, l1: Any = 0.0) -> dict[str, Any]:
     targets, parts = floating(y, X).reshape(len(X), -1), []
     for k, strength in enumerate(floating(l2, X).reshape(-1).broadcast_to(targets.shape[1:])):
         slope = lambda raw: w[:, None] * (raw - targets[:, k, None])  # noqa: B023, E731
-        parts.append(_minimum(twin, X, slope, strength, l1, slice(k, k + 1)))
+        parts.append(_minimum(proxy, X, slope, strength, l1, slice(k, k + 1)))
     return {name: concat(each) for name, each in zip(("coef_", "intercept_"), zip(*parts))}
 
 
-def _fitted(twin: Any, found: Any) -> dict[str, Any]:
+def _fitted(proxy: Any, found: Any) -> dict[str, Any]:
     named = found if isinstance(found, dict) else dict(zip(("coef_", "intercept_"), found))
-    return named if twin.fit_intercept else named | {"intercept_": 0.0}
+    return named if proxy.fit_intercept else named | {"intercept_": 0.0}
 
 
 def _raw(model: Any, X: Array) -> Array:
@@ -115,13 +115,13 @@ def labels_of(model: Any, X: Any, result: Any) -> Any:
     return result
 
 
-def _classes(model: Any, twin: Any, y: Any, w: Array, counted: Array) -> tuple[Any, Array]:
+def _classes(model: Any, proxy: Any, y: Any, w: Array, counted: Array) -> tuple[Any, Array]:
     """Which class each sample has, and its weight with that of its class."""
-    members = (np.ravel(host(y))[:, None] == twin.classes_).astype(float)
+    members = (np.ravel(host(y))[:, None] == proxy.classes_).astype(float)
     if isinstance(model.class_weight, str):
-        return members, w * (members @ (counted.sum() / len(twin.classes_) / (counted @ members)))
+        return members, w * (members @ (counted.sum() / len(proxy.classes_) / (counted @ members)))
     given = model.class_weight or {}
-    return members, w * (members @ stack([floating(given.get(label, 1.0), w) for label in twin.classes_]))
+    return members, w * (members @ stack([floating(given.get(label, 1.0), w) for label in proxy.classes_]))
 
 
 class _Regression:
@@ -130,23 +130,23 @@ class _Regression:
 
 class _LinearRegression(_Regression):
     @staticmethod
-    def fit(model: Any, twin: Any, X: Array, y: Any, sample_weight: Any) -> dict[str, Any]:
+    def fit(model: Any, proxy: Any, X: Array, y: Any, sample_weight: Any) -> dict[str, Any]:
         alpha = getattr(model, "alpha", 0.0)
-        return _fitted(twin, _least_squares(twin, X, y, weights_for(X, sample_weight), alpha))
+        return _fitted(proxy, _least_squares(proxy, X, y, weights_for(X, sample_weight), alpha))
 
 
 class _ElasticNet(_Regression):
     @staticmethod
-    def fit(model: Any, twin: Any, X: Array, y: Any, sample_weight: Any) -> dict[str, Any]:
+    def fit(model: Any, proxy: Any, X: Array, y: Any, sample_weight: Any) -> dict[str, Any]:
         w, ratio = weights_for(X, sample_weight), getattr(model, "l1_ratio", 1.0)
         return _fitted(
-            twin, _least_squares(twin, X, y, w / w.sum(), model.alpha * (1 - ratio), model.alpha * ratio)
+            proxy, _least_squares(proxy, X, y, w / w.sum(), model.alpha * (1 - ratio), model.alpha * ratio)
         )
 
 
 class _Huber(_Regression):
     @staticmethod
-    def fit(model: Any, twin: Any, X: Array, y: Any, sample_weight: Any) -> dict[str, Any]:
+    def fit(model: Any, proxy: Any, X: Array, y: Any, sample_weight: Any) -> dict[str, Any]:
         w, y, d, limit = weights_for(X, sample_weight), floating(y, X).reshape(-1), X.shape[1], model.epsilon
 
         def objective(p: Array) -> Any:
@@ -156,11 +156,11 @@ class _Huber(_Regression):
                 w @ (1 + where(errors > limit, (2 * errors - limit) * limit, inner))
             ) + model.alpha * (p[:d] @ p[:d])
 
-        start = beside(np.r_[twin.coef_, [twin.intercept_][: twin.fit_intercept], twin.scale_], X)
+        start = beside(np.r_[proxy.coef_, [proxy.intercept_][: proxy.fit_intercept], proxy.scale_], X)
         p = solution_of(
-            "HuberRegressor.fit", grad(objective), start, tolerance_after(_has_converged(twin), True)
+            "HuberRegressor.fit", grad(objective), start, tolerance_after(_has_converged(proxy), True)
         )
-        return _fitted(twin, {"coef_": p[:d], "intercept_": p[d], "scale_": p[-1]})
+        return _fitted(proxy, {"coef_": p[:d], "intercept_": p[d], "scale_": p[-1]})
 
 
 def _power(model: Any) -> Any:
@@ -174,7 +174,7 @@ def _is_logarithmic(model: Any) -> bool:
 
 class _Tweedie:
     @staticmethod
-    def fit(model: Any, twin: Any, X: Array, y: Any, sample_weight: Any) -> dict[str, Any]:
+    def fit(model: Any, proxy: Any, X: Array, y: Any, sample_weight: Any) -> dict[str, Any]:
         w, y, p = weights_for(X, sample_weight)[:, None], floating(y, X).reshape(-1, 1), _power(model)
 
         def slope(raw: Array) -> Any:
@@ -183,7 +183,7 @@ class _Tweedie:
             return w / w.sum() * (raw - y) / (raw**p if isinstance(p, Array) or p else 1)
 
         ratio = getattr(model, "l1_ratio", 0.0)
-        return _fitted(twin, _minimum(twin, X, slope, model.alpha * (1 - ratio), model.alpha * ratio))
+        return _fitted(proxy, _minimum(proxy, X, slope, model.alpha * (1 - ratio), model.alpha * ratio))
 
     @staticmethod
     def predict(model: Any, X: Array) -> Array:
@@ -198,10 +198,10 @@ class _RidgeClassifier:
     decision_function, predict = staticmethod(_raw), staticmethod(labels_of)
 
     @staticmethod
-    def fit(model: Any, twin: Any, X: Array, y: Any, sample_weight: Any) -> dict[str, Any]:
-        members, w = _classes(model, twin, y, weights_for(X, sample_weight), weights_for(X, None))
+    def fit(model: Any, proxy: Any, X: Array, y: Any, sample_weight: Any) -> dict[str, Any]:
+        members, w = _classes(model, proxy, y, weights_for(X, sample_weight), weights_for(X, None))
         targets = 2 * (members[:, 1:] if members.shape[1] == 2 else members) - 1
-        return _fitted(twin, _least_squares(twin, X, targets, w, model.alpha))
+        return _fitted(proxy, _least_squares(proxy, X, targets, w, model.alpha))
 
 
 def _scores(raw: Array) -> Array:
@@ -212,8 +212,8 @@ class _Logistic:
     decision_function, predict = staticmethod(_raw), staticmethod(labels_of)
 
     @staticmethod
-    def fit(model: Any, twin: Any, X: Array, y: Any, sample_weight: Any) -> dict[str, Any]:
-        members, w = _classes(model, twin, y, *[weights_for(X, sample_weight)] * 2)
+    def fit(model: Any, proxy: Any, X: Array, y: Any, sample_weight: Any) -> dict[str, Any]:
+        members, w = _classes(model, proxy, y, *[weights_for(X, sample_weight)] * 2)
         penalty = getattr(model, "penalty", "")
         ratio = {"l1": 1.0, "l2": 0.0}.get(penalty, 0.0 if model.l1_ratio is None else model.l1_ratio)
         alpha = 0.0 if penalty is None else model.alpha if isinstance(model.C, str) else 1 / model.C
@@ -224,9 +224,9 @@ class _Logistic:
                 expit(raw) - members[:, 1:] if raw.shape[1] == 1 else softmax(raw, axis=1) - members
             )
 
-        scale = scale if getattr(twin, "solver_", twin.solver) == "liblinear" else None
+        scale = scale if getattr(proxy, "solver_", proxy.solver) == "liblinear" else None
         return _fitted(
-            twin, _minimum(twin, X, slope, alpha * (1 - ratio), alpha * ratio, intercept_scale=scale)
+            proxy, _minimum(proxy, X, slope, alpha * (1 - ratio), alpha * ratio, intercept_scale=scale)
         )
 
     @staticmethod

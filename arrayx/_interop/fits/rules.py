@@ -67,21 +67,21 @@ def _plain(original: Callable[..., Any], *first: Any) -> Callable[..., Any]:
 def _fit(call: SklearnCall, rule: Any, model: Any, /, *args: Any, **kwargs: Any) -> Any:
     settings = {name: value for name, value in vars(model).items() if not is_learnt(name)}
     sources, before = arrays_in([*args, *kwargs.values(), *settings.values()]), _hosted(dict(vars(model)))
-    twin = with_state(model, before)
-    _plain(call.entry.original, twin)(*_hosted(args), **_hosted(kwargs))
+    proxy = with_state(model, before)
+    _plain(call.entry.original, proxy)(*_hosted(args), **_hosted(kwargs))
     given = {
         name: call.named.get(name)
         for name in signature_of(rule.fit).parameters
-        if name not in ("model", "twin")
+        if name not in ("model", "proxy")
     }
     try:
         with _on_numpy():
-            found = rule.fit(model, twin, **given | {"X": floating(given["X"], *sources)})
+            found = rule.fit(model, proxy, **given | {"X": floating(given["X"], *sources)})
     except NoRule as lacking:
         raise no_gradient(call.title, lacking) from None
-    for name in before.keys() - vars(twin).keys():
+    for name in before.keys() - vars(proxy).keys():
         del vars(model)[name]
-    for name, value in vars(twin).items():
+    for name, value in vars(proxy).items():
         if is_inexact(value) and name not in _CONSTANTS and is_learnt(name):
             # A part that is not tracked is a constant, which the rule has no need to confirm.
             if (formula := found.get(name)) is None or is_tracked(formula):

@@ -18,7 +18,7 @@ from arrayx._core.modes import in_transform
 from arrayx._core.payloads import has_values
 from arrayx._core.tracers import is_traced
 from arrayx._kinds import shorthands as shorthands
-from arrayx._kinds.ndarray_methods import of_numpy
+from arrayx._kinds.formulas import of_numpy
 from arrayx._kinds.tensor.dialect import in_dtype, inexact, is_torch, promoted, result_type
 from arrayx._kinds.tensor.memory import read_only
 from arrayx._kinds.tensor.table import offer, only_function, operation

@@ -9,7 +9,7 @@ from arrayx import linalg
 from arrayx._api.extensions import einsum as summing, torch_products
 from arrayx._api.standard import elementwise, linear_algebra, searching
 from arrayx._core.array import Array
-from arrayx._kinds.ndarray_methods import of_numpy
+from arrayx._kinds.formulas import of_numpy
 from arrayx._kinds.tensor.dialect import is_torch, promote_types, promoted
 from arrayx._kinds.tensor.shapes import adjoint
 from arrayx._kinds.tensor.table import offer, only_function, operation

@@ -10,7 +10,7 @@ from arrayx._api.extensions import nan_reductions, numpy_functions
 from arrayx._api.standard import elementwise, manipulation, searching, statistics, utility
 from arrayx._base import dtypes
 from arrayx._core.array import Array
-from arrayx._kinds.ndarray_methods import of_numpy
+from arrayx._kinds.formulas import of_numpy
 from arrayx._kinds.tensor.dialect import inexact, is_torch, promoted
 from arrayx._kinds.tensor.table import offer, only_function, operation
 from arrayx.linalg import _distances as distances

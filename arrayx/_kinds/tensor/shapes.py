@@ -11,7 +11,7 @@ from arrayx._api.standard import creation, elementwise, manipulation
 from arrayx._base.shapes import as_axis, as_int
 from arrayx._core.array import Array
 from arrayx._kinds import shorthands as shorthands, torch_methods
-from arrayx._kinds.ndarray_methods import of_numpy
+from arrayx._kinds.formulas import of_numpy
 from arrayx._kinds.tensor.dialect import promoted
 from arrayx._kinds.tensor.table import FUNCTIONS, only_function, only_method, operation
 from arrayx.linalg import _products as products

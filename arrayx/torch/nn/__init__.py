@@ -8,7 +8,7 @@ from arrayx._kinds.tensor.dialect import as_torch as _as_torch, default_dtype as
 from arrayx.nn import Parameter, _convolutions, _losses as _shared_losses, _norms
 from arrayx.torch import _absent, _names
 from arrayx.torch.nn import _images, _layers, _losses, functional, init, utils
-from arrayx.torch.nn._module import TWINS as _TWINS, Module, twin as _twin
+from arrayx.torch.nn._module import PROXY_CLASSES as _PROXY_CLASSES, Module, proxy_class as _proxy_class
 
 __all__ = ["Module", "Parameter", "functional", "init", "utils"]
 
@@ -28,13 +28,13 @@ _OWN = _names.defined_in(_layers) | _layers.LAYERS
 for _name in sorted(set(_ax.nn.__all__) - {*__all__, *_OWN}):
     _base = getattr(_ax.nn, _name)
     if _name.endswith("Loss"):
-        _twin(_base, _losses.with_reduction, _function=getattr(functional, _base._function.__name__))
+        _proxy_class(_base, _losses.with_reduction, _function=getattr(functional, _base._function.__name__))
     elif _name == "Transformer":
-        _twin(_base, generate_square_subsequent_mask=staticmethod(_causal_mask))
+        _proxy_class(_base, generate_square_subsequent_mask=staticmethod(_causal_mask))
     elif isinstance(_base, type):
-        _twin(_base)
+        _proxy_class(_base)
 
-_names.publish(__name__, {kind.__name__: kind for kind in _TWINS.values()} | _OWN)
+_names.publish(__name__, {kind.__name__: kind for kind in _PROXY_CLASSES.values()} | _OWN)
 _names.publish(
     __name__,
     {
@@ -61,7 +61,7 @@ _BASES = {
     "_InstanceNorm": _norms._InstanceNorm,
     "_ConvNd": _convolutions._Conv,
     "_Loss": _shared_losses._Loss,
-    "NonDynamicallyQuantizableLinear": _TWINS[_ax.nn.Linear],
+    "NonDynamicallyQuantizableLinear": _PROXY_CLASSES[_ax.nn.Linear],
 }
 _names.second_paths(__name__, "modules")
 _names.second_paths(

@@ -20,7 +20,7 @@ from arrayx.nn._module import _stored
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
 _UNCALLED = ("_load_from_state_dict", "_save_to_state_dict", "get_extra_state", "set_extra_state")
 _IN_A_BUFFER = "keep such state in a buffer, or edit the dict before it is loaded"
-TWINS: dict[type, type] = {}  # for each of arrayx's layers, the class here
+PROXY_CLASSES: dict[type, type] = {}  # for each of arrayx's layers, the class here
 
 
 class _Registry(dict[str, Any]):
@@ -207,8 +207,8 @@ class Module(ax.nn.Module):
 
 def _adopt(module: Any, given: set[int]) -> None:
     """Take over what one of arrayx's layers has made for itself, but not the modules and arrays that it was given."""
-    if type(module) in TWINS:
-        module.__class__ = TWINS[type(module)]
+    if type(module) in PROXY_CLASSES:
+        module.__class__ = PROXY_CLASSES[type(module)]
         module.__setstate__({})
     for x in (*module._parameters.values(), *module._buffers.values()):
         if id(x) not in given:
@@ -218,7 +218,9 @@ def _adopt(module: Any, given: set[int]) -> None:
             _adopt(child, given)
 
 
-def twin(base: Any, prepare: Callable[[dict[str, Any]], dict[str, Any]] = dict, **members: Any) -> type:
+def proxy_class(
+    base: Any, prepare: Callable[[dict[str, Any]], dict[str, Any]] = dict, **members: Any
+) -> type:
     """One of arrayx's layers as a `Module` of this package. `prepare` translates its keyword arguments."""
     names = list(inspect.signature(base).parameters)
 
@@ -238,7 +240,7 @@ def twin(base: Any, prepare: Callable[[dict[str, Any]], dict[str, Any]] = dict, 
         return found
 
     body = {"__module__": "arrayx.torch.nn", "__doc__": base.__doc__, "__init__": construct, **members}
-    TWINS[base] = type(
+    PROXY_CLASSES[base] = type(
         base.__name__, (base, Module), body | ({"__getitem__": part} if hasattr(base, "__getitem__") else {})
     )
-    return TWINS[base]
+    return PROXY_CLASSES[base]

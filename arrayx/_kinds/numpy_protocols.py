@@ -14,7 +14,6 @@ from arrayx._api.interop.host_calls import (
     host_function,
     is_on_host,
     is_tracked,
-    numpy_layer,
     positional_names,
     targets_of,
 )
@@ -30,6 +29,7 @@ from arrayx._core.modes import wants_dialect
 from arrayx._core.payloads import has_values
 from arrayx._core.storages import begin_write
 from arrayx._core.tracers import set_dialect
+from arrayx._kinds.formulas import Formulas
 
 # These give one of PyTorch's tensors a tensor, since NumPy calls its method or gives it the result to wrap.
 _OF_METHODS = {
@@ -128,7 +128,7 @@ def _counterpart(function: Any) -> Any:
     package, *path = home.split(".")
     if package != "numpy":
         return None
-    found: Any = numpy_layer()
+    found: Any = Formulas.namespace()
     for part in (*path, name):
         found = getattr(found, part, None)
     return host_function(function, f"{home}.{name}") if found is None else found
@@ -209,7 +209,7 @@ def call_function(x: Array, function: Any, types: Collection[Any], args: Any, kw
         if result is not NotImplemented:
             return result
     if function in _OF_METHODS and args and args[0] is x and x._traits & DIALECT == TORCH and wants_dialect():
-        result = getattr(numpy_layer(), function.__name__)(*args, **kwargs)
+        result = getattr(Formulas.namespace(), function.__name__)(*args, **kwargs)
         return in_dialect(result, TORCH) if isinstance(result, Array) else result
     if Options.numpy_dispatch and not is_on_host() and (ours := _counterpart(function)) is not None:
         if not _only_converts(function, args):
