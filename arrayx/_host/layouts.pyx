@@ -141,14 +141,15 @@ def broadcast_to(x, shape):
     cdef npy_intp sizes[DIMS]
     cdef npy_intp strides[DIMS]
     cdef int axis, own, ndim = len(shape)
-    cdef double size = 1
+    cdef double length, size = 1
     if type(x) is not ndarray or not describe(&source, x) or not source.ndim <= ndim <= DIMS:
         return np.broadcast_to(x, shape, subok=True)
     for axis in range(ndim):
-        own, sizes[axis] = axis + source.ndim - ndim, shape[axis]
-        strides[axis], size = 0 if own < 0 or source.shape[own] == 1 else source.strides[own], size * sizes[axis]
-        if not 0 < size < 1e15 or (own >= 0 and source.shape[own] not in (1, sizes[axis])):
+        own, length = axis + source.ndim - ndim, shape[axis]
+        size *= length
+        if not 0 < size < 1e15 or (own >= 0 and source.shape[own] not in (1, length)):
             return np.broadcast_to(x, shape)
+        sizes[axis], strides[axis] = <npy_intp>length, 0 if own < 0 or source.shape[own] == 1 else source.strides[own]
     source.ndim, source.shape, source.strides = ndim, &sizes[0], &strides[0]
     cdef ndarray view = view_of(x, &source).computed()
     cnp.PyArray_CLEARFLAGS(view, cnp.NPY_ARRAY_WRITEABLE)

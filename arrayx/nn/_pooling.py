@@ -159,7 +159,7 @@ def _output_size(op: str, input: Array, rank: int, output_size: OutputSize) -> t
 
 def _adaptive_windows(size: int, count: int) -> tuple[Any, Any]:
     """The positions in each of `count` windows, where a short one repeats its last, and the windows' lengths."""
-    k = np.arange(count)[:, None]
+    k, size = np.arange(count)[:, None], operator.index(size)
     starts, stops = k * size // count, -(-(k + 1) * size // count)
     return np.minimum(starts + np.arange((stops - starts).max()), stops - 1), stops - starts
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -165,6 +166,8 @@ def interpolate(
         x = functools.reduce(lambda x, k: _repeated(x, k + 2, times[k]), range(len(space)), widened(input))
         return narrowed(x.contiguous(), input)
     sizes, steps = _sizes_and_steps(space, size, scale_factor, recompute_scale_factor)
+    if math.prod(sizes) > sys.maxsize // 8:
+        raise ValueError(f"interpolate: the sizes {tuple(sizes)} have more elements than can be indexed")
     if align_corners:
         steps = [(n - 1) / (count - 1) if count > 1 else 0.0 for n, count in zip(space, sizes)]
     rounds = input.dtype is ax.uint8 and not mode.startswith("nearest")

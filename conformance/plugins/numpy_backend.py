@@ -13,7 +13,8 @@ from typing import Any
 import pytest
 
 import arrayx as ax
-from arrayx._api.interop import direct_calls, host_calls
+from arrayx._api.interop import host_calls
+from arrayx._core.modes import switch
 from conformance.plugins.numpy_names import collected, stand_in
 from conformance.plugins.selection import keep_only
 from conformance.report import NO_ARRAY, WITH_HOST
@@ -32,9 +33,8 @@ def pytest_configure(config: pytest.Config) -> None:
     witness = Witness()
     config.pluginmanager.register(witness)
     for name, module in list(sys.modules.items()):
-        for route, plain in witness.routes.items() if name.startswith("arrayx.") else ():
-            if vars(module).get(route) is plain:
-                patch.setattr(module, route, getattr(witness, route))
+        if name.startswith("arrayx.") and vars(module).get("on_host") is witness.plain:
+            patch.setattr(module, "on_host", witness.on_host)
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
@@ -50,21 +50,18 @@ def pytest_collection_finish(session: pytest.Session) -> None:
 
 
 class Witness:
-    """Sees whether a test meets an Array, and whether `arrayx.numpy` leaves any of its calls to NumPy."""
+    """Sees whether a test meets an Array, and whether `arrayx.numpy` leaves any of its calls to NumPy.
+
+    The fast paths do that in compiled code, unseen, and for nearly every small call. So with them each test counts.
+    """
 
     def __init__(self) -> None:
-        self.routes = {"on_host": host_calls.on_host, "directly": direct_calls.directly}
+        self.plain = host_calls.on_host
         self.met_array = self.used_host = False
 
     def on_host(self, function: Any, name: str, *args: Any, **kwargs: Any) -> Any:
         self.used_host |= not name.startswith("numpy.random")  # drawing a test's input is not what it tests
-        return self.routes["on_host"](function, name, *args, **kwargs)
-
-    def directly(self, *args: Any) -> Any:
-        before, self.used_host = self.used_host, True  # also if NumPy raises
-        result = self.routes["directly"](*args)
-        self.used_host = before or result is not NotImplemented
-        return result
+        return self.plain(function, name, *args, **kwargs)
 
     def watch(self, frame: FrameType, event: str, value: Any) -> None:
         if event == "return" and isinstance(value, ax.Array):
@@ -73,7 +70,7 @@ class Witness:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Any, Any]:
-        self.met_array = self.used_host = False
+        self.met_array, self.used_host = False, switch.fast
         sys.setprofile(self.watch)
         try:
             return (yield)

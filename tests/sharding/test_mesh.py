@@ -37,6 +37,12 @@ def test_elementwise_results_keep_the_split(mesh, rows):
     close(y.cpu(), np.exp(-data) * np.arange(6) + 1)
 
 
+def test_autocast_takes_the_type_of_a_mesh(mesh):
+    x = shard(ax.asarray(DATA, dtype=ax.float32), mesh)
+    with ax.autocast(x.device.type):
+        assert (x @ x.T).dtype == ax.bfloat16 and (x.cpu() @ x.cpu().T).dtype == ax.float32
+
+
 def test_named_axes():
     grid = Mesh(axis_names={"data": 2, "model": 2})
     assert grid is Mesh([["xla:0", "xla:1"], ["xla:2", "xla:3"]], ("data", "model"))

@@ -57,6 +57,17 @@ def test_a_convolutional_network():
     check(with_gradients(model), [images, meta("b", ax.int64)], cases)
 
 
+@pytest.mark.parametrize("pool", [nn.MaxPool2d(2), nn.MaxPool2d(3, 1, 1), nn.AvgPool2d(3, 2, 1)])
+def test_pooling_along_symbolic_axes_has_a_gradient(pool):
+    def f(x):
+        return [pool(x), ax.grad(lambda x: (pool(x) ** 2).sum())(x)]
+
+    images = ax.empty(ax.symbolic_shape("2, 3, h, w", constraints=["h >= 4", "w >= 4"]), device="meta")
+    check(f, [images], [(RNG.normal(size=(2, 3, h, w)),) for h, w in [(4, 7), (9, 6)]])
+    with pytest.raises(TypeError, match="symbolic size h has no value"):
+        F.adaptive_max_pool2d(images, 3)
+
+
 def test_a_transformer_encoder_with_masks():
     model = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, 0.0, batch_first=True), 1).double()
 

@@ -12,7 +12,7 @@ from arrayx._base.devices import Device, DeviceLike
 from arrayx._base.dtypes import DType, DTypeLike, as_dtype
 from arrayx._core.modes import modes, setting, switch
 
-_DEVICE_TYPES = ("cpu", "xla", "cuda", "tpu", "meta")
+_DEVICE_TYPES = ("cpu", "xla", "cuda", "rocm", "tpu", "mesh", "meta")
 
 
 def set_default_dtype(d: DTypeLike, /) -> None:

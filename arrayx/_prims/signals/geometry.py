@@ -35,9 +35,10 @@ class Geometry(NamedTuple):
 
     def taps(self) -> list[tuple[Any, ...]]:
         """For each element of the window, the key of what it meets in a padded image."""
-        axes = list(zip(self.output, self.stride, self.dilation))
+        reaches = [(count - 1) * step + 1 for count, step in zip(self.output, self.stride)]
+        axes = list(zip(reaches, self.stride, self.dilation))
         return [
-            (..., *(slice(k * gap, k * gap + count * step, step) for k, (count, step, gap) in zip(tap, axes)))
+            (..., *(slice(k * gap, k * gap + reach, step) for k, (reach, step, gap) in zip(tap, axes)))
             for tap in np.ndindex(self.window)
         ]
 

@@ -130,7 +130,7 @@ def _lower_put(j: Any, y: Any, tap: tuple[Any, ...], space: Shape) -> Any:
     """Zeros that end in `space`, with `y` at `tap`."""
     ends = [(0, 0, 0)] * (y.ndim - len(space))
     for part, size, count in zip(tap[1:], space, y.shape[len(ends) :]):
-        start, _, step = part.indices(size)
+        start, step = part.start or 0, part.step or 1
         ends.append((start, size - start - (count - 1) * step - 1, step - 1))
     return j.lax.pad(y, np.zeros((), y.dtype), ends)
 

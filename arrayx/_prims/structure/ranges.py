@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import sys
+
 import numpy as np
 
 from arrayx._base import dtypes
 from arrayx._base.devices import Device
 from arrayx._base.dtypes import DType
 from arrayx._base.shapes import Spec
+from arrayx._base.wording import named
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
 from arrayx._core.dispatch import Primitive
@@ -25,6 +28,8 @@ counting = Primitive(
 
 def iota(n: int, like: Array | Device, dtype: DType = dtypes.int64) -> Array:
     """0, 1, ..., n - 1, uncommitted on the device of `like`."""
+    if type(n) is int and n > sys.maxsize // dtype.itemsize:  # `numpy.arange` gives nothing for the largest
+        raise named(ValueError(f"arange: {n} elements are more than can be indexed"))
     return counting(scalar(0, dtype, like), n=n)
 
 

@@ -37,11 +37,16 @@ from arrayx._transforms.reverse import pulled_back, with_masks
 # From the carry and one row of each of `xs`, to the next carry and one row of each further result.
 Step = Callable[[list[Array]], Sequence[Array]]
 Loop = Callable[[Step, list[Array], list[Array]], list[Array]]
-_BACKWARD = "the backward pass of scan"
 
 
 def scanned(
-    step: Step, carry: list[Array], xs: list[Array], length: int, reverse: bool = False, op: str = "scan"
+    step: Step,
+    carry: list[Array],
+    xs: list[Array],
+    length: int,
+    reverse: bool = False,
+    op: str = "scan",
+    is_backward: bool = False,
 ) -> list[Array]:
     """The last carry, and then the stacked rows."""
     closure = Closure(op, [step], [*carry, *xs], len(carry))
@@ -50,7 +55,7 @@ def scanned(
     tracked = [modes.grad and edge_of(live(x)) is not None for x in operands]
     if any(tracked) and any(reach_in_loop(tracked, body, **sizes)):
         body = _saving(body, _needed_carries(body, tracked, **sizes), sizes["carries"])
-    apply = partial(with_products_after, scan_primitive) if op == _BACKWARD else scan_primitive.results_of
+    apply = partial(with_products_after, scan_primitive) if is_backward else scan_primitive.results_of
     return closure.run(apply, operands, body=body, length=length, reverse=reverse, **sizes)
 
 
@@ -259,7 +264,9 @@ def _pull_back(
         out = bind(scan_primitive, operands, {"body": saving, **params})
     history = {~n - constants: out[saving.outputs.index(n, carries)] for n in saved}
     return pull_through(
-        partial(scanned, length=length, reverse=not reverse, op=_BACKWARD),
+        partial(
+            scanned, length=length, reverse=not reverse, op="the backward pass of scan", is_backward=True
+        ),
         history,
         g,
         operands,
