@@ -50,6 +50,7 @@ FOR_FACADES += ("_api.interop.direct_calls.", "_api.aliasing.memory_order.", "_a
 FOR_FACADES += (
     "_base.stable_names.",
     "_base.optional.",
+    "_base.call_sites.call_for_user",
     "_implicit.",
     "_interop.contents.",
     "_interop.scipy_calls.",

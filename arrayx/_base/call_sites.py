@@ -6,11 +6,20 @@ import dis
 import functools
 import os
 import sys
-from collections.abc import Container
+from collections.abc import Callable, Container
 from types import CodeType, FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+# The file of frames that stand between a user and a function. `warnings` skips those with these two words in the name.
+UNCOUNTED = "<arrayx, uncounted like importlib._bootstrap>"
+_OURS = PACKAGE, UNCOUNTED
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Calls a function that a user gave. Its frame is outside the package, so `operator.add` or `numpy.log` has the dialect
+# that it would have in the user's own call.
+call_for_user = eval(compile("lambda f, /, *args, **kwargs: f(*args, **kwargs)", UNCOUNTED, "eval"), {})
 
 _MODULES = (
     "numpy numpy.linalg numpy.fft linalg fft special stats random nn nn.functional nn.init torch torch.linalg"
@@ -56,9 +65,15 @@ class CallSite(NamedTuple):
         return next(filter(_is_public, reversed(names)), None)
 
 
+def uncounted(function: F) -> F:
+    """Keep a function's frames out of the `stacklevel` of warnings, and out of the lines that errors name."""
+    function.__code__ = function.__code__.replace(co_filename=UNCOUNTED)
+    return function
+
+
 def call_site() -> CallSite:
     frame, inside = sys._getframe(1), []
-    while (code := frame.f_code).co_filename.startswith(PACKAGE) and (outer := frame.f_back) is not None:
+    while (code := frame.f_code).co_filename.startswith(_OURS) and (outer := frame.f_back) is not None:
         inside.append(code)
         frame = outer
     return CallSite(code, frame.f_lasti, inside)
@@ -86,9 +101,11 @@ def is_reading_attribute() -> bool:
     return dis.opname[frame.f_code.co_code[frame.f_lasti]] == "LOAD_ATTR"
 
 
-def user_line() -> str:
-    """The innermost line on the stack that is outside arrayx, as `file:line`."""
-    frame = user_frame()
+def user_line(frame: FrameType | None = None) -> str:
+    """The innermost line that is outside arrayx, on the stack or from a frame outwards, as `file:line`."""
+    frame = frame or sys._getframe(1)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_OURS):
+        frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 

@@ -3,16 +3,27 @@
 from __future__ import annotations
 
 import re
+import threading
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from contextlib import AbstractContextManager
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 _NAME = re.compile(r"(xla|cuda|gpu|tpu|rocm)(?::(\d+))?")
+
+
+class _Entered(threading.local):
+    def __init__(self) -> None:
+        self.blocks: list[AbstractContextManager[Any]] = []
+
+
+_entered = _Entered()
 
 
 class Device:
     """Where an array lives: `device("cpu")`, `device("xla")`, `device("cuda", 1)`, `device("meta")`.
 
-    There is one object per device. It equals every string that names it.
+    There is one object per device. It equals every string that names it. Inside `with device:`, as in PyTorch, it is
+    the `default_device`.
     """
 
     __slots__ = ("type", "index", "_name", "_aliases", "_target", "_host", "_mesh")
@@ -24,6 +35,9 @@ class Device:
     _target: Any  # what `jax.device_put` takes; None for cpu and meta
     _host: bool  # whether it is an XLA device on the host, whose arrays can be ndarrays as those of cpu are
     _mesh: Any  # JAX's mesh, if this is several devices
+    _as_default: ClassVar[
+        Callable[[Device], AbstractContextManager[Any]]
+    ]  # from the layer that has the modes
 
     def __new__(cls, name: DeviceLike, index: int | None = None) -> Device:
         return as_device(name if index is None else f"{name}:{index}", "device")
@@ -45,6 +59,14 @@ class Device:
     def _agreed(self, fingerprint: Callable[[], int], held: tuple[int, ...]) -> tuple[int, ...]:
         """The nodes of a graph that any process sharing this device holds."""
         return held
+
+    def __enter__(self) -> Device:
+        (block := self._as_default()).__enter__()
+        _entered.blocks.append(block)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _entered.blocks.pop().__exit__(None, None, None)
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, str) and other in self._aliases)

@@ -11,7 +11,7 @@ import weakref
 from types import FrameType
 from typing import Any
 
-from arrayx._base.call_sites import user_frame
+from arrayx._base.call_sites import user_frame, user_line
 from arrayx._base.number_uses import Use, use_at
 from arrayx._core.array import Array
 from arrayx._core.modes import modes
@@ -62,8 +62,9 @@ def note_escape(
     use = use_at(frame.f_code, frame.f_lasti) if frame is caller else Use.KEPT
     if use is Use.SHOWN:
         return
-    line = f"{frame.f_code.co_filename}:{frame.f_lineno}"
-    message = f"{op} at {line} made {result} of a tracked array, so a part of the {LOST}; {advice}"
+    message = (
+        f"{op} at {user_line(frame)} made {result} of a tracked array, so a part of the {LOST}; {advice}"
+    )
     may_be_loss = op == "float" and use is Use.KEPT
     while isinstance(tracer := x._held, Tracer):
         if isinstance(tracer, Dual):

@@ -14,12 +14,10 @@ from collections.abc import Callable, Iterator, Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
-F = TypeVar("F", bound=Callable[..., Any])
+from arrayx._base.call_sites import UNCOUNTED, uncounted
 
-# A library's warning names its caller's line. `warnings` counts no frame whose file has these two words in its name.
-_UNCOUNTED = "<arrayx dispatch, uncounted like importlib._bootstrap>"
 _TARGET = "_arrayx_target"
 
 # What each diverted function had: its code, its keyword defaults, and the attributes that it has gained.
@@ -28,19 +26,13 @@ _before: weakref.WeakKeyDictionary[FunctionType, tuple[CodeType, Any, list[str]]
 )
 
 
-def uncounted(function: F) -> F:
-    """Keep a function's frames out of the `stacklevel` of warnings."""
-    function.__code__ = function.__code__.replace(co_filename=_UNCOUNTED)
-    return function
-
-
 @functools.cache
 def _trampoline(cells: int, is_generator: bool) -> CodeType:
     """Code that calls its target. A function takes only code of its kind, with a free variable for each cell."""
     names = "".join(f"cell{k}, " for k in range(cells))
     call = f"({'yield from ' * is_generator}{_TARGET}(*args, **kwargs))"
     source = f"lambda {names}: lambda *args, {_TARGET}, **kwargs: {call} if True else ({names})"
-    return eval(compile(source, _UNCOUNTED, "eval"))(*[None] * cells).__code__  # type: ignore[no-any-return]
+    return eval(compile(source, UNCOUNTED, "eval"))(*[None] * cells).__code__  # type: ignore[no-any-return]
 
 
 def divert(function: FunctionType, target_for: Callable[[FunctionType], Callable[..., Any]]) -> None:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arrayx._api.interop.to_numpy import loses_gradient
+from arrayx._base.call_sites import uncounted
 from arrayx._base.counters import count_routes, counters
 from arrayx._base.devices import Device
 from arrayx._base.dtypes import HALVES
@@ -24,7 +25,6 @@ from arrayx._core.escapes import LOST
 from arrayx._core.modes import setting
 from arrayx._interop.borders import Border, is_bound_to_arrayx
 from arrayx._interop.contents import PLAIN, SCALARS, arrays_in, converted, is_numeric
-from arrayx._interop.diverting import uncounted
 
 NOT_PORTED = "not written for the array API"
 LARGE_ENOUGH = 1 << 20  # bytes; a smaller ndarray cannot earn its way to a device and back

@@ -11,10 +11,11 @@ from typing import Any
 
 from arrayx._api.extensions.sparse import from_scipy
 from arrayx._api.interop.to_numpy import to_ndarray
+from arrayx._base.call_sites import uncounted
 from arrayx._base.dtypes import float32, float64, int64
 from arrayx._core.array import Array
 from arrayx._interop.contents import arrays_in, converted
-from arrayx._interop.diverting import divert, methods_of, uncounted
+from arrayx._interop.diverting import divert, methods_of
 from arrayx._interop.routing import NOT_PORTED, Call, Entry, arrays_win, obstacle_in
 
 # SciPy's own table says which functions take other arrays. In these packages, they also compute with them.

@@ -8,10 +8,10 @@ from types import FunctionType
 from typing import Any
 
 from arrayx._api.standard.manipulation import stack
+from arrayx._base.call_sites import uncounted
 from arrayx._core.array import Array
 from arrayx._implicit.attached import beside, is_tracked
 from arrayx._interop.contents import converted
-from arrayx._interop.diverting import uncounted
 
 
 def clone_keeping_gradients(original: FunctionType) -> Callable[..., Any]:

@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from arrayx._base.call_sites import uncounted
 from arrayx._base.counters import count_routes
 from arrayx._core.array import Array
 from arrayx._core.escapes import LOST
 from arrayx._implicit.attached import is_tracked
 from arrayx._interop import routing, scores
 from arrayx._interop.contents import SCALARS, arrays_in, converted, is_estimator, is_numeric, with_state
-from arrayx._interop.diverting import divert, methods_of, uncounted
+from arrayx._interop.diverting import divert, methods_of
 from arrayx._interop.routing import NOT_PORTED, Call, Entry, Scope, arrays_win, obstacle_in
 
 

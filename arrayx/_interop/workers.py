@@ -10,11 +10,12 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from arrayx._api.interop.to_numpy import loses_gradient
+from arrayx._base.call_sites import uncounted
 from arrayx._base.counters import count_routes
 from arrayx._core.escapes import LOST
 from arrayx._interop import report, routing, sklearn_calls
 from arrayx._interop.contents import arrays_in
-from arrayx._interop.diverting import divert, uncounted
+from arrayx._interop.diverting import divert
 from arrayx._interop.routing import Scope
 
 Delayed = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]

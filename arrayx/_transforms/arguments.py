@@ -11,6 +11,7 @@ from arrayx._api.aliasing.views import unshared
 from arrayx._api.arguments.operands import OPERAND_TYPES, as_array, converted
 from arrayx._api.interop.conversion import placed
 from arrayx._base import trees
+from arrayx._base.call_sites import call_for_user
 from arrayx._base.dtypes import INEXACT
 from arrayx._base.traits import NDARRAY
 from arrayx._core.array import Array
@@ -77,7 +78,7 @@ def of_some(
         merged = list(args)
         for place, value in zip(places, chosen):
             merged[place] = value
-        return function(*merged, **kwargs)
+        return call_for_user(function, *merged, **kwargs)
 
     return partial, [args[place] for place in places]
 

@@ -12,6 +12,7 @@ from arrayx._api.aliasing import writes
 from arrayx._api.aliasing.views import unshared
 from arrayx._api.arguments.operands import as_array
 from arrayx._base import trees
+from arrayx._base.call_sites import call_for_user
 from arrayx._base.devices import CPU
 from arrayx._base.shapes import as_axis
 from arrayx._core.array import Array
@@ -96,7 +97,7 @@ def vmap(
         with level, setting("batching", True), setting("row", row), setting("draws_refused", refused):
             inputs = [level.batched(rows[k]) if k in rows else leaf for k, leaf in enumerate(given)]
             args, kwargs = trees.unflatten(structure, inputs)
-            leaves, structure = trees.flatten(fun(*args, **kwargs))
+            leaves, structure = trees.flatten(call_for_user(fun, *args, **kwargs))
             axes = trees.matching(structure, out_axes, "vmap: out_axes", prefix=True)
             results = [_unbatched(level, leaf, axis, size) for leaf, axis in zip(leaves, axes)]
             written = {k: level.rows(live(inputs[k]), size) for k in rows if version(inputs[k])}

@@ -12,6 +12,7 @@ import numpy as np
 from arrayx._api.arguments.operands import as_array
 from arrayx._base import dtypes
 from arrayx._base.caches import Cache
+from arrayx._base.call_sites import call_for_user
 from arrayx._base.shapes import Spec
 from arrayx._core.array import Array
 from arrayx._core.constants import scalar
@@ -88,7 +89,7 @@ def to_jax(fun: Callable[..., Any], /) -> Callable[..., Any]:
                 [weakened(x) if kind.weak_type and not x.shape else x for x, kind in zip(proxies, types)]
             )
             results, skeleton = pytrees.split(
-                fun(*args, **kwargs), lambda y: isinstance(y, Array | np.ndarray)
+                call_for_user(fun, *args, **kwargs), lambda y: isinstance(y, Array | np.ndarray)
             )
             returned[:] = [skeleton]
             return [as_array(y, "to_jax") for y in results]

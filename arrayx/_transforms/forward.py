@@ -8,6 +8,7 @@ from typing import Any
 from arrayx._api.aliasing.views import unshared
 from arrayx._api.standard.creation import zeros_like
 from arrayx._base import trees
+from arrayx._base.call_sites import call_for_user
 from arrayx._base.dtypes import INEXACT
 from arrayx._base.primitive import Forward, Params
 from arrayx._core.array import Array
@@ -118,7 +119,9 @@ def jvp(
     level = _Pushing("jvp")
     with level:
         duals = [level.dual(x, arguments.like(t, x, "jvp", "tangent")) for x, t in zip(inputs, given)]
-        result, aux = arguments.split_aux(fun(*trees.unflatten(structure, duals)), has_aux, "jvp")
+        result, aux = arguments.split_aux(
+            call_for_user(fun, *trees.unflatten(structure, duals)), has_aux, "jvp"
+        )
         leaves, structure = trees.flatten(result)
         outputs = [arguments.entering(leaf, "jvp") for leaf in leaves]
         aux = arguments.leaving(level, aux)

@@ -9,6 +9,7 @@ from typing import Any
 from arrayx._api.aliasing.views import unshared
 from arrayx._api.standard.creation import zeros_like
 from arrayx._base import trees
+from arrayx._base.call_sites import call_for_user
 from arrayx._base.dtypes import FLOATING, INEXACT
 from arrayx._base.primitive import Params, Wants
 from arrayx._core import escapes
@@ -93,7 +94,7 @@ class Linearization:
             with setting("grad", True), setting("inference", False):
                 taped = map(level.taped, self.inputs, self._input_edges)
                 result, aux = arguments.split_aux(
-                    function(*trees.unflatten(self.in_structure, taped)), has_aux, op
+                    call_for_user(function, *trees.unflatten(self.in_structure, taped)), has_aux, op
                 )
             leaves, self.out_structure = trees.flatten(result)
             outputs = [arguments.entering(leaf, op) for leaf in leaves]

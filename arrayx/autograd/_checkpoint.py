@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from arrayx._base.call_sites import call_for_user
 from arrayx._core.checkpoints import checkpointed
 
 R = TypeVar("R")
@@ -17,4 +18,4 @@ def checkpoint(function: Callable[..., R], /, *args: Any, use_reentrant: bool = 
     memory on the tape, under every transform and inside another checkpoint. `use_reentrant` has no effect.
     """
     with checkpointed():
-        return function(*args, **kwargs)
+        return call_for_user(function, *args, **kwargs)  # type: ignore[no-any-return]

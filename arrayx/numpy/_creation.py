@@ -15,6 +15,7 @@ from arrayx import Array
 from arrayx._api.aliasing.memory_order import laid_out_as, order_of
 from arrayx._api.interop.elements import handed_out
 from arrayx._api.interop.host_calls import is_borrowed, placed
+from arrayx._base.call_sites import call_for_user
 from arrayx.numpy._calls import (
     NUMBERS,
     ArrayLike,
@@ -484,7 +485,7 @@ def fromfunction(
     like: Any = None,
     **kwargs: Any,
 ) -> Any:
-    return as_own(function(*handed_out(tuple(indices(shape, dtype))), **kwargs))
+    return as_own(call_for_user(function, *handed_out(tuple(indices(shape, dtype))), **kwargs))
 
 
 @native

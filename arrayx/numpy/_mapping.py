@@ -15,6 +15,7 @@ import arrayx as ax
 from arrayx import Array
 from arrayx._api.interop.elements import NUMPY, handed_out
 from arrayx._api.interop.host_calls import arrays_in, as_written, is_tracked, on_host
+from arrayx._base.call_sites import call_for_user
 from arrayx.numpy._calls import (
     ArrayLike,
     DTypeLike,
@@ -40,7 +41,7 @@ def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: ArrayLike, *arg
     outer = rows.shape[:-1]
     if not math.prod(outer):
         raise ValueError(f"apply_along_axis: shape {x.shape} has no line along axis {axis}")
-    lines = (func1d(rows[index], *args, **kwargs) for index in np.ndindex(outer))
+    lines = (call_for_user(func1d, rows[index], *args, **kwargs) for index in np.ndindex(outer))
     if isinstance(first := next(lines), np.ndarray) and is_foreign(first):
         raise Unsupported  # a masked array would lose its mask
     result = _gathered([first, *lines], outer, None)
@@ -61,7 +62,7 @@ def _gathered(results: list[Any], shape: tuple[int, ...], dtype: DTypeLike) -> A
 def apply_over_axes(func: Callable[..., Any], a: ArrayLike, axes: Any) -> Array:
     x = for_a_function(a)
     for axis in axes_of(x, axes):
-        result = for_a_function(as_own(func(x, axis)))
+        result = for_a_function(as_own(call_for_user(func, x, axis)))
         if result.ndim not in (x.ndim, x.ndim - 1):
             raise ValueError(f"apply_over_axes: the function turned shape {x.shape} into {result.shape}")
         x = result if result.ndim == x.ndim else ax.expand_dims(result, axis)
@@ -81,7 +82,7 @@ def piecewise(x: ArrayLike, condlist: Any, funclist: Sequence[Any], *args: Any, 
         if not callable(piece):
             result[mask] = piece
         elif (chosen := values[mask]).size:
-            result[mask] = piece(chosen, *args, **kw)
+            result[mask] = call_for_user(piece, chosen, *args, **kw)
     return result
 
 
@@ -147,7 +148,9 @@ class vectorize:
         for index in np.ndindex(shape):
             now = given | {key: handed_out(x[index].copy()) for key, x in arrays.items()}
             results.append(
-                self.pyfunc(*[now[k] for k in range(len(args))], **{key: now[key] for key in kwargs})
+                call_for_user(
+                    self.pyfunc, *[now[k] for k in range(len(args))], **{key: now[key] for key in kwargs}
+                )
             )
         if not results:
             raise ValueError("vectorize: tracked arguments must not be empty")

@@ -130,3 +130,8 @@ def test_a_jump_that_moves(name):
 @pytest.mark.parametrize("name", NO_RULE)
 def test_what_has_no_rule(name, dispatch):
     refused(NO_RULE[name], "gradient")
+
+
+def test_a_refused_score_names_a_line_of_a_real_file(dispatch):
+    search = model_selection.GridSearchCV(linear_model.Ridge(), {"alpha": [1, 2]}, cv=2)
+    refused(lambda a: search.fit(a * X, Y).best_score_, r" at [^<]*\.py:\d+ made")

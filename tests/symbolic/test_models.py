@@ -68,6 +68,11 @@ def test_pooling_along_symbolic_axes_has_a_gradient(pool):
         F.adaptive_max_pool2d(images, 3)
 
 
+def test_products_along_a_symbolic_axis():
+    cases = [(np.array(values),) for values in ([3.0], [1e300, 1e300, 1e-300, 1e-300])]
+    check(lambda x: [ax.prod(x), ax.cumulative_prod(x)], [meta("n")], cases)
+
+
 def test_a_transformer_encoder_with_masks():
     model = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, 0.0, batch_first=True), 1).double()
 

@@ -300,3 +300,13 @@ def test_a_modules_own_state_dict_decides_what_is_saved_and_not_what_is_loaded()
     assert list(nn.Sequential(layer, ax.nn.Linear(1, 1, bias=False)).state_dict()) == ["0.bias", "1.weight"]
     layer.load_state_dict({"weight": torch.full((1, 1), 7.0)}, strict=False)
     assert layer.weight.item() == 7
+
+
+def test_a_device_is_the_default_inside_its_block():
+    before = torch.zeros(1).device
+    with pytest.raises(KeyError), torch.device("meta") as device:
+        with torch.device("cpu"):
+            assert torch.zeros(1).device == "cpu"
+        assert torch.nn.Linear(2, 3).weight.device is device is torch.get_default_device()
+        raise KeyError
+    assert torch.zeros(1).device is before

@@ -70,3 +70,6 @@ def default_device(device: DeviceLike, /) -> Iterator[Device]:
     chosen = as_device(device, "default_device")
     with setting("device", chosen):
         yield chosen
+
+
+Device._as_default = default_device

@@ -13,6 +13,7 @@ import numpy as np
 from arrayx._base.dtypes import NDArray
 from arrayx._base.primitive import Routine
 from arrayx._base.shapes import without
+from arrayx._base.sizes import at_most
 from arrayx._prims.along_axes.reduction_kernels import Axes, count_of, double_of, running
 
 
@@ -45,7 +46,7 @@ def _complex(re: NDArray, im: NDArray) -> NDArray:
 
 
 def _can_stray(x: Any, count: int) -> bool:
-    return bool(x.dtype.kind in "fc" and x.size and count > 2)
+    return bool(x.dtype.kind in "fc" and x.size and not at_most(count, 2))
 
 
 def product(x: NDArray, axes: Axes) -> Any:

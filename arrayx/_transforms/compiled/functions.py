@@ -11,6 +11,7 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any, TypeVar, overload
 
+from arrayx._base.call_sites import call_for_user
 from arrayx._core.lazy.graph import next_serial
 from arrayx._core.lazy.syncing import launch_since
 from arrayx._core.modes import in_transform
@@ -34,7 +35,7 @@ class Compiled:
         if self._recordings is not None:
             return self._recordings.call(args, kwargs)
         start = next_serial()
-        result = self.__wrapped__(*args, **kwargs)
+        result = call_for_user(self.__wrapped__, *args, **kwargs)
         if next_serial() > start + 1 and not in_transform():
             launch_since(start)
         return result

@@ -17,7 +17,7 @@ from arrayx._api.arguments.default_dtype import Default
 from arrayx._api.arguments.operands import as_array
 from arrayx._base import trees
 from arrayx._base.caches import Cache
-from arrayx._base.call_sites import user_frame, user_line
+from arrayx._base.call_sites import call_for_user, user_frame, user_line
 from arrayx._base.settings import LOG_RECORDINGS
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
@@ -134,7 +134,7 @@ class Recordings:
                 lambda x: as_array(x, "compile") if isinstance(x, np.ndarray) else x, (args, kwargs)
             )
         with setting("unrecorded", True):
-            return self._fun(*args, **kwargs)
+            return call_for_user(self._fun, *args, **kwargs)
 
     def _served(self, call: _Call, variants: list[Variant]) -> Any:
         """What a variant's `run` gives; None if one holds and cannot run; `_UNSERVED` if none holds."""

@@ -9,6 +9,7 @@ from arrayx._api.aliasing import writes
 from arrayx._api.aliasing.windows import window
 from arrayx._api.interop.elements import VALUE_CLASSES, element
 from arrayx._base import trees
+from arrayx._base.call_sites import call_for_user
 from arrayx._base.devices import CPU, META
 from arrayx._base.settings import COMPILE
 from arrayx._core.array import Array, alias_of
@@ -51,7 +52,7 @@ class Variant:
             results: list[Any] = []
             try:
                 with setting("row", row), following(stage):
-                    results, self._structure = trees.flatten(fun(*args, **kwargs))
+                    results, self._structure = trees.flatten(call_for_user(fun, *args, **kwargs))
             finally:
                 self._others = [y for y in results if not isinstance(y, Array)]
                 held = self._effects.take_back(stage, self._others, trace.is_inside)

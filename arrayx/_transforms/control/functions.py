@@ -14,6 +14,7 @@ from arrayx._api.aliasing.windows import UnknownLength
 from arrayx._api.arguments.operands import as_array
 from arrayx._api.standard.manipulation import stack
 from arrayx._base import dtypes, trees
+from arrayx._base.call_sites import call_for_user
 from arrayx._base.shapes import as_int
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
@@ -131,10 +132,12 @@ def _while(
     op: str, going: Callable[[Any], Any], body: Callable[[Any], Any], init: Any, carry: Agreement
 ) -> Any:
     def test(arrays: Sequence[Array]) -> Array:
-        return _single(going(carry.tree(list(map(unshared, arrays)))), op, "the condition", "b", "boolean")
+        return _single(
+            call_for_user(going, carry.tree(list(map(unshared, arrays)))), op, "the condition", "b", "boolean"
+        )
 
     def step(inputs: list[Array]) -> list[Array]:
-        arrays = carry.arrays(body(carry.tree(inputs[:-1])))
+        arrays = carry.arrays(call_for_user(body, carry.tree(inputs[:-1])))
         return [*arrays, test(arrays)]
 
     closure = until_settled(
@@ -178,7 +181,7 @@ def fori_loop(
     try:
         _counting.in_python = True
         for i in range(int(lower), int(upper)):
-            carry = body_fun(i, carry)
+            carry = call_for_user(body_fun, i, carry)
     finally:
         _counting.in_python = before
     return _as_carry(carry, init_val, op)
@@ -192,7 +195,7 @@ def _recorded_fori(
 
     def iteration(state: tuple[Any, Array]) -> tuple[Any, Array]:
         following = state[1] + 1  # the body may write to `i`
-        return body_fun(state[1], state[0]), following
+        return call_for_user(body_fun, state[1], state[0]), following
 
     if isinstance(lower, Array) or isinstance(upper, Array):
         last = unshared(last)
@@ -214,7 +217,7 @@ def _switch(op: str, index: Array, branches: dict[str, Callable[..., Any]], oper
     results: list[Agreement] = []
 
     def run(name: str, inputs: list[Array]) -> list[Array]:
-        result = branches[name](*given.tree(inputs))
+        result = call_for_user(branches[name], *given.tree(inputs))
         if not results:
             results.append(Agreement(op, "result", result, f"in {name}", results))
         return results[0].arrays(result, f"in {name}")

@@ -12,6 +12,7 @@ import numpy as np
 
 from arrayx._api.interop.saving import Encoder
 from arrayx._base import trees
+from arrayx._base.call_sites import call_for_user
 from arrayx._base.devices import META
 from arrayx._base.flags import merged
 from arrayx._base.optional import optional
@@ -112,7 +113,7 @@ def export(
 
         def body(proxies: list[Array]) -> list[Array]:
             args, kwargs = trees.unflatten(structure, merged(leaves, is_array, proxies))
-            returned[:] = [_Outline(fun(*args, **kwargs), "results")]
+            returned[:] = [_Outline(call_for_user(fun, *args, **kwargs), "results")]
             return returned[0].arrays
 
         placed = [x for x in arguments.arrays if x.device is not META]
