@@ -28,7 +28,9 @@ class Entries(Followed):
     def __init__(
         self, values: Array, rows: Any, columns: Any, shape: Any, kind: Any = scipy.sparse.csr_array
     ) -> None:
-        own = kind(scipy.sparse.coo_array((host(values), (rows, columns)), shape=shape))
+        narrow = scipy.sparse.get_index_dtype((rows, columns), max(shape), check_contents=True)  # for SuperLU
+        places = np.asarray(rows, narrow), np.asarray(columns, narrow)
+        own = kind(scipy.sparse.coo_array((host(values), places), shape=shape))
         values = values.clone()
         super().__init__(own, [values], _values=values, _rows=rows, _columns=columns)
 

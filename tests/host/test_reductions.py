@@ -55,8 +55,11 @@ def test_a_sum_along_memory_has_numpy_s_bits(length, dtype, use_threads):
         a = (np.random.normal(size=shape) * (1 + 1j * (np.dtype(dtype).kind == "c"))).astype(complex)
         a = (a if np.dtype(dtype).kind == "c" else a.real).astype(dtype)
         x = ax.tensor(a)
-        np.testing.assert_array_equal(ax.sum(x, -1), np.sum(a, -1), strict=True)
-        np.testing.assert_array_equal(ax.sum(x + 3, -1), np.sum(a + 3, -1), strict=True)
+        with np.errstate():
+            np.setbufsize(1 << 20)  # NumPy 2.2 is pairwise only within its buffer
+            expected = np.sum(a, -1), np.sum(a + 3, -1)
+        np.testing.assert_array_equal(ax.sum(x, -1), expected[0], strict=True)
+        np.testing.assert_array_equal(ax.sum(x + 3, -1), expected[1], strict=True)
 
 
 def test_special_values():
