@@ -133,7 +133,7 @@ cdef int run_step(
     cdef bint warns = how & WARNS and target.size < WORTH_WAITING and not is_quiet
     if warns:
         PyUFunc_getfperr()  # which clears them
-    if target.ndim < 2 and target.size < WORTH_WAITING:
+    if target.ndim < 2 and 0 < target.size < WORTH_WAITING:  # a loop may read a repeated operand before it counts
         run_vectors(target, kernel, operands)
     else:
         run_plan(expression, target, kernel, operands)

@@ -315,3 +315,11 @@ def test_threadpoolctl_limits_the_threads_and_restores_them():
         with threadpoolctl.threadpool_limits(1, user_api="blas"):
             assert ax.get_num_threads() == before + 1
     assert ax.get_num_threads() == before
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.float64, np.complex128])
+def test_nothing_is_read_from_an_empty_array(dtype):
+    """A read would be past the end of its one byte, which `.ci/sanitised` sees."""
+    x = ax.asarray(np.empty(0, dtype))
+    for y in (+x, x.clone(), x * x, ax.where(x == 0, x, x)):
+        assert (y.shape, y.dtype) == ((0,), dtype)

@@ -26,17 +26,24 @@ def test_gradients_are_recorded_after_an_interrupt_at_any_moment(name):
     work()
 
     def interrupt(number, frame):
-        if frame.f_code.co_filename == __file__ or "arrayx" in frame.f_globals.get("__name__", ""):
+        nonlocal is_due  # on a busy machine, a signal can come well after its timer has run out
+        if is_due and (
+            frame.f_code.co_filename == __file__ or "arrayx" in frame.f_globals.get("__name__", "")
+        ):
+            is_due = False
             raise KeyboardInterrupt
 
-    before, seen = signal.signal(signal.SIGALRM, interrupt), 0
+    is_due, seen = False, 0
+    before = signal.signal(signal.SIGALRM, interrupt)
     try:
         for _ in range(500):
             try:
+                is_due = True
                 signal.setitimer(signal.ITIMER_REAL, random.uniform(5e-5, 3e-4))
                 while signal.getitimer(signal.ITIMER_REAL)[0]:
                     work()
                 work()
+                is_due = False
             except KeyboardInterrupt:
                 seen += 1
             assert ax.is_grad_enabled() and not ax.is_inference_mode_enabled()
