@@ -81,10 +81,12 @@ switch = Switch()
 
 
 @cython.final
+@cython.no_gc_clear
 cdef class setting:
     """Changes one of this thread's modes for the length of a `with` block."""
 
     cdef object name, value, before
+    cdef Modes changed
 
     def __init__(self, name, value):
         self.name, self.value = name, value
@@ -92,9 +94,16 @@ cdef class setting:
     def __enter__(self):
         self.before = getattr(current(), self.name)
         setattr(current(), self.name, self.value)
+        self.changed = current()
 
     def __exit__(self, *exception):
+        self.changed = None
         setattr(current(), self.name, self.before)
+
+    def __dealloc__(self):
+        # In CPython 3.13, an interrupt at a loop's jump back can leave a `with` block without `__exit__` (gh-130279).
+        if self.changed is not None:
+            setattr(self.changed, self.name, self.before)
 
 
 cdef class GradScope:

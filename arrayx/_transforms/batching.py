@@ -100,7 +100,9 @@ def vmap(
             leaves, structure = trees.flatten(call_for_user(fun, *args, **kwargs))
             axes = trees.matching(structure, out_axes, "vmap: out_axes", prefix=True)
             results = [_unbatched(level, leaf, axis, size) for leaf, axis in zip(leaves, axes)]
-            written = {k: level.rows(live(inputs[k]), size) for k in rows if version(inputs[k])}
+            written = {
+                k: level.rows(live(inputs[k]), size) for k in filter(lambda k: version(inputs[k]), rows)
+            }
         if written:
             _write_back(given, places, written)
         return trees.unflatten(structure, results)

@@ -327,29 +327,28 @@ class Module(Followed):
         keys = IncompatibleKeys(
             [k for k in own if k not in state_dict], [k for k in state_dict if k not in own]
         )
+        present = [(name, x) for name, x in own.items() if name in state_dict]
         with ax.no_grad():
             given = {
                 name: _adopted(state_dict[name])
                 if assign
                 else ax.asarray(_untracked(state_dict[name]), dtype=x.dtype, device=x.device, copy=True)
-                for name, x in own.items()
-                if name in state_dict
+                for name, x in present
             }
-            faults = [
-                f"{kind.replace('_', ' ')} {names}"
-                for kind, names in keys._asdict().items()
-                if names and strict
-            ]
-            faults += [
-                f"{name!r} has shape {x.shape}, not {own[name].shape}"
-                for name, x in given.items()
-                if x.shape != own[name].shape
-            ]
-            if faults:
-                raise RuntimeError(
-                    f"load_state_dict: it does not fit {type(self).__name__}: {'; '.join(faults)}; "
-                    "build the model as it was when saved, or pass only the entries that fit with strict=False"
-                )
+        faults = [
+            f"{kind.replace('_', ' ')} {names}" for kind, names in keys._asdict().items() if names and strict
+        ]
+        faults += [
+            f"{name!r} has shape {x.shape}, not {own[name].shape}"
+            for name, x in given.items()
+            if x.shape != own[name].shape
+        ]
+        if faults:
+            raise RuntimeError(
+                f"load_state_dict: it does not fit {type(self).__name__}: {'; '.join(faults)}; "
+                "build the model as it was when saved, or pass only the entries that fit with strict=False"
+            )
+        with ax.no_grad():
             if assign:
                 self._replace([(own[name], x) for name, x in given.items()])
                 return keys

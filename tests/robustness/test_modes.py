@@ -6,6 +6,7 @@ import signal
 import pytest
 
 import arrayx as ax
+from arrayx._core.modes import setting
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer's signal")
@@ -33,16 +34,19 @@ def test_gradients_are_recorded_after_an_interrupt_at_any_moment(name):
             is_due = False
             raise KeyboardInterrupt
 
+    def until_interrupted():  # apart, since CPython 3.13 leaves the jump of a `while` out of its `try`
+        signal.setitimer(signal.ITIMER_REAL, random.uniform(5e-5, 3e-4))
+        while signal.getitimer(signal.ITIMER_REAL)[0]:
+            work()
+        work()
+
     is_due, seen = False, 0
     before = signal.signal(signal.SIGALRM, interrupt)
     try:
         for _ in range(500):
             try:
                 is_due = True
-                signal.setitimer(signal.ITIMER_REAL, random.uniform(5e-5, 3e-4))
-                while signal.getitimer(signal.ITIMER_REAL)[0]:
-                    work()
-                work()
+                until_interrupted()
                 is_due = False
             except KeyboardInterrupt:
                 seen += 1
@@ -51,3 +55,10 @@ def test_gradients_are_recorded_after_an_interrupt_at_any_moment(name):
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
     assert seen > 100
+
+
+def test_a_block_that_is_dropped_without_its_exit_restores_its_mode():
+    (block := setting("grad", False)).__enter__()
+    assert not ax.is_grad_enabled()
+    del block
+    assert ax.is_grad_enabled()
