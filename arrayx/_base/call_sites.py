@@ -98,7 +98,12 @@ def is_called_as(name: str) -> bool:
 def is_reading_attribute() -> bool:
     """Whether the user's code is at an expression such as `x.name`, and not in a call that looks the name up."""
     frame = user_frame()
-    return dis.opname[frame.f_code.co_code[frame.f_lasti]] == "LOAD_ATTR"
+    code, offset = frame.f_code.co_code, frame.f_lasti
+    while (
+        dis.opname[code[offset]] == "CACHE"
+    ):  # where Python 3.12 points once it has specialised the instruction
+        offset -= 2
+    return dis.opname[code[offset]] == "LOAD_ATTR"
 
 
 def user_line(frame: FrameType | None = None) -> str:

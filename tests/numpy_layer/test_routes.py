@@ -144,6 +144,11 @@ def test_a_ufunc_of_numbers_is_a_number_in_a_recording():
     assert ax.compile(lambda x: x[: int(anp.ceil(len(x) / 2))], pure=True)(anp.arange(3)).tolist() == [0, 1]
 
 
+def test_the_interface_can_be_read_in_a_hot_loop():
+    x = anp.ones(2)
+    assert {x.__array_interface__["shape"] for _ in range(200)} == {(2,)}
+
+
 def test_the_buffer_and_the_interface_are_numpy_s(device):
     x = anp.asarray([[1, 2]], "u1", device=device)
     assert bytes(x.data) == b"\1\2" and x.T.__array_interface__["shape"] == (2, 1)
