@@ -55,6 +55,7 @@ FOR_FACADES += (
     "_interop.contents.",
     "_interop.scipy_calls.",
 )
+LOADED_ON_FIRST_USE = "__init__", "numpy"
 RANK = {name: rank for rank, names in enumerate([*LAYERS, PUBLIC_ONLY]) for name in names}
 
 
@@ -95,9 +96,7 @@ def test_imports_point_down():
         target = rest[0] if rest and rest[0] in RANK else "__init__"
         private = target.startswith("_") and target != "__init__"
         private = private and not ".".join(rest).startswith(FOR_FACADES)
-        is_above = (
-            RANK[target] > RANK[layer] and layer != "__init__"
-        )  # the root loads every module on first use
+        is_above = RANK[target] > RANK[layer] and (layer, target) != LOADED_ON_FIRST_USE
         if is_above or (layer in PUBLIC_ONLY and private):
             wrong.append(f"{path.relative_to(PACKAGE)} imports {'.'.join(rest)}")
     assert not wrong
@@ -136,5 +135,5 @@ def test_import_and_cpu_work_load_no_heavy_library():
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=PACKAGE.parent, capture_output=True, text=True, check=True
     )
-    heavy = {"jax", "scipy", "sklearn", "PIL", "safetensors", "array_api_compat"}
+    heavy = {"jax", "scipy", "sklearn", "PIL", "safetensors", "array_api_compat", "arrayx.numpy"}
     assert not heavy & set(done.stdout.split())

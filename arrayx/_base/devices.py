@@ -35,9 +35,8 @@ class Device:
     _target: Any  # what `jax.device_put` takes; None for cpu and meta
     _host: bool  # whether it is an XLA device on the host, whose arrays can be ndarrays as those of cpu are
     _mesh: Any  # JAX's mesh, if this is several devices
-    _as_default: ClassVar[
-        Callable[[Device], AbstractContextManager[Any]]
-    ]  # from the layer that has the modes
+    # From the layer that has the modes.
+    _as_default: ClassVar[Callable[[Device], AbstractContextManager[Any]]]
 
     def __new__(cls, name: DeviceLike, index: int | None = None) -> Device:
         return as_device(name if index is None else f"{name}:{index}", "device")

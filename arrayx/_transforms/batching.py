@@ -100,6 +100,7 @@ def vmap(
             leaves, structure = trees.flatten(call_for_user(fun, *args, **kwargs))
             axes = trees.matching(structure, out_axes, "vmap: out_axes", prefix=True)
             results = [_unbatched(level, leaf, axis, size) for leaf, axis in zip(leaves, axes)]
+            # In CPython 3.13, an interrupt at a comprehension's `if` would skip the end of the block.
             written = {
                 k: level.rows(live(inputs[k]), size) for k in filter(lambda k: version(inputs[k]), rows)
             }

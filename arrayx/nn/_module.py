@@ -327,6 +327,7 @@ class Module(Followed):
         keys = IncompatibleKeys(
             [k for k in own if k not in state_dict], [k for k in state_dict if k not in own]
         )
+        # In CPython 3.13, an interrupt at a comprehension's `if` would skip the end of the block.
         present = [(name, x) for name, x in own.items() if name in state_dict]
         with ax.no_grad():
             given = {
