@@ -1,4 +1,4 @@
-"""What pickles name that is not public: reconstructors, and the classes of results.
+"""What pickles name that is not public: reconstructors, and the classes of results and errors.
 
 Stored pickles hold these names and the arguments, so neither may change. The definitions may move.
 """
@@ -10,6 +10,7 @@ from arrayx._api.standard.inspection import Info
 from arrayx._api.standard.sets import UniqueAllResult, UniqueCountsResult, UniqueInverseResult
 from arrayx._base.sizes import size
 from arrayx._base.stable_names import name_in
+from arrayx._base.wording import TorchError, TorchLinAlgError
 from arrayx._interop.report import DispatchReport, DispatchRow
 from arrayx._kinds.tensor.ordering import ValuesAndIndices
 from arrayx._kinds.tensor.products import SVD

@@ -18,8 +18,18 @@ from arrayx._base.call_sites import CallSite, call_site
 
 E = TypeVar("E", bound=BaseException)
 
+
+class TorchError(ValueError, RuntimeError):
+    """A `ValueError` in a program of PyTorch's, which catches it as a `RuntimeError`."""
+
+
+class TorchLinAlgError(TorchError, LinAlgError):
+    """The same for a failed factorisation."""
+
+
 MISTAKES = ValueError, TypeError, IndexError
-_PLAIN = *MISTAKES, LinAlgError  # their message is their only argument
+_IN_TORCH: dict[type, type[Exception]] = {ValueError: TorchError, LinAlgError: TorchLinAlgError}
+_PLAIN = *MISTAKES, LinAlgError, *_IN_TORCH.values()  # their message is their only argument
 _OPERATION = re.compile(r"\w+: ")
 _OF_A_SIGNATURE = re.compile(r"[\w.]+\(\) (got|takes|missing) ")
 _RECORDED = " (deferred from {})"
@@ -84,6 +94,14 @@ def explain(error: Exception, function: Callable[..., Any]) -> None:
         if re.search(words, message):
             error.args = (f"{message}; {way}",)
     _reworded(named(error), call_site(), always=True)
+
+
+def raise_for_torch(error: Exception) -> None:
+    """Raise a caught error anew, if PyTorch has a `RuntimeError` in its place."""
+    if kind := _IN_TORCH.get(type(error)):
+        anew = kind(*error.args).with_traceback(error.__traceback__)
+        vars(anew).update(vars(error))
+        raise anew from error.__cause__
 
 
 def unexpected_keyword(op: str, keyword: str, known: Collection[str]) -> TypeError:

@@ -14,6 +14,8 @@ from arrayx._api.standard import manipulation
 from arrayx._base.devices import CPU, Device, DeviceLike, as_device
 from arrayx._base.dtypes import INEXACT, DType, DTypeLike, as_dtype
 from arrayx._base.shapes import Spec, as_axis, as_ints
+from arrayx._base.traits import TORCH
+from arrayx._base.wording import TorchError
 from arrayx._core.array import Array
 from arrayx._core.dispatch import live
 from arrayx._core.subscripts import length as length
@@ -85,7 +87,7 @@ def view(x: Array, /, *shape: Sizes | DTypeLike, dtype: DTypeLike | None = None)
         return _reinterpreted(x, as_dtype(dtype, "view"))
     sizes = manipulation.resolved_shape(x, _gathered(shape), "view")
     if not can_view_as(x, sizes):
-        raise ValueError(
+        raise (TorchError if x._traits & TORCH == TORCH else ValueError)(
             f"view: this layout of shape {x.shape} cannot become {sizes} without a copy; use reshape()"
         )
     return views.view(x, layout.reshape, {"shape": sizes})

@@ -310,3 +310,43 @@ def test_a_device_is_the_default_inside_its_block():
         assert torch.nn.Linear(2, 3).weight.device is device is torch.get_default_device()
         raise KeyError
     assert torch.zeros(1).device is before
+
+
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        torch.linalg.cholesky,
+        torch.linalg.inv,
+        torch.inverse,
+        lambda x: x.inverse(),
+        lambda x: x.cholesky(),
+        lambda x: x.matrix_power(-1),
+        lambda x: torch.linalg.solve(x, x),
+        lambda x: torch.linalg.svd(x / x),
+    ],
+)
+def test_a_failed_factorisation_is_also_a_runtime_error(attempt):
+    with pytest.raises(RuntimeError) as caught:
+        attempt(torch.zeros(2, 2, device="cpu"))
+    copied = pickle.loads(pickle.dumps(caught.value))
+    assert isinstance(copied, torch.linalg.LinAlgError) and str(copied) == str(caught.value)
+    with pytest.raises(np.linalg.LinAlgError) as caught:
+        ax.linalg.inv(ax.zeros((2, 2), device="cpu"))
+    assert not isinstance(caught.value, RuntimeError)
+
+
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        lambda x: x.t().view(-1),
+        lambda x: x.topk(4),
+        lambda x: torch.stack([x, x.t()]),
+        lambda x: torch.multinomial(x / x, 1),
+        lambda x: nn.functional.binary_cross_entropy(x + 2, x),
+        lambda x: nn.BCELoss()(x + 2, x),
+    ],
+)
+def test_a_refused_value_is_also_a_runtime_error(attempt):
+    with pytest.raises(RuntimeError) as caught:
+        attempt(torch.zeros(2, 3, device="cpu"))
+    assert isinstance(pickle.loads(pickle.dumps(caught.value)), ValueError)

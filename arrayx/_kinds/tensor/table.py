@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from arrayx._api.aliasing import rebinding
 from arrayx._api.interop.host_calls import mapped
 from arrayx._api.operators import store_result
-from arrayx._base.wording import MISTAKES, explain
+from arrayx._base.wording import MISTAKES, explain, raise_for_torch
 from arrayx._core.array import Array
 from arrayx._core.modes import wants_dialect
 from arrayx._kinds.tensor.dialect import OWN, as_torch, in_dtype
@@ -90,6 +90,8 @@ def as_method(name: str, exact: Callable[..., Any], shared: Any, is_ambiguous: b
             return exact(self, *args, **known)
         except MISTAKES as error:
             explain(error, exact)
+            if self._traits & OWN:
+                raise_for_torch(error)
             raise
 
     method.__name__, method.__qualname__, method.__module__ = name, f"Tensor.{name}", "arrayx"
@@ -129,6 +131,7 @@ def as_function(exact: Callable[..., Any], name: str) -> Callable[..., Any]:
             )
         except MISTAKES as error:
             explain(error, exact)
+            raise_for_torch(error)
             raise
         if out is not None:
             return into(out, result, name)
