@@ -99,9 +99,8 @@ def is_reading_attribute() -> bool:
     """Whether the user's code is at an expression such as `x.name`, and not in a call that looks the name up."""
     frame = user_frame()
     code, offset = frame.f_code.co_code, frame.f_lasti
-    while (
-        dis.opname[code[offset]] == "CACHE"
-    ):  # where Python 3.12 points once it has specialised the instruction
+    # Python 3.12 points into an instruction's cache once it has specialised the instruction.
+    while dis.opname[code[offset]] == "CACHE":
         offset -= 2
     return dis.opname[code[offset]] == "LOAD_ATTR"
 
